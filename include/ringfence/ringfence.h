@@ -1,0 +1,259 @@
+/* Ringfence: checked collective communication for GPUs and CPUs. docs/api.md is the manual.
+ *
+ * Enum values never change. Structs that may grow start with their size, which the caller sets. */
+#ifndef RINGFENCE_RINGFENCE_H
+#define RINGFENCE_RINGFENCE_H
+
+/* NOLINTBEGIN(modernize-*,performance-enum-size): this header is C99. */
+#include <stddef.h>
+#include <stdint.h>
+
+#define RF_MAJOR 0
+#define RF_MINOR 1
+#define RF_PATCH 0
+#define RF_VERSION_CODE (RF_MAJOR * 10000 + RF_MINOR * 100 + RF_PATCH)
+
+#if defined(__GNUC__)
+#define RF_API __attribute__((visibility("default")))
+#else
+#define RF_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+/* A fixed underlying type lets C++ hold, and the library refuse, any int that a C caller passes. */
+#define RF_ENUM enum : int
+#else
+#define RF_ENUM enum
+#endif
+
+/* ---- Types ---- */
+
+typedef RF_ENUM{
+    rfSuccess = 0,         rfDeviceError = 1, /* the GPU runtime failed */
+    rfSystemError = 2,                        /* the operating system or the network failed */
+    rfInternalError = 3,                      /* a bug in Ringfence */
+    rfInvalidArgument = 4,                    /* an argument or a setting is out of range */
+    rfInvalidUsage = 5,                       /* a call that isn't allowed in this state */
+    rfRemoteError = 6,                        /* another rank failed, aborted or died */
+    rfInProgress = 7,                         /* non-blocking creation hasn't finished */
+    rfTimeout = 8,                            /* a peer didn't answer before the deadline */
+    rfInvalidBuffer = 9,                      /* the tracker refused a pointer */
+    rfMismatch = 10,                          /* ranks disagree on a call or a setting */
+    rfAborted = 11,                           /* this rank was aborted */
+    rfInvalidHandle = 12,                     /* a handle that was never made, or is destroyed */
+    rfUnsupported = 13                        /* this build or this machine cannot do it */
+} rfResult_t;
+
+typedef RF_ENUM{
+    rfInt8 = 0,       rfChar = 0,   rfUint8 = 1,    rfInt32 = 2,       rfInt = 2,     rfUint32 = 3,
+    rfInt64 = 4,      rfUint64 = 5, rfFloat16 = 6,  rfHalf = 6,        rfFloat32 = 7, rfFloat = 7,
+    rfFloat64 = 8,    rfDouble = 8, rfBfloat16 = 9, rfFloat8e4m3 = 10, /* OCP E4M3 on every device
+                                                                        */
+    rfFloat8e5m2 = 11 /* OCP E5M2 on every device */
+} rfDataType_t;
+
+/* rfRedOpCreatePreMulSum makes further values. */
+typedef RF_ENUM{rfSum = 0, rfProd = 1, rfMax = 2,
+                rfMin = 3, rfAvg = 4,  rfMaxRedOp = 0x7fffffff} rfRedOp_t;
+
+typedef RF_ENUM{rfScalarDevice = 0, rfScalarHostImmediate = 1} rfScalarResidence_t;
+
+typedef RF_ENUM{rfBackendAuto = 0, rfBackendGpu = 1, rfBackendHost = 2} rfBackend_t;
+
+typedef RF_ENUM{rfAlgoAuto = 0, rfAlgoRing = 1, rfAlgoTree = 2, rfAlgoDirect = 3} rfAlgorithm_t;
+
+typedef RF_ENUM{rfMemoryUnmapped = 0, rfMemoryPageable = 1, rfMemoryPinned = 2, rfMemoryDevice = 3,
+                rfMemoryManaged = 4} rfMemoryKind_t;
+
+typedef RF_ENUM{rfLogOff = 0, rfLogWarn = 1, rfLogInfo = 2, rfLogDebug = 3} rfLogLevel_t;
+
+typedef struct rfComm* rfComm_t;
+
+#define RF_UNIQUE_ID_BYTES 128
+typedef struct {
+  char internal[RF_UNIQUE_ID_BYTES];
+} rfUniqueId;
+
+/* A field left at zero takes its value from the environment, or else the default. */
+typedef struct {
+  size_t size;            /* sizeof(rfConfig_t) */
+  double timeoutSeconds;  /* the longest wait for a peer */
+  const char* interfaces; /* network interfaces, written as in RINGFENCE_SOCKET_IFNAME */
+  rfBackend_t backend;
+  rfAlgorithm_t algorithm;
+  int reproducible; /* 1: round once, whatever the message size; -1: off */
+  int maxBlocks;    /* the most GPU blocks that one call uses */
+  int nonBlocking;  /* 1: creation returns rfInProgress; poll rfCommGetAsyncError */
+  int reserved;     /* must be zero */
+} rfConfig_t;
+#define RF_CONFIG_INITIALIZER {sizeof(rfConfig_t), 0.0, NULL, rfBackendAuto, rfAlgoAuto, 0, 0, 0, 0}
+
+typedef struct {
+  size_t size;        /* sizeof(rfCommInfo_t), set by the caller */
+  uint64_t calls;     /* collectives that this rank has been given */
+  size_t deviceBytes; /* device memory that this rank holds */
+  rfBackend_t backend;
+  int device; /* -1 for a host rank */
+  int rank;
+  int ranks;
+  int nodes;
+  int blocks;                  /* the most GPU blocks that one call uses */
+  int peerLinks;               /* links through peer mappings */
+  int hostLinks;               /* links through shared host memory */
+  int networkLinks;            /* links through UCX */
+  rfAlgorithm_t lastAlgorithm; /* picked for the latest collective */
+} rfCommInfo_t;
+
+typedef struct {
+  size_t size; /* sizeof(rfPointerInfo_t), set by the caller */
+  void* base;  /* the allocation or mapping that holds the pointer */
+  size_t bytes;
+  rfMemoryKind_t kind;
+  int device; /* the owning GPU, or -1 */
+  int readable;
+  int writable;
+} rfPointerInfo_t;
+
+/* Gathers `bytes` from every rank into `recv`, in rank order. Returns 0 on success. */
+typedef int (*rfAllGatherFn)(void* context, const void* send, void* recv, size_t bytes);
+
+typedef void (*rfLogFn)(void* context, rfLogLevel_t level, const char* message);
+
+/* ---- Version, errors and logging ---- */
+
+RF_API rfResult_t rfGetVersion(int* version);
+RF_API const char* rfGetErrorString(rfResult_t result);
+
+/* Why `comm` failed; if it hasn't, or is NULL, this thread's latest error. Never NULL. The text
+ * lasts until this thread asks again. */
+RF_API const char* rfGetLastError(rfComm_t comm);
+
+/* The latest warning of `comm` (a slow peer, a link that fell back), or "". Lasts as above. */
+RF_API const char* rfGetLastWarning(rfComm_t comm);
+
+/* Sends messages up to `level` to `sink`, or to stderr if it is NULL. The sink may be called on any
+ * thread and must not call Ringfence. RINGFENCE_LOG, where set, overrides the level. */
+RF_API rfResult_t rfSetLog(rfLogLevel_t level, rfLogFn sink, void* context);
+
+/* ---- Communicators ---- */
+
+/* The calling process serves the rendezvous, so it must live until the ranks have met. */
+RF_API rfResult_t rfGetUniqueId(rfUniqueId* id);
+RF_API rfResult_t rfGetUniqueIdConfig(rfUniqueId* id, const rfConfig_t* config);
+
+/* A GPU rank takes the calling thread's current device. `config` may be NULL. */
+RF_API rfResult_t rfCommInitRank(rfComm_t* comm, int nranks, rfUniqueId id, int rank);
+RF_API rfResult_t rfCommInitRankConfig(rfComm_t* comm, int nranks, rfUniqueId id, int rank,
+                                       const rfConfig_t* config);
+
+/* Makes `ndev` ranks in this process. Devices may repeat, and RF_DEVICE_HOST makes a CPU rank.
+ * With a NULL `devlist`, rank i takes GPU i, or the CPU on the host backend. */
+#define RF_DEVICE_HOST (-1)
+RF_API rfResult_t rfCommInitAll(rfComm_t* comms, int ndev, const int* devlist);
+RF_API rfResult_t rfCommInitAllConfig(rfComm_t* comms, int ndev, const int* devlist,
+                                      const rfConfig_t* config);
+
+/* Ranks meet through the caller's all-gather, which is called only here, on this thread. */
+RF_API rfResult_t rfCommInitAllGather(rfComm_t* comm, int nranks, int rank, rfAllGatherFn allGather,
+                                      void* context, const rfConfig_t* config);
+
+/* Every rank calls. Ranks of one colour form a communicator, ordered by key and then by rank.
+ * RF_SPLIT_NOCOLOR gives NULL. A NULL `config` inherits the parent's. */
+#define RF_SPLIT_NOCOLOR (-1)
+RF_API rfResult_t rfCommSplit(rfComm_t comm, int color, int key, rfComm_t* newcomm,
+                              const rfConfig_t* config);
+
+/* Every rank that isn't excluded calls, with the same list. Works on a failed communicator. */
+#define RF_SHRINK_DEFAULT 0
+#define RF_SHRINK_ABORT 1 /* first end the calls that are still running on `comm` */
+RF_API rfResult_t rfCommShrink(rfComm_t comm, const int* excludeRanks, int excludeCount,
+                               rfComm_t* newcomm, const rfConfig_t* config, int flags);
+
+/* Waits for this rank's calls, and refuses further ones. */
+RF_API rfResult_t rfCommFinalize(rfComm_t comm);
+/* Waits for this rank's calls, then frees it. */
+RF_API rfResult_t rfCommDestroy(rfComm_t comm);
+/* Ends this rank's calls, fails its peers and frees it. May be called from any thread. */
+RF_API rfResult_t rfCommAbort(rfComm_t comm);
+
+RF_API rfResult_t rfCommGetAsyncError(rfComm_t comm, rfResult_t* asyncError);
+RF_API rfResult_t rfCommCount(rfComm_t comm, int* count);
+RF_API rfResult_t rfCommUserRank(rfComm_t comm, int* rank);
+RF_API rfResult_t rfCommDevice(rfComm_t comm, int* device);
+RF_API rfResult_t rfCommGetInfo(rfComm_t comm, rfCommInfo_t* info);
+
+/* Writes up to `capacity` of the ranks known to be dead, aborted or unreachable, and their number.
+ */
+RF_API rfResult_t rfCommGetLostRanks(rfComm_t comm, int* ranks, int capacity, int* count);
+
+/* ---- Memory ---- */
+
+/* Memory that peers use in place: on the current GPU, or shared host memory on the host backend. */
+RF_API rfResult_t rfMemAlloc(void** ptr, size_t size);
+/* The same on a named GPU, or on RF_DEVICE_HOST. */
+RF_API rfResult_t rfMemAllocOn(void** ptr, size_t size, int device);
+RF_API rfResult_t rfMemFree(void* ptr);
+
+/* Lets peers use the buffer in place, and narrows the bounds check to it. Not collective. */
+RF_API rfResult_t rfCommRegister(rfComm_t comm, void* buff, size_t size, void** handle);
+RF_API rfResult_t rfCommDeregister(rfComm_t comm, void* handle);
+
+/* What the tracker knows of any address. */
+RF_API rfResult_t rfPointerGetInfo(const void* ptr, rfPointerInfo_t* info);
+
+/* ---- Operators ---- */
+
+/* A sum in which this rank's elements are first multiplied by `*scalar`. */
+RF_API rfResult_t rfRedOpCreatePreMulSum(rfRedOp_t* op, const void* scalar, rfDataType_t datatype,
+                                         rfScalarResidence_t residence, rfComm_t comm);
+RF_API rfResult_t rfRedOpDestroy(rfRedOp_t op, rfComm_t comm);
+
+/* ---- Collectives ----
+ * A GPU rank enqueues on `stream` and returns. A host rank passes NULL and returns when done. */
+
+RF_API rfResult_t rfAllReduce(const void* sendbuff, void* recvbuff, size_t count,
+                              rfDataType_t datatype, rfRedOp_t op, rfComm_t comm, void* stream);
+RF_API rfResult_t rfBroadcast(const void* sendbuff, void* recvbuff, size_t count,
+                              rfDataType_t datatype, int root, rfComm_t comm, void* stream);
+RF_API rfResult_t rfBcast(void* buff, size_t count, rfDataType_t datatype, int root, rfComm_t comm,
+                          void* stream);
+RF_API rfResult_t rfReduce(const void* sendbuff, void* recvbuff, size_t count,
+                           rfDataType_t datatype, rfRedOp_t op, int root, rfComm_t comm,
+                           void* stream);
+RF_API rfResult_t rfAllGather(const void* sendbuff, void* recvbuff, size_t sendcount,
+                              rfDataType_t datatype, rfComm_t comm, void* stream);
+RF_API rfResult_t rfReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount,
+                                  rfDataType_t datatype, rfRedOp_t op, rfComm_t comm, void* stream);
+/* `count` is per pair of ranks, here and in rfGather and rfScatter. */
+RF_API rfResult_t rfAlltoAll(const void* sendbuff, void* recvbuff, size_t count,
+                             rfDataType_t datatype, rfComm_t comm, void* stream);
+/* Counts and displacements are in elements, one for each rank. */
+RF_API rfResult_t rfAlltoAllv(const void* sendbuff, const size_t* sendcounts, const size_t* sdispls,
+                              void* recvbuff, const size_t* recvcounts, const size_t* rdispls,
+                              rfDataType_t datatype, rfComm_t comm, void* stream);
+RF_API rfResult_t rfGather(const void* sendbuff, void* recvbuff, size_t count,
+                           rfDataType_t datatype, int root, rfComm_t comm, void* stream);
+RF_API rfResult_t rfScatter(const void* sendbuff, void* recvbuff, size_t count,
+                            rfDataType_t datatype, int root, rfComm_t comm, void* stream);
+RF_API rfResult_t rfBarrier(rfComm_t comm, void* stream);
+
+/* A send ends only once its receive has begun: put those that must overlap in one group. */
+RF_API rfResult_t rfSend(const void* sendbuff, size_t count, rfDataType_t datatype, int peer,
+                         rfComm_t comm, void* stream);
+RF_API rfResult_t rfRecv(void* recvbuff, size_t count, rfDataType_t datatype, int peer,
+                         rfComm_t comm, void* stream);
+
+/* ---- Groups ----
+ * Calls in between, creation included, start together at the outermost rfGroupEnd. */
+
+RF_API rfResult_t rfGroupStart(void);
+RF_API rfResult_t rfGroupEnd(void);
+
+#undef RF_ENUM
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,performance-enum-size) */
+
+#endif

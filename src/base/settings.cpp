@@ -1,0 +1,173 @@
+#include "base/settings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+#include <initializer_list>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/types.hpp"
+
+namespace rf {
+namespace {
+
+constexpr size_t kFirstConfigSize = 48;
+constexpr size_t kMaxConfigSize = 4096;
+
+/// Sets `out` to the position of `value` among `words`, ignoring case.
+template <class T>
+bool choose(std::string_view value, std::initializer_list<std::string_view> words, T& out) {
+  const auto* found = std::ranges::find_if(words, [&](std::string_view word) {
+    return std::ranges::equal(value, word,
+                              [](unsigned char a, char b) { return std::tolower(a) == b; });
+  });
+  if (found == words.end()) return false;
+  out = static_cast<T>(found - words.begin());
+  return true;
+}
+
+template <class T>
+bool number(std::string_view value, T least, T most, T& out) {
+  const char* end = value.data() + value.size();
+  const auto [stop, error] = std::from_chars(value.data(), end, out);
+  return error == std::errc{} && stop == end && out >= least && out <= most;
+}
+
+template <class Parse>
+bool each_item(std::string_view list, Parse parse) {
+  for (;;) {
+    const size_t comma = list.find(',');
+    if (!parse(list.substr(0, comma))) return false;
+    if (comma == std::string_view::npos) return true;
+    list.remove_prefix(comma + 1);
+  }
+}
+
+template <std::string Settings::* Field>
+bool keep_text(std::string_view value, Settings& settings) {
+  settings.*Field = value;
+  return true;
+}
+
+bool parse_node_sizes(std::string_view value, Settings& settings) {
+  return each_item(value, [&](std::string_view item) {
+    return number(item, 1, kMaxNodeRanks, settings.node_sizes.emplace_back());
+  });
+}
+
+bool parse_knobs(std::string_view value, Settings& settings) {
+  return each_item(value, [&](std::string_view item) {
+    const size_t equals = item.find('=');
+    return equals != std::string_view::npos &&
+           number<uint64_t>(item.substr(equals + 1), 0, UINT64_MAX,
+                            settings.knobs[std::string(item.substr(0, equals))]);
+  });
+}
+
+using View = std::string_view;
+constexpr std::array kVariables{
+    Variable{"RINGFENCE_BACKEND", "auto, gpu or host", "auto",
+             "Where ranks run; auto takes a GPU if there is one",
+             [](View v, Settings& s) { return choose(v, {"auto", "gpu", "host"}, s.backend); }},
+    Variable{"RINGFENCE_ALGO", "auto, ring, tree or direct", "auto", "Forces an algorithm",
+             [](View v, Settings& s) {
+               return choose(v, {"auto", "ring", "tree", "direct"}, s.algorithm);
+             }},
+    Variable{
+        "RINGFENCE_TIMEOUT", "seconds, from 0.001 to 10000000", "1800",
+        "The longest wait for a peer",
+        [](View v, Settings& s) { return number(v, 1e-3, kMaxTimeoutSeconds, s.timeout_seconds); }},
+    Variable{"RINGFENCE_LOG", "off, warn, info or debug", "off", "What is written to stderr",
+             [](View v, Settings& s) {
+               return choose(v, {"off", "warn", "info", "debug"}, s.log_level.emplace());
+             }},
+    Variable{"RINGFENCE_REPRODUCIBLE", "0 or 1", "0",
+             "Rounds once, so that a result doesn't depend on message size",
+             [](View v, Settings& s) { return choose(v, {"0", "1"}, s.reproducible); }},
+    Variable{"RINGFENCE_P2P", "0 or 1", "1", "0 sends GPU traffic through shared host memory",
+             [](View v, Settings& s) { return choose(v, {"0", "1"}, s.peer_mapping); }},
+    Variable{"RINGFENCE_MAX_BLOCKS", "1 to 64", "by GPU", "The most GPU blocks that one call uses",
+             [](View v, Settings& s) { return number(v, 1, kMaxBlocks, s.max_blocks); }},
+    Variable{"RINGFENCE_SOCKET_IFNAME", "name prefixes such as eth,ib; ^ excludes, = is exact",
+             "all", "The network interfaces to use", keep_text<&Settings::interfaces>},
+    Variable{"RINGFENCE_NODE_SIZES", "rank counts from 1 to 64, such as 3,1; the last repeats",
+             "none", "Splits a machine into nodes, which then talk through UCX", parse_node_sizes},
+    Variable{"RINGFENCE_TOPOLOGY", "a path", "none",
+             "An hwloc XML file that stands in for the machine",
+             keep_text<&Settings::topology_file>},
+    Variable{"RINGFENCE_DUMP_DIR", "a directory", "none",
+             "Where a failed rank writes its flight recorder, as JSON",
+             keep_text<&Settings::dump_directory>},
+    Variable{"RINGFENCE_KNOBS", "name=number pairs, separated by commas", "none",
+             "For Ringfence's own tests and tuning; the names may change", parse_knobs},
+};
+
+void require_range(const char* field, int value, int least, int most) {
+  if (value < least || value > most) {
+    fail(rfInvalidArgument, "config.{} is {}; use {} to {}", field, value, least, most);
+  }
+}
+
+}  // namespace
+
+std::span<const Variable> variables() { return kVariables; }
+
+rfConfig_t whole_config(const rfConfig_t* config) {
+  rfConfig_t whole = RF_CONFIG_INITIALIZER;
+  if (config == nullptr) return whole;
+  if (config->size < kFirstConfigSize || config->size > kMaxConfigSize) {
+    fail(rfInvalidArgument, "config.size is {}; start from RF_CONFIG_INITIALIZER", config->size);
+  }
+  std::memcpy(&whole, config, std::min(config->size, sizeof whole));
+  const std::span bytes(reinterpret_cast<const char*>(config), config->size);
+  if (std::ranges::any_of(bytes.subspan(offsetof(rfConfig_t, reserved)),
+                          [](char byte) { return byte != 0; })) {
+    fail(rfUnsupported, "config sets a field that this version doesn't have; upgrade Ringfence");
+  }
+  whole.size = sizeof whole;
+  return whole;
+}
+
+uint64_t Settings::knob(std::string_view key, uint64_t otherwise) const {
+  const auto found = knobs.find(key);
+  return found == knobs.end() ? otherwise : found->second;
+}
+
+Settings Settings::load(const rfConfig_t* config) {
+  Settings settings;
+  for (const Variable& variable : kVariables) {
+    const char* value = std::getenv(variable.name);  // NOLINT(concurrency-mt-unsafe): only read
+    if (value != nullptr && *value != '\0' && !variable.parse(value, settings)) {
+      fail(rfInvalidArgument, "{} is \"{:.200}\"; use {}", variable.name, value, variable.values);
+    }
+  }
+  override_log_level(settings.log_level);
+  settings.apply(config);
+  return settings;
+}
+
+void Settings::apply(const rfConfig_t* config) {
+  const rfConfig_t given = whole_config(config);
+  require_range("backend", given.backend, rfBackendAuto, rfBackendHost);
+  require_range("algorithm", given.algorithm, rfAlgoAuto, rfAlgoDirect);
+  require_range("reproducible", given.reproducible, -1, 1);
+  require_range("maxBlocks", given.maxBlocks, 0, kMaxBlocks);
+  require_range("nonBlocking", given.nonBlocking, 0, 1);
+  const bool timeout_fits = given.timeoutSeconds >= 0 && given.timeoutSeconds <= kMaxTimeoutSeconds;
+  if (!timeout_fits) {
+    fail(rfInvalidArgument, "config.timeoutSeconds is {}; use 0 to {}", given.timeoutSeconds,
+         kMaxTimeoutSeconds);
+  }
+  if (given.backend != rfBackendAuto) backend = given.backend;
+  if (given.algorithm != rfAlgoAuto) algorithm = given.algorithm;
+  if (given.reproducible != 0) reproducible = given.reproducible > 0;
+  if (given.maxBlocks != 0) max_blocks = given.maxBlocks;
+  if (given.timeoutSeconds != 0) timeout_seconds = given.timeoutSeconds;
+  if (given.interfaces != nullptr) interfaces = given.interfaces;
+}
+
+}  // namespace rf

@@ -1,0 +1,45 @@
+#include "base/shared_memory.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/error.hpp"
+
+namespace rf {
+
+void SharedMemory::Unmap::operator()(std::byte* data) const { ::munmap(data, bytes); }
+
+SharedMemory SharedMemory::create(size_t bytes) {
+  Fd fd(::memfd_create("ringfence", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd) fail_errno("memfd_create");
+  if (::ftruncate(fd.get(), static_cast<off_t>(bytes)) != 0) fail_errno("sizing shared memory");
+  if (::fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    fail_errno("sealing shared memory");
+  }
+  SharedMemory memory = map(fd, 0, bytes, true);
+  memory.fd_ = std::move(fd);
+  return memory;
+}
+
+SharedMemory SharedMemory::map(const Fd& fd, size_t offset, size_t bytes, bool writable) {
+  struct stat status{};
+  if (::fstat(fd.get(), &status) != 0) fail_errno("reading the size of shared memory");
+  const auto length = static_cast<size_t>(status.st_size);
+  if (offset > length || bytes > length - offset) {
+    fail(rfRemoteError, "shared memory has {} bytes, too few for {} at offset {}", length, bytes,
+         offset);
+  }
+  const int seals = ::fcntl(fd.get(), F_GET_SEALS);
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0) {
+    fail(rfRemoteError, "shared memory isn't sealed against shrinking");
+  }
+  void* data = ::mmap(nullptr, bytes, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd.get(),
+                      static_cast<off_t>(offset));
+  if (data == MAP_FAILED) fail_errno(text("mapping {} bytes of shared memory", bytes));
+  SharedMemory memory;
+  memory.mapping_ = {static_cast<std::byte*>(data), Unmap{bytes}};
+  return memory;
+}
+
+}  // namespace rf
