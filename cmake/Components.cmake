@@ -1,8 +1,9 @@
-# How the folders of src/ and their tests are declared.
+# How the folders of src/ and their tests are declared. Nothing here reaches a parent project.
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -10,6 +11,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # Fused multiply-adds would make the bits of a result depend on the device.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off>")
+if(RINGFENCE_WERROR)
+  add_compile_options(-Werror)
+endif()
 
 # rf_component(NAME SOURCES ... [KERNELS ...] [USES ...]) makes the static library rf_NAME.
 # KERNELS are HIP sources, built only with a GPU backend.
@@ -17,14 +21,22 @@ function(rf_component name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;KERNELS;USES")
   add_library(rf_${name} STATIC ${arg_SOURCES})
   target_include_directories(rf_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  # The vendor's headers and macros stop at the component that asks for them.
+  if(rf_gpu_runtime IN_LIST arg_USES)
+    list(REMOVE_ITEM arg_USES rf_gpu_runtime)
+    target_link_libraries(rf_${name} PRIVATE rf_gpu_runtime)
+  endif()
   target_link_libraries(rf_${name} PUBLIC ${arg_USES})
+  rf_add_kernels(rf_${name} ${arg_KERNELS})
 endfunction()
 
-# rf_test(NAME SOURCES ... [USES ...]) makes a GoogleTest program and lists its tests with CTest.
+# rf_test(NAME SOURCES ... [KERNELS ...] [USES ...]) makes a GoogleTest program and lists its tests
+# with CTest.
 function(rf_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;KERNELS;USES")
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
+  rf_add_kernels(${name} ${arg_KERNELS})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
