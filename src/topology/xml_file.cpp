@@ -1,0 +1,106 @@
+#include "topology/xml_file.hpp"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+
+namespace rf {
+namespace {
+
+constexpr std::string_view kRemedy = "write one with `lstopo --whole-io --of xml FILE`";
+constexpr std::string_view kSpace = " \t\r\n";
+
+std::string read_whole(const std::string& path) {
+  const auto refuse_errno = [&] {
+    refuse_file(path, "cannot be read: " + std::generic_category().message(errno));
+  };
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) refuse_errno();
+  std::string content;
+  std::array<char, 16384> block{};
+  for (;;) {
+    const ssize_t got = ::read(file.get(), block.data(), block.size());
+    if (got == 0) return content;
+    if (got < 0 && errno != EINTR) refuse_errno();
+    if (got > 0) content.append(block.data(), static_cast<size_t>(got));
+    if (content.size() > kMaxTopologyFileBytes) {
+      refuse_file(path, text("is larger than the limit of {} MiB", kMaxTopologyFileBytes >> 20));
+    }
+  }
+}
+
+/// PowerShell's `>` writes UTF-16. Only names can hold more than ASCII, so '?' serves for the rest.
+std::string from_utf16(std::string_view bytes) {
+  const size_t low = bytes.front() == '\xff' ? 0 : 1;
+  std::string ascii;
+  for (size_t i = 2; i + 1 < bytes.size(); i += 2) {
+    const bool plain = bytes[i + 1 - low] == 0 && static_cast<unsigned char>(bytes[i + low]) < 0x80;
+    ascii += plain ? bytes[i + low] : '?';
+  }
+  return ascii;
+}
+
+/// From the root element on, without comments or carriage returns. hwloc's own parser, which it
+/// uses where libxml2 is absent, accepts none of those.
+std::string bare_elements(std::string_view xml) {
+  std::string bare;
+  while (!xml.empty()) {
+    const size_t comment = xml.find("<!--");
+    bare += xml.substr(0, comment);
+    const size_t end = comment == std::string_view::npos ? comment : xml.find("-->", comment);
+    xml.remove_prefix(end == std::string_view::npos ? xml.size() : end + 3);
+  }
+  std::erase(bare, '\r');
+  bare.erase(0, bare.find("<topology"));
+  return bare;
+}
+
+}  // namespace
+
+void refuse_file(const std::string& path, std::string_view complaint) {
+  fail(rfInvalidArgument, "topology file \"{}\" {}", path, complaint);
+}
+
+std::string read_topology_xml(const std::string& path) {
+  std::string content = read_whole(path);
+  if (content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff")) {
+    content = from_utf16(content);
+  }
+  if (content.starts_with("\xef\xbb\xbf")) content.erase(0, 3);
+  if (content.find_first_not_of(kSpace) == std::string::npos) {
+    refuse_file(path, text("is empty; {}", kRemedy));
+  }
+  if (content.starts_with("\x1f\x8b")) refuse_file(path, "is compressed; unpack it with gunzip");
+  const std::string xml = bare_elements(content);
+  if (xml.empty()) {
+    refuse_file(path, text("is {}; {}",
+                           content.find("<system") != std::string::npos
+                               ? "in NCCL's format, not hwloc's"
+                               : "not hwloc XML: it has no <topology> element",
+                           kRemedy));
+  }
+  const size_t end = xml.find("</topology>");
+  if (end == std::string::npos) {
+    refuse_file(path, "is cut short: it has no closing </topology>; copy it again");
+  }
+  if (xml.find("<topology", end) != std::string::npos) {
+    refuse_file(path, "holds more than one <topology>; keep one machine in each file");
+  }
+  return "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n" +
+         xml.substr(0, end) + "</topology>\n";
+}
+
+std::string why_refused(std::string_view xml) {
+  if (xml.find("<topology version=\"3") != std::string_view::npos) {
+    return "is in hwloc's format 3, which this hwloc cannot read; export it again with "
+           "`lstopo --whole-io --export-xml-flags v2 --of xml FILE`";
+  }
+  return "is malformed: hwloc cannot load it; set HWLOC_XML_VERBOSE=1 to see where";
+}
+
+}  // namespace rf
