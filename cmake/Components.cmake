@@ -8,6 +8,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON) # a build folder can be moved to the machine with the GPUs
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # ROCm is seldom on the loader's path
 
 # Fused multiply-adds would make the bits of a result depend on the device.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off>")
@@ -28,6 +30,7 @@ function(rf_component name)
   endif()
   target_link_libraries(rf_${name} PUBLIC ${arg_USES})
   rf_add_kernels(rf_${name} ${arg_KERNELS})
+  set_property(GLOBAL APPEND PROPERTY RF_COMPONENTS rf_${name})
 endfunction()
 
 # rf_test(NAME SOURCES ... [KERNELS ...] [USES ...]) makes a GoogleTest program and lists its tests
@@ -39,4 +42,27 @@ function(rf_test name)
   target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
   rf_add_kernels(${name} ${arg_KERNELS})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+endfunction()
+
+# rf_add_folders(PATTERN...) adds each matching folder that has a CMakeLists.txt.
+function(rf_add_folders)
+  list(TRANSFORM ARGN APPEND /CMakeLists.txt OUTPUT_VARIABLE patterns)
+  foreach(pattern IN LISTS patterns)
+    file(GLOB lists CONFIGURE_DEPENDS ${pattern})
+    foreach(list IN LISTS lists)
+      cmake_path(GET list PARENT_PATH folder)
+      add_subdirectory(${folder})
+    endforeach()
+  endforeach()
+endfunction()
+
+# rf_python_test(NAME SCRIPT ARGUMENTS...) lists a script with CTest, as skipped without Python.
+function(rf_python_test name script)
+  find_program(RINGFENCE_PYTHON python3)
+  if(RINGFENCE_PYTHON)
+    add_test(NAME ${name} COMMAND ${RINGFENCE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+  else()
+    add_test(NAME ${name} COMMAND sh -c "echo needs python3; exit 77")
+  endif()
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()

@@ -63,7 +63,7 @@ function(rf_use_cuda)
 
   # The static runtime loads the driver itself, so the library also starts where there is none.
   target_include_directories(rf_gpu_runtime SYSTEM INTERFACE ${RINGFENCE_CUDA_INCLUDE_DIR})
-  target_link_libraries(rf_gpu_libraries INTERFACE ${RINGFENCE_CUDART_LIBRARY} Threads::Threads
+  target_link_libraries(rf_gpu_libraries INTERFACE ${RINGFENCE_CUDART_LIBRARY} pthread
                         ${CMAKE_DL_LIBS} rt)
   set(RF_GPU_TARGETS ${targets} PARENT_SCOPE)
   set(RF_KERNEL_COMPILER ${RINGFENCE_NVCC} PARENT_SCOPE)

@@ -7,6 +7,7 @@ set(RINGFENCE_HIP_DEVICE_LIBS "" CACHE PATH "Folder with ocml.bc, if not the com
 set(RINGFENCE_UCX auto CACHE STRING "UCX, for jobs of several nodes: auto, ON or OFF")
 set_property(CACHE RINGFENCE_UCX PROPERTY STRINGS auto ON OFF)
 option(RINGFENCE_PROGRAMS "Build ringfence and ringfence-bench" ${PROJECT_IS_TOP_LEVEL})
+option(RINGFENCE_DROP_IN "Build the NCCL or RCCL drop-in" ${PROJECT_IS_TOP_LEVEL})
 option(RINGFENCE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(RINGFENCE_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -15,7 +16,12 @@ if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   endif()
+  set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed, under the prefix")
 else()
   # A parent project's switch is about its own tests. This hides it from our folders only.
   set(BUILD_TESTING OFF)
+endif()
+
+if(RINGFENCE_INSTALL)
+  include(GNUInstallDirs)
 endif()

@@ -1,0 +1,1 @@
+rf_python_test(Layers.FoldersIncludeOnlyLowerOnes check_layers.py ${RF_LAYERS})
