@@ -60,6 +60,9 @@ struct Shape {
   auto operator<=>(const Shape&) const = default;
 };
 
+/// Whether the collective has a ring and a tree beside direct.
+bool has_algorithms(Collective collective);
+
 /// Whether the collective has schedules here. If not, it runs as sends and receives: AlltoAllv
 /// always does, and AlltoAll, Gather and Scatter do across nodes.
 bool has_schedule(const Placement& placement, Collective collective);

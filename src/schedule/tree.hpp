@@ -1,0 +1,23 @@
+// Collectives on spanning trees. A chunk moves one level in a tick.
+#pragma once
+
+#include "schedule/lanes.hpp"
+#include "schedule/timetable.hpp"
+
+namespace rf {
+
+/// Adds this rank's elements to its children's and sends that to its parent, as `form`. At the
+/// root it is a Finish that has no targets yet.
+Step add_up(const Fork& fork, int chunk, Form form);
+
+/// Keeps a chunk and hands it to the children. It comes from the parent, or from `own` at the root.
+Step hand_down(const Fork& fork, int chunk, Ref own);
+
+/// Adds a chunk up along `up`, finishes it at tick 0, and hands it down along `down`.
+void all_reduce_chunk(Timetable& table, const Fork& up, const Fork& down, int chunk, Form form);
+
+/// Broadcast, Reduce, AllGather or ReduceScatter: each chunk follows its lane, hung from the rank
+/// where it starts or ends, and so crosses each link of the lane once.
+Schedule follow_lanes(const Lanes& lanes, const Shape& shape);
+
+}  // namespace rf
