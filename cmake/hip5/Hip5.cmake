@@ -9,5 +9,5 @@ if(NOT RINGFENCE_HIP_DEVICE_LIBS AND EXISTS ${bitcode}/ocml.bc)
 endif()
 
 if(version VERSION_LESS 5.3)
-  set(header_flags -include ${CMAKE_CURRENT_LIST_DIR}/newer_clang.hpp)
+  list(APPEND header_flags -include ${CMAKE_CURRENT_LIST_DIR}/newer_clang.hpp)
 endif()
