@@ -24,16 +24,28 @@ const char* runtime_name();  ///< "HIP", "CUDA" or "none"
 int device_count();
 /// Why device_count() is 0, with the remedy.
 std::string why_no_device();
+/// Whether anyone in this process has started the runtime. Asking doesn't start it.
+bool runtime_started();
+/// "6.3"; empty if it isn't known.
+std::string runtime_version();
+/// The amdgpu module's version, or the latest CUDA that the driver supports; empty if not known.
+std::string driver_version();
+/// The GPU targets that this build has code for, as a list to show.
+const char* built_targets();
 
 struct DeviceInfo {
   std::string name;
-  std::string arch;  ///< "gfx90a", "sm_90"
-  std::array<uint8_t, 16> uuid{};
-  std::string pci_address;  ///< "0000:c1:00.0", lower case
-  int processors = 0;       ///< compute units, or SMs
+  std::string arch;                ///< "gfx90a", "sm_90"
+  std::array<uint8_t, 16> uuid{};  ///< unique on this machine, even if the GPU has no serial number
+  std::string pci_address;         ///< "0000:c1:00.0", lower case
+  int processors = 0;              ///< compute units, or SMs
   int wave_size = 0;
   size_t cache_bytes = 0;
-  uint64_t clock_hz = 0;  ///< the rate of device::now()
+  size_t memory_bytes = 0;
+  double memory_gbps = 0;  ///< nominal, from clock and bus width; 0 if not known
+  uint64_t clock_hz = 0;   ///< the rate of device::now()
+  bool large_bar = true;   ///< PCIe peers can address all of its memory
+  bool has_code = false;   ///< built_targets() covers it
 };
 const DeviceInfo& device_info(int device);
 /// The ordinal in this process of the GPU with that UUID, if it is visible here.
@@ -51,7 +63,7 @@ class DeviceScope {
   ~DeviceScope();
 
  private:
-  int previous_ = kHost;
+  std::optional<uintptr_t> previous_;  ///< what to restore, if anything was changed
 };
 
 /// Lets this thread allocate and synchronize while some stream is being captured.
@@ -63,7 +75,7 @@ class CaptureRelaxed {
   ~CaptureRelaxed();
 
  private:
-  int previous_ = 0;
+  std::optional<int> previous_;
 };
 
 // ---- Peers ----
@@ -73,6 +85,7 @@ struct PeerLink {
   LinkKind kind = LinkKind::None;  ///< None: no peer access
   int hops = 0;
 };
+/// From a GPU to itself: Fabric, with no hops.
 PeerLink peer_link(int device, int peer);
 /// Lets kernels on `device` reach the memory of `peer`. False if that is refused.
 bool enable_peer_access(int device, int peer);
@@ -82,16 +95,19 @@ uint32_t* flush_register(int device, int peer);
 
 // ---- Memory. It belongs to the current device. ----
 
-/// Owns memory or a mapping, and releases it on the right device from any thread.
+/// Owns memory or a mapping, and releases it on the right device from any thread. Releasing may
+/// wait for every kernel on that device.
 using Memory = std::shared_ptr<std::byte>;
 
+size_t free_memory();
 Memory allocate(size_t bytes);
 /// Device memory that peers may write while a kernel reads it. Null where the GPU has none.
 Memory allocate_coherent(size_t bytes);
 /// Zeroed host memory, coherent with every GPU, at the same address on host and device.
 Memory allocate_pinned(size_t bytes);
 Memory allocate_managed(size_t bytes);
-/// Pins the caller's host memory. The result is its address on the device.
+/// Pins the caller's host memory. The result is its address on the device. The same range may be
+/// pinned several times.
 Memory pin(void* host, size_t bytes);
 
 using IpcHandle = std::array<std::byte, 64>;
@@ -114,7 +130,8 @@ bool is_idle(StreamRef stream);
 double seconds_between(const Event& start, const Event& stop);
 /// Between any two kinds of memory.
 void copy(void* to, const void* from, size_t bytes, StreamRef stream);
-/// Tells streams apart even when a handle is reused or is the per-thread stream.
+/// Tells streams apart even when a handle is reused or is the per-thread stream. Not for a
+/// capturing stream: CUDA may end the capture.
 uint64_t stream_id(StreamRef stream);
 
 // ---- Kernels ----

@@ -1,0 +1,92 @@
+// AMD's half of device.hpp, which lists what these do.
+#pragma once
+
+namespace rf::device {
+
+RF_DEVICE uint32_t wave_size() { return __builtin_amdgcn_wavefrontsize(); }
+RF_DEVICE uint64_t ballot(bool value) { return __ballot(static_cast<int>(value)); }
+RF_DEVICE uint32_t from_lane(uint32_t value, uint32_t from) {
+  return __builtin_amdgcn_ds_bpermute(static_cast<int>(from * 4), static_cast<int>(value));
+}
+RF_DEVICE void sync_wave() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+RF_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
+
+RF_DEVICE uint64_t now() {
+#if defined(__GFX11__) || defined(__GFX12__)
+  constexpr int kGetRealTime = 0x83;
+  return __builtin_amdgcn_s_sendmsg_rtnl(kGetRealTime);
+#else
+  return __builtin_amdgcn_s_memrealtime();
+#endif
+}
+
+template <class T>
+RF_DEVICE T observe(const T* at) {
+  return __hip_atomic_load(at, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+template <class T>
+RF_DEVICE void announce(T* at, T value) {
+  __hip_atomic_store(at, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+
+// An acquire invalidates caches that other waves are using, so it comes once, after the spin.
+template <class T>
+RF_DEVICE T poll(const T* at) {
+  return observe(at);
+}
+RF_DEVICE void acquire_polled() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
+
+RF_DEVICE void fence_total() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
+RF_DEVICE void fence_system() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
+RF_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
+RF_DEVICE void fence_block() {
+  // A workgroup fence on gfx8 and gfx9 doesn't wait for this wave's memory accesses, and another
+  // wave's system fence waits only for its own. Later targets wait in the fence itself.
+#if !defined(__GFX10__) && !defined(__GFX11__) && !defined(__GFX12__) && !defined(__gfx1030__)
+  __builtin_amdgcn_s_waitcnt(0);
+#endif
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "workgroup");
+}
+
+RF_DEVICE Pack load_packet(const std::byte* at) {
+  const auto* halves = reinterpret_cast<const uint64_t*>(at);
+  return Pack::of(observe(halves), observe(halves + 1));
+}
+RF_DEVICE void store_packet(std::byte* at, const Pack& pack) {
+  auto* halves = reinterpret_cast<uint64_t*>(at);
+  announce(halves, pack.half(0));
+  announce(halves + 1, pack.half(1));
+}
+
+using Words = uint32_t __attribute__((ext_vector_type(4)));
+// Saying that the address is global spares the check for LDS that a flat access makes.
+using GlobalWords = __attribute__((address_space(1))) Words*;
+
+RF_DEVICE Pack load(const std::byte* at, Keep /*keep*/) {
+  const Words words = *reinterpret_cast<GlobalWords>(reinterpret_cast<uintptr_t>(at));
+  return {{words.x, words.y, words.z, words.w}};
+}
+RF_DEVICE void store(std::byte* at, const Pack& pack, Keep /*keep*/) {
+  *reinterpret_cast<GlobalWords>(reinterpret_cast<uintptr_t>(at)) =
+      Words{pack.word[0], pack.word[1], pack.word[2], pack.word[3]};
+}
+
+RF_DEVICE void widen_halves(uint32_t pair, float& low, float& high) {
+  low = bits_as<_Float16>(static_cast<uint16_t>(pair));
+  high = bits_as<_Float16>(static_cast<uint16_t>(pair >> 16));
+}
+RF_DEVICE uint32_t narrow_half(float value) {
+  return __builtin_isnan(value) ? Float16::kNan : bits_as<uint16_t>(static_cast<_Float16>(value));
+}
+RF_DEVICE uint32_t narrow_halves(float low, float high) {
+  return narrow_half(low) | narrow_half(high) << 16;
+}
+RF_DEVICE uint32_t narrow_bfloats(float low, float high) {
+  return Bfloat16::narrow(low) | Bfloat16::narrow(high) << 16;
+}
+
+}  // namespace rf::device

@@ -1,0 +1,115 @@
+// NVIDIA's half of device.hpp, which lists what these do. Needs sm_70.
+#pragma once
+
+namespace rf::device {
+
+RF_DEVICE uint32_t wave_size() { return 32; }
+RF_DEVICE uint64_t ballot(bool value) { return __ballot_sync(~0U, value); }
+RF_DEVICE uint32_t from_lane(uint32_t value, uint32_t from) { return __shfl_sync(~0U, value, from); }
+RF_DEVICE void sync_wave() { __syncwarp(); }
+RF_DEVICE void pause() { __nanosleep(20); }
+
+RF_DEVICE uint64_t now() {
+  uint64_t ticks;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ticks));
+  return ticks;
+}
+
+// PTX treats a volatile access as a relaxed one at system scope.
+template <class T>
+RF_DEVICE T observe(const T* at) {
+  return *static_cast<const volatile T*>(at);
+}
+template <class T>
+RF_DEVICE void announce(T* at, T value) {
+  *static_cast<volatile T*>(at) = value;
+}
+
+// An acquiring load only drops the L1 cache; a fence would also wait for stores.
+RF_DEVICE uint32_t poll(const uint32_t* at) {
+  uint32_t value;
+  asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
+  return value;
+}
+RF_DEVICE uint64_t poll(const uint64_t* at) {
+  uint64_t value;
+  asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+  return value;
+}
+RF_DEVICE void acquire_polled() {}
+
+RF_DEVICE void fence_total() { asm volatile("fence.sc.sys;" ::: "memory"); }
+RF_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+RF_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+RF_DEVICE void fence_block() { asm volatile("fence.acq_rel.cta;" ::: "memory"); }
+
+RF_DEVICE Pack load_packet(const std::byte* at) {
+  uint64_t low;
+  uint64_t high;
+  asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(at));
+  return Pack::of(low, high);
+}
+RF_DEVICE void store_packet(std::byte* at, const Pack& pack) {
+  asm volatile("st.volatile.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(pack.half(0)),
+               "l"(pack.half(1)));
+}
+
+RF_DEVICE void widen_halves(uint32_t pair, float& low, float& high) {
+  asm("{.reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b;}"
+      : "=f"(low), "=f"(high)
+      : "r"(pair));
+}
+RF_DEVICE uint32_t narrow_halves(float low, float high) {
+  uint32_t pair;
+  asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
+      : "=r"(pair)
+      : "f"(low), "f"(high));
+  return pair;
+}
+
+#if __CUDA_ARCH__ >= 800
+
+RF_DEVICE uint32_t narrow_bfloats(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+RF_DEVICE uint64_t cache_policy(Keep keep) {
+  uint64_t normal;
+  uint64_t first;
+  uint64_t last;
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(last));
+  return keep == Keep::Normal ? normal : keep == Keep::Briefly ? first : last;
+}
+
+RF_DEVICE Pack load(const std::byte* at, Keep keep) {
+  Pack pack;
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+               : "=r"(pack.word[0]), "=r"(pack.word[1]), "=r"(pack.word[2]), "=r"(pack.word[3])
+               : "l"(at), "l"(cache_policy(keep)));
+  return pack;
+}
+RF_DEVICE void store(std::byte* at, const Pack& pack, Keep keep) {
+  asm volatile("st.global.L2::cache_hint.v4.u32 [%0], {%1, %2, %3, %4}, %5;" ::"l"(at),
+               "r"(pack.word[0]), "r"(pack.word[1]), "r"(pack.word[2]), "r"(pack.word[3]),
+               "l"(cache_policy(keep)));
+}
+
+#else
+
+RF_DEVICE uint32_t narrow_bfloats(float low, float high) {
+  return Bfloat16::narrow(low) | Bfloat16::narrow(high) << 16;
+}
+RF_DEVICE Pack load(const std::byte* at, Keep /*keep*/) {
+  return *reinterpret_cast<const Pack*>(at);
+}
+RF_DEVICE void store(std::byte* at, const Pack& pack, Keep /*keep*/) {
+  *reinterpret_cast<Pack*>(at) = pack;
+}
+
+#endif
+
+}  // namespace rf::device

@@ -1,0 +1,116 @@
+// Stream capture. Event nodes are added to the graph by hand, because ROCm 5 and 6 lack the flags
+// that make a captured wait or record refer to the world outside the graph.
+#include <algorithm>
+#include <vector>
+
+#include "base/error.hpp"
+#include "platform/gpu.hpp"
+#include "platform/owned.hpp"
+#include "platform/vendor.hpp"
+
+namespace rf::gpu {
+namespace {
+
+using Nodes = std::vector<hipGraphNode_t>;
+
+struct Capture {
+  hipGraph_t graph = nullptr;
+  Nodes last;  ///< what the next node on the stream would wait for
+};
+
+Capture capture_of(StreamRef stream) {
+  Capture capture;
+  hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+  unsigned long long id = 0;
+  const hipGraphNode_t* last = nullptr;
+  size_t count = 0;
+  check(hipStreamGetCaptureInfo_v2(static_cast<hipStream_t>(stream), &status, &id, &capture.graph,
+                                   &last, &count),
+        "reading a stream's capture");
+  if (status != hipStreamCaptureStatusActive) {
+    fail(rfInvalidUsage, "the stream's capture has ended or was invalidated; capture it again");
+  }
+  capture.last.assign(last, last + count);
+  return capture;
+}
+
+Nodes dependencies_of(hipGraphNode_t node) {
+  size_t count = 0;
+  check(hipGraphNodeGetDependencies(node, nullptr, &count), "reading a graph");
+  Nodes nodes(count);
+  if (count > 0) check(hipGraphNodeGetDependencies(node, nodes.data(), &count), "reading a graph");
+  return nodes;
+}
+
+/// A node cannot be removed during capture, but its edges can.
+void move_to_end(const Capture& capture, hipGraphNode_t node) {
+  const Nodes before = dependencies_of(node);
+  for (hipGraphNode_t from : capture.last) {
+    if (std::ranges::find(before, from) != before.end()) continue;
+    check(hipGraphAddDependencies(capture.graph, &from, &node, 1), "adding an edge to a graph");
+  }
+  for (hipGraphNode_t from : before) {
+    if (std::ranges::find(capture.last, from) != capture.last.end()) continue;
+    check(hipGraphRemoveDependencies(capture.graph, &from, &node, 1),
+          "removing an edge from a graph");
+  }
+}
+
+}  // namespace
+
+uint64_t capture_id(StreamRef stream) {
+  hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+  unsigned long long id = 0;
+  check(hipStreamGetCaptureInfo(static_cast<hipStream_t>(stream), &status, &id),
+        "asking whether the given stream is being captured");
+  if (status == hipStreamCaptureStatusNone) return 0;
+  if (status != hipStreamCaptureStatusActive) {
+    fail(rfInvalidUsage, "an earlier error invalidated the stream's capture; capture it again");
+  }
+  return id + 1;  // neither runtime promises that an id isn't 0
+}
+
+void wait_in_replay(StreamRef stream, const Event& event) {
+  const Capture capture = capture_of(stream);
+  hipGraphNode_t node = nullptr;
+  check(hipGraphAddEventWaitNode(&node, capture.graph, capture.last.data(), capture.last.size(),
+                                 static_cast<hipEvent_t>(event.get())),
+        "adding a wait to a graph");
+  check(hipStreamUpdateCaptureDependencies(static_cast<hipStream_t>(stream), &node, 1,
+                                           hipStreamSetCaptureDependencies),
+        "making a capture wait");
+}
+
+void* record_in_replay(StreamRef stream, const Event& event, void* node) {
+  const Capture capture = capture_of(stream);
+  auto* record = static_cast<hipGraphNode_t>(node);
+  if (record != nullptr) {
+    move_to_end(capture, record);
+  } else {
+    check(hipGraphAddEventRecordNode(&record, capture.graph, capture.last.data(),
+                                     capture.last.size(), static_cast<hipEvent_t>(event.get())),
+          "adding an event to a graph");
+  }
+  return record;
+}
+
+void begin_capture(StreamRef stream) {
+  check(hipStreamBeginCapture(static_cast<hipStream_t>(stream), hipStreamCaptureModeThreadLocal),
+        "beginning a capture");
+}
+
+Graph end_capture(StreamRef stream) {
+  hipGraph_t captured = nullptr;
+  check(hipStreamEndCapture(static_cast<hipStream_t>(stream), &captured), "ending a capture");
+  const auto graph = own(captured, [](hipGraph_t owned) { succeeded(hipGraphDestroy(owned)); });
+  hipGraphExec_t runnable = nullptr;
+  check(hipGraphInstantiateWithFlags(&runnable, captured, 0), "instantiating a graph");
+  return own(runnable, [graph](hipGraphExec_t owned) { succeeded(hipGraphExecDestroy(owned)); });
+}
+
+void replay(const Graph& graph, StreamRef stream) {
+  check(hipGraphLaunch(static_cast<hipGraphExec_t>(graph.get()), static_cast<hipStream_t>(stream)),
+        "replaying a graph");
+}
+
+}  // namespace rf::gpu

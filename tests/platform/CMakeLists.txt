@@ -1,0 +1,6 @@
+add_library(rf_odd_memory STATIC odd_memory_${RF_GPU}.cpp)
+if(NOT RF_GPU STREQUAL "none")
+  target_sources(rf_odd_memory PRIVATE stream_ordered.cpp)
+endif()
+target_include_directories(rf_odd_memory PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(rf_odd_memory PUBLIC rf_platform PRIVATE rf_gpu_runtime)
