@@ -1,0 +1,142 @@
+#include "base/settings.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdlib>
+
+#include "base/log.hpp"
+#include "base/thrown.hpp"
+
+namespace rf::test {
+namespace {
+
+class SettingsTest : public testing::Test {
+ protected:
+  void SetUp() override { clear(); }
+  void TearDown() override {
+    clear();
+    set_log(rfLogOff, nullptr, nullptr);
+  }
+  static void clear() {
+    for (const Variable& variable : variables()) ::unsetenv(variable.name);
+    override_log_level({});
+  }
+  static Settings with(const char* name, const char* value) {
+    clear();
+    ::setenv(name, value, 1);
+    return Settings::load();
+  }
+};
+
+TEST_F(SettingsTest, TheDefaultsAreThoseThatTheTablePrints) {
+  const Settings defaults = Settings::load();
+  for (const Variable& variable : variables()) {
+    Settings stated;
+    variable.parse(variable.fallback, stated);  // some are words, such as "none"
+    EXPECT_EQ(stated.backend, defaults.backend);
+    EXPECT_EQ(stated.algorithm, defaults.algorithm);
+    EXPECT_EQ(stated.timeout_seconds, defaults.timeout_seconds);
+    EXPECT_EQ(stated.reproducible, defaults.reproducible);
+    EXPECT_EQ(stated.peer_mapping, defaults.peer_mapping);
+  }
+  EXPECT_EQ(defaults.timeout_seconds, 1800);
+  EXPECT_FALSE(logs(rfLogWarn));
+}
+
+TEST_F(SettingsTest, EachVariableSetsItsField) {
+  EXPECT_EQ(with("RINGFENCE_BACKEND", "host").backend, rfBackendHost);
+  EXPECT_EQ(with("RINGFENCE_BACKEND", "GPU").backend, rfBackendGpu);
+  EXPECT_EQ(with("RINGFENCE_ALGO", "Tree").algorithm, rfAlgoTree);
+  EXPECT_EQ(with("RINGFENCE_ALGO", "").algorithm, rfAlgoAuto);
+  EXPECT_EQ(with("RINGFENCE_TIMEOUT", "0.25").timeout_seconds, 0.25);
+  EXPECT_EQ(with("RINGFENCE_LOG", "info").log_level, rfLogInfo);
+  EXPECT_TRUE(with("RINGFENCE_REPRODUCIBLE", "1").reproducible);
+  EXPECT_FALSE(with("RINGFENCE_P2P", "0").peer_mapping);
+  EXPECT_EQ(with("RINGFENCE_MAX_BLOCKS", "64").max_blocks, 64);
+  EXPECT_EQ(with("RINGFENCE_SOCKET_IFNAME", "^docker,lo").interfaces, "^docker,lo");
+  EXPECT_EQ(with("RINGFENCE_NODE_SIZES", "3,1").node_sizes, (std::vector{3, 1}));
+  EXPECT_EQ(with("RINGFENCE_TOPOLOGY", "a b.xml").topology_file, "a b.xml");
+  EXPECT_EQ(with("RINGFENCE_DUMP_DIR", "dumps").dump_directory, "dumps");
+  const Settings knobs = with("RINGFENCE_KNOBS", "a=1,b=18446744073709551615");
+  EXPECT_EQ(knobs.knob("b", 7), UINT64_MAX);
+  EXPECT_EQ(knobs.knob("c", 7), 7U);
+}
+
+TEST_F(SettingsTest, ABadValueIsRefusedWithTheGoodOnes) {
+  EXPECT_TRUE(throws(rfInvalidArgument, "RINGFENCE_ALGO is \"rng\"; use auto, ring, tree or direct",
+                     [] { with("RINGFENCE_ALGO", "rng"); }));
+  const std::vector<std::pair<const char*, std::vector<const char*>>> bad{
+      {"RINGFENCE_BACKEND", {"cuda", "host ", "{}"}},
+      {"RINGFENCE_TIMEOUT", {"0", "-1", "nan", "inf", "1e8", "5s", " 5"}},
+      {"RINGFENCE_LOG", {"1"}},
+      {"RINGFENCE_P2P", {"2", "no"}},
+      {"RINGFENCE_MAX_BLOCKS", {"0", "65", "4294967297", "1.5"}},
+      {"RINGFENCE_NODE_SIZES", {"0", "65", "2,", ",2", "2;2"}},
+      {"RINGFENCE_KNOBS", {"a", "a=", "a=-1", "a=18446744073709551616"}}};
+  for (const auto& row : bad) {
+    for (const char* value : row.second) {
+      EXPECT_TRUE(throws(rfInvalidArgument, row.first, [&] { with(row.first, value); })) << value;
+    }
+  }
+}
+
+TEST_F(SettingsTest, AConfigOverridesOnlyWhatItSets) {
+  ::setenv("RINGFENCE_ALGO", "ring", 1);
+  ::setenv("RINGFENCE_TIMEOUT", "5", 1);
+  ::setenv("RINGFENCE_REPRODUCIBLE", "1", 1);
+  rfConfig_t config = RF_CONFIG_INITIALIZER;
+  config.algorithm = rfAlgoDirect;
+  config.reproducible = -1;
+  const Settings settings = Settings::load(&config);
+  EXPECT_EQ(settings.algorithm, rfAlgoDirect);
+  EXPECT_FALSE(settings.reproducible);
+  EXPECT_EQ(settings.timeout_seconds, 5);
+}
+
+TEST_F(SettingsTest, ABadConfigFieldIsNamed) {
+  const auto refused = [](auto rfConfig_t::* field, auto value, const char* words) {
+    rfConfig_t config = RF_CONFIG_INITIALIZER;
+    config.*field = value;
+    return throws(rfInvalidArgument, words, [&] { Settings::load(&config); });
+  };
+  EXPECT_TRUE(refused(&rfConfig_t::size, 0U, "config.size is 0"));
+  EXPECT_TRUE(refused(&rfConfig_t::size, SIZE_MAX, "config.size"));
+  EXPECT_TRUE(refused(&rfConfig_t::backend, rfBackend_t{3}, "config.backend is 3"));
+  EXPECT_TRUE(refused(&rfConfig_t::algorithm, rfAlgorithm_t{-1}, "config.algorithm is -1"));
+  EXPECT_TRUE(refused(&rfConfig_t::reproducible, 2, "config.reproducible is 2"));
+  EXPECT_TRUE(refused(&rfConfig_t::maxBlocks, 65, "config.maxBlocks is 65"));
+  EXPECT_TRUE(refused(&rfConfig_t::nonBlocking, 2, "config.nonBlocking is 2"));
+  EXPECT_TRUE(refused(&rfConfig_t::timeoutSeconds, -1.0, "config.timeoutSeconds"));
+  EXPECT_TRUE(refused(&rfConfig_t::timeoutSeconds, std::nan(""), "config.timeoutSeconds"));
+}
+
+TEST_F(SettingsTest, ANewerConfigIsTakenUnlessItSetsANewerField) {
+  struct {
+    rfConfig_t config = RF_CONFIG_INITIALIZER;
+    int64_t later = 0;
+  } newer;
+  newer.config.size = sizeof newer;
+  newer.config.maxBlocks = 3;
+  EXPECT_EQ(Settings::load(&newer.config).max_blocks, 3);
+  newer.later = 1;
+  EXPECT_TRUE(throws(rfUnsupported, "upgrade", [&] { Settings::load(&newer.config); }));
+}
+
+TEST_F(SettingsTest, TheEnvironmentsLogLevelWinsOverTheCallers) {
+  std::string seen;
+  const rfLogFn sink = [](void* context, rfLogLevel_t, const char* message) {
+    *static_cast<std::string*>(context) += message;
+  };
+  set_log(rfLogWarn, sink, &seen);
+  log(rfLogWarn, "a{}", 1);
+  log(rfLogInfo, "b");
+  with("RINGFENCE_LOG", "info");
+  log(rfLogInfo, "c");
+  with("RINGFENCE_LOG", "off");
+  log(rfLogWarn, "d");
+  EXPECT_EQ(seen, "a1c");
+}
+
+}  // namespace
+}  // namespace rf::test
