@@ -1,0 +1,159 @@
+// Communicators and memory.
+#include "compat/abi.hpp"
+#include "compat/errors.hpp"
+#include "compat/settings.hpp"
+
+namespace rf::compat {
+namespace {
+
+/// Calls `create` with the translated config. A refused config leaves the handle null.
+template <class Create>
+Result with_config(const NcclConfig* given, rfComm_t* made, Create create) {
+  rfConfig_t config;
+  const Result result = make_config(given, config);
+  if (result == Result::Success) return forward(create(config));
+  if (made != nullptr) *made = nullptr;
+  return result;
+}
+
+/// After a non-blocking split or shrink, NCCL's callers poll the parent and then use the child at
+/// once. Finishing before we return suits them, and those that poll the child.
+const rfConfig_t* for_child(const NcclConfig* given, rfConfig_t& config) {
+  config.nonBlocking = 0;
+  return given != nullptr ? &config : nullptr;
+}
+
+}  // namespace
+
+RF_EXPORT Result ncclGetVersion(int* version) {
+  if (version == nullptr) return refuse(Result::InvalidArgument, {"version is NULL"});
+  *version = kNcclVersion;
+  return Result::Success;
+}
+
+RF_EXPORT Result ncclGetUniqueId(rfUniqueId* id) {
+  return with_config(nullptr, nullptr,
+                     [&](rfConfig_t& config) { return rfGetUniqueIdConfig(id, &config); });
+}
+
+RF_EXPORT Result ncclCommInitRankConfig(rfComm_t* comm, int ranks, rfUniqueId id, int rank,
+                                        const NcclConfig* given) {
+  return with_config(given, comm, [&](rfConfig_t& config) {
+    return rfCommInitRankConfig(comm, ranks, id, rank, &config);
+  });
+}
+
+RF_EXPORT Result ncclCommInitRank(rfComm_t* comm, int ranks, rfUniqueId id, int rank) {
+  return ncclCommInitRankConfig(comm, ranks, id, rank, nullptr);
+}
+
+// Every rank has the same ids in the same order, so all meet at the first.
+RF_EXPORT Result ncclCommInitRankScalable(rfComm_t* comm, int ranks, int rank, int id_count,
+                                          const rfUniqueId* ids, const NcclConfig* given) {
+  if (ids == nullptr || id_count < 1) {
+    return refuse(Result::InvalidArgument, {"ncclCommInitRankScalable needs at least one id"});
+  }
+  return ncclCommInitRankConfig(comm, ranks, ids[0], rank, given);
+}
+
+RF_EXPORT Result ncclCommInitAll(rfComm_t* comms, int count, const int* devices) {
+  return with_config(nullptr, nullptr, [&](rfConfig_t& config) {
+    return rfCommInitAllConfig(comms, count, devices, &config);
+  });
+}
+
+RF_EXPORT Result ncclCommSplit(rfComm_t comm, int color, int key, rfComm_t* child,
+                               const NcclConfig* given) {
+  return with_config(given, child, [&](rfConfig_t& config) {
+    return rfCommSplit(comm, color, key, child, for_child(given, config));
+  });
+}
+
+RF_EXPORT Result ncclCommShrink(rfComm_t comm, const int* excluded, int count, rfComm_t* child,
+                                const NcclConfig* given, int flags) {
+  return with_config(given, child, [&](rfConfig_t& config) {
+    return rfCommShrink(comm, excluded, count, child, for_child(given, config), flags);
+  });
+}
+
+// NCCL lets these three take a null communicator, as ranks without a colour have.
+RF_EXPORT Result ncclCommFinalize(rfComm_t comm) {
+  return comm != nullptr ? forward(rfCommFinalize(comm)) : Result::Success;
+}
+
+RF_EXPORT Result ncclCommDestroy(rfComm_t comm) {
+  return comm != nullptr ? forward(rfCommDestroy(comm)) : Result::Success;
+}
+
+RF_EXPORT Result ncclCommAbort(rfComm_t comm) {
+  return comm != nullptr ? forward(rfCommAbort(comm)) : Result::Success;
+}
+
+RF_EXPORT Result ncclCommCount(rfComm_t comm, int* count) {
+  return forward(rfCommCount(comm, count));
+}
+
+RF_EXPORT Result ncclCommUserRank(rfComm_t comm, int* rank) {
+  return forward(rfCommUserRank(comm, rank));
+}
+
+RF_EXPORT Result ncclCommCuDevice(rfComm_t comm, int* device) {
+  return forward(rfCommDevice(comm, device));
+}
+
+// Callers size buffers by a count that may be zero, and free what they got.
+RF_EXPORT Result ncclMemAlloc(void** pointer, size_t size) {
+  if (size > 0 || pointer == nullptr) return forward(rfMemAlloc(pointer, size));
+  *pointer = nullptr;
+  return Result::Success;
+}
+
+RF_EXPORT Result ncclMemFree(void* pointer) {
+  return pointer != nullptr ? forward(rfMemFree(pointer)) : Result::Success;
+}
+
+RF_EXPORT Result ncclCommRegister(rfComm_t comm, void* buffer, size_t size, void** handle) {
+  return forward(rfCommRegister(comm, buffer, size, handle));
+}
+
+RF_EXPORT Result ncclCommDeregister(rfComm_t comm, void* handle) {
+  return handle != nullptr ? forward(rfCommDeregister(comm, handle)) : Result::Success;
+}
+
+// A window is a registration: collectives use it in place. Kernels cannot read the handle.
+RF_EXPORT Result ncclCommWindowRegister(rfComm_t comm, void* buffer, size_t size, void** window,
+                                        int flags) {
+  if ((flags & ~(kWindowSymmetric | kWindowStrictOrdering)) != 0) {
+    return refuse(Result::InvalidUsage,
+                  {"ncclCommWindowRegister: Ringfence offers windows for collectives only; use "
+                   "NCCL_WIN_DEFAULT or NCCL_WIN_COLL_SYMMETRIC"});
+  }
+  return ncclCommRegister(comm, buffer, size, window);
+}
+
+RF_EXPORT Result ncclCommWindowDeregister(rfComm_t comm, void* window) {
+  return ncclCommDeregister(comm, window);
+}
+
+RF_PROFILED(ncclGetVersion);
+RF_PROFILED(ncclGetUniqueId);
+RF_PROFILED(ncclCommInitRankConfig);
+RF_PROFILED(ncclCommInitRank);
+RF_PROFILED(ncclCommInitRankScalable);
+RF_PROFILED(ncclCommInitAll);
+RF_PROFILED(ncclCommSplit);
+RF_PROFILED(ncclCommShrink);
+RF_PROFILED(ncclCommFinalize);
+RF_PROFILED(ncclCommDestroy);
+RF_PROFILED(ncclCommAbort);
+RF_PROFILED(ncclCommCount);
+RF_PROFILED(ncclCommUserRank);
+RF_PROFILED(ncclCommCuDevice);
+RF_PROFILED(ncclMemAlloc);
+RF_PROFILED(ncclMemFree);
+RF_PROFILED(ncclCommRegister);
+RF_PROFILED(ncclCommDeregister);
+RF_PROFILED(ncclCommWindowRegister);
+RF_PROFILED(ncclCommWindowDeregister);
+
+}  // namespace rf::compat

@@ -1,0 +1,148 @@
+#include "compat/errors.hpp"
+
+#include <cstdio>
+#include <exception>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "compat/settings.hpp"
+
+namespace rf::compat {
+namespace {
+
+// NCCL keeps one message for the process, and frameworks rely on that: PyTorch may see an error on
+// its watchdog thread and ask for the text on another. A thread that has just failed still gets its
+// own, so that ranks on threads don't read each other's.
+struct Latest {
+  std::mutex mutex;
+  std::string message;
+};
+
+/// Never destroyed, since a framework's threads may outlive static objects.
+Latest& latest() {
+  static auto* const shared = new Latest;
+  return *shared;
+}
+
+thread_local std::string own_unread;
+
+void remember(const std::string& message) {
+  own_unread = message;
+  const std::scoped_lock lock(latest().mutex);
+  latest().message = message;
+}
+
+Result code_of(rfResult_t result) {
+  switch (result) {
+    case rfSuccess:
+      return Result::Success;
+    case rfDeviceError:
+      return Result::DeviceError;
+    case rfSystemError:
+      return Result::SystemError;
+    case rfInternalError:
+      break;
+    case rfInvalidArgument:
+    case rfInvalidBuffer:
+    case rfInvalidHandle:
+      return Result::InvalidArgument;
+    case rfInvalidUsage:
+    case rfMismatch:
+    case rfAborted:
+    case rfUnsupported:
+      return Result::InvalidUsage;
+    case rfRemoteError:
+    case rfTimeout:
+      return Result::RemoteError;
+    case rfInProgress:
+      return Result::InProgress;
+  }
+  return Result::InternalError;
+}
+
+bool has_failed(rfComm_t comm) {
+  rfResult_t state = rfSuccess;
+  return comm != nullptr && rfCommGetAsyncError(comm, &state) == rfSuccess && state != rfSuccess &&
+         state != rfInProgress;
+}
+
+}  // namespace
+
+Result translate(rfResult_t result, rfComm_t comm) noexcept {
+  try {
+    if (result != rfInProgress) remember(rfGetLastError(comm));
+  } catch (const std::exception&) {
+    own_unread.clear();  // no memory for the text, but the code still says what happened
+  }
+  return code_of(result);
+}
+
+Result refuse(Result result, std::initializer_list<std::string_view> parts) noexcept {
+  try {
+    std::string message;
+    for (const std::string_view part : parts) message += part;
+    if (debug_level() >= rfLogWarn) {
+      (void)std::fprintf(stderr, "ringfence: warning: %s\n", message.c_str());
+    }
+    remember(message);
+  } catch (const std::exception&) {
+    own_unread.clear();
+  }
+  return result;
+}
+
+RF_EXPORT const char* ncclGetLastError(rfComm_t comm) {
+  thread_local std::string answer;
+  try {
+    if (has_failed(comm)) {
+      answer = rfGetLastError(comm);
+    } else if (!own_unread.empty()) {
+      answer = std::exchange(own_unread, {});
+    } else {
+      const std::scoped_lock lock(latest().mutex);
+      answer = latest().message;
+    }
+    return answer.c_str();
+  } catch (const std::exception&) {
+    return "out of host memory";
+  }
+}
+
+// Some callers, CuPy among them, show only this text, so it says how to see the cause.
+RF_EXPORT const char* ncclGetErrorString(Result result) {
+#define RF_SEE_CAUSE " (NCCL_DEBUG=WARN makes Ringfence print the cause)"
+  switch (result) {
+    case Result::Success:
+      return "no error";
+    case Result::DeviceError:
+      return "the GPU runtime failed" RF_SEE_CAUSE;
+    case Result::SystemError:
+      return "system error" RF_SEE_CAUSE;
+    case Result::InternalError:
+      return "internal error" RF_SEE_CAUSE;
+    case Result::InvalidArgument:
+      return "invalid argument" RF_SEE_CAUSE;
+    case Result::InvalidUsage:
+      return "invalid usage" RF_SEE_CAUSE;
+    case Result::RemoteError:
+      return "another rank failed or didn't answer" RF_SEE_CAUSE;
+    case Result::InProgress:
+      return "operation in progress";
+  }
+#undef RF_SEE_CAUSE
+  return "unknown result code";
+}
+
+RF_EXPORT Result ncclCommGetAsyncError(rfComm_t comm, Result* error) {
+  rfResult_t state = rfSuccess;
+  const rfResult_t result = rfCommGetAsyncError(comm, error != nullptr ? &state : nullptr);
+  if (result == rfSuccess && error != nullptr) *error = forward(state, comm);
+  return forward(result);
+}
+
+RF_PROFILED(ncclGetLastError);
+RF_PROFILED(ncclGetErrorString);
+RF_PROFILED(ncclCommGetAsyncError);
+
+}  // namespace rf::compat

@@ -1,0 +1,24 @@
+// Ringfence's results and messages, in NCCL's conventions.
+#pragma once
+
+#include <ringfence/ringfence.h>
+
+#include <initializer_list>
+#include <string_view>
+
+#include "compat/abi.hpp"
+
+namespace rf::compat {
+
+/// Translates a result that isn't success, and keeps its message for ncclGetLastError. The message
+/// is that of `comm`, or without one this thread's latest.
+Result translate(rfResult_t result, rfComm_t comm) noexcept;
+
+inline Result forward(rfResult_t result, rfComm_t comm = nullptr) noexcept {
+  return result == rfSuccess ? Result::Success : translate(result, comm);
+}
+
+/// An error of the drop-in's own. The parts are joined into its message.
+Result refuse(Result result, std::initializer_list<std::string_view> parts) noexcept;
+
+}  // namespace rf::compat

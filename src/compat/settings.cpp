@@ -1,0 +1,83 @@
+#include "compat/settings.hpp"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+
+#include "compat/errors.hpp"
+
+namespace rf::compat {
+namespace {
+
+constexpr int kMostBlocks = 64;
+
+/// Null if it is unset or empty.
+const char* variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : nullptr;
+}
+
+bool debug_is(const char* word) {
+  const char* value = variable("NCCL_DEBUG");
+  return value != nullptr && ::strcasecmp(value, word) == 0;
+}
+
+void start_logging() {
+  const rfLogLevel_t level = debug_level();
+  if (level != rfLogOff) rfSetLog(level, nullptr, nullptr);
+  if (level != rfLogOff || debug_is("VERSION")) {
+    (void)std::fprintf(stderr, "ringfence: version %d.%d.%d, in place of NCCL %d.%d.%d\n", RF_MAJOR,
+                       RF_MINOR, RF_PATCH, kNcclVersion / 10000, kNcclVersion / 100 % 100,
+                       kNcclVersion % 100);
+  }
+}
+
+}  // namespace
+
+rfLogLevel_t debug_level() {
+  if (debug_is("TRACE")) return rfLogDebug;
+  if (debug_is("INFO") || debug_is("ABORT")) return rfLogInfo;
+  return debug_is("WARN") ? rfLogWarn : rfLogOff;
+}
+
+Result make_config(const NcclConfig* given, rfConfig_t& config) {
+  static std::once_flag logging;
+  std::call_once(logging, start_logging);
+
+  config = RF_CONFIG_INITIALIZER;
+  if (variable("RINGFENCE_SOCKET_IFNAME") == nullptr) {
+    config.interfaces = variable("NCCL_SOCKET_IFNAME");
+  }
+  if (given == nullptr) return Result::Success;
+
+  // A caller built against an old release has a shorter struct, so copy no more than it has.
+  NcclConfig known;
+  const bool fits = given->size >= offsetof(NcclConfig, cluster_size);
+  if (fits) std::memcpy(&known, given, std::min(given->size, sizeof known));
+  if (!fits || known.magic != NcclConfig::kMagic) {
+    return refuse(Result::InvalidArgument,
+                  {"config isn't initialized; start from NCCL_CONFIG_INITIALIZER"});
+  }
+  if (known.blocking != NcclConfig::kUnset && known.blocking != 0 && known.blocking != 1) {
+    return refuse(Result::InvalidArgument, {"config.blocking must be 0 or 1"});
+  }
+  config.nonBlocking = known.blocking == 0 ? 1 : 0;
+  if (known.max_blocks != NcclConfig::kUnset) {
+    if (known.max_blocks <= 0) {
+      return refuse(Result::InvalidArgument, {"config.maxCTAs must be at least 1"});
+    }
+    config.maxBlocks = std::min(known.max_blocks, kMostBlocks);
+  }
+  return Result::Success;
+}
+
+// Reads NCCL_DEBUG again.
+RF_EXPORT void ncclResetDebugInit() { rfSetLog(debug_level(), nullptr, nullptr); }
+RF_EXPORT void ncclResetDebugInitInternal() { ncclResetDebugInit(); }
+RF_PROFILED(ncclResetDebugInit);
+
+}  // namespace rf::compat
