@@ -1,0 +1,222 @@
+#include "bootstrap/connections.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "bootstrap/socket.hpp"
+
+namespace rf {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kMinSilence = 3s;
+constexpr auto kSilenceCheck = 500ms;
+/// How long a peer's other line may stay open after one has ended.
+constexpr auto kLastWords = 1s;
+constexpr size_t kMaxLines = 4 * kMaxAddresses;
+/// From one line in one turn, so that a talkative peer doesn't starve the rest.
+constexpr int kMaxFramesAtOnce = 64;
+
+}  // namespace
+
+Connections::Connections(Door door, const std::vector<Member>& roster, int rank)
+    : door_(std::move(door)), roster_(roster), rank_(rank), silence_(kMaxSilence) {
+  const uint64_t host = door_->endpoint().host;
+  if (std::ranges::all_of(roster, [&](const Member& m) { return m.endpoint.host == host; })) {
+    door_->close_tcp();
+  }
+}
+
+void Connections::set_timeout(double seconds) {
+  const std::chrono::milliseconds half(static_cast<int64_t>(seconds * 500));
+  silence_ = std::clamp<std::chrono::milliseconds>(half, kMinSilence, kMaxSilence);
+}
+
+bool Connections::send(int rank, Parcel parcel) {
+  Peer& peer = peers_[rank];
+  if (peer.sending != nullptr) {
+    Channel& channel = peer.sending->channel;
+    channel.send(std::move(parcel));
+    return !channel.flushed() || !channel.ended().empty();
+  }
+  if (peer.lost || peer.connected) return false;
+  peer.waiting.push_back(std::move(parcel));
+  return want(rank, 0s);
+}
+
+bool Connections::want(int rank, Clock::duration delay) {
+  Peer& peer = peers_[rank];
+  if (peer.connected || peer.dialler || !peer.cause.empty()) return false;
+  const Clock::time_point when = Clock::now() + delay;
+  if (peer.dial_at && *peer.dial_at <= when) return false;
+  peer.dial_at = when;
+  return true;
+}
+
+void Connections::expel(int rank, const std::string& cause) {
+  Peer& peer = peers_[rank];
+  peer.cause = cause;
+  peer.goodbye = false;
+  for (Line& line : peer.lines) line.channel.end(cause);
+}
+
+void Connections::say_goodbye() {
+  leaving_ = true;
+  let_in(nullptr);
+  for (auto& [rank, peer] : peers_) {
+    if (peer.waiting.empty()) {
+      peer.dial_at.reset();
+      peer.dialler.reset();
+    }
+    for (Line& line : peer.lines) {
+      if (line.chosen) line.channel.send(Parcel(Kind::Goodbye));
+    }
+  }
+}
+
+bool Connections::has_connected(int rank) const {
+  const auto found = peers_.find(rank);
+  return found != peers_.end() && found->second.connected;
+}
+
+bool Connections::parted() const {
+  // Closing TCP can discard what is still on its way, so the peer closes first, at the goodbye.
+  const auto done = [](const Line& line) {
+    return line.chosen && line.channel.local() && line.channel.flushed();
+  };
+  return std::ranges::all_of(peers_, [&](const auto& entry) {
+    return entry.second.waiting.empty() && std::ranges::all_of(entry.second.lines, done);
+  });
+}
+
+void Connections::close() {
+  door_.reset();
+  for (auto& [rank, peer] : peers_) {
+    peer = {};
+    peer.lost = true;
+  }
+}
+
+void Connections::watch(Poller& poller) const {
+  if (door_) door_->watch(poller);
+  for (const auto& [rank, peer] : peers_) {
+    if (peer.lost) continue;
+    if (peer.dial_at) poller.wake_by(*peer.dial_at);
+    if (peer.cut_at) poller.wake_by(*peer.cut_at);
+    if (peer.dialler) peer.dialler->watch(poller);
+    for (const Line& line : peer.lines) {
+      line.channel.watch(poller);
+      if (!line.channel.local()) poller.wake_by(next_silence_check_);
+    }
+  }
+}
+
+Connections::News Connections::serve(const Poller& poller) {
+  News news;
+  let_in(&poller);
+  const bool check_silence = Clock::now() >= next_silence_check_;
+  if (check_silence) next_silence_check_ = Clock::now() + kSilenceCheck;
+  for (auto& [rank, peer] : peers_) {
+    if (!peer.lost) tend(rank, peer, poller, check_silence, news);
+  }
+  return news;
+}
+
+void Connections::let_in(const Poller* poller) {
+  if (!door_) return;
+  for (Door::Guest& guest : door_->admit(poller)) {
+    if (guest.from < 0 || guest.from >= std::ssize(roster_) || guest.from == rank_) continue;
+    Peer& peer = peers_[guest.from];
+    if (peer.lost || peer.lines.size() >= kMaxLines) continue;
+    peer.lines.push_back({Channel(std::move(guest.socket), guest.local, kMaxFrameBytes)});
+    if (guest.local) choose(peer, peer.lines.back());
+  }
+}
+
+void Connections::dial(int rank, Peer& peer) {
+  if (peer.connected) {
+    peer.dial_at.reset();
+    peer.dialler.reset();
+    return;
+  }
+  if (peer.dial_at && Clock::now() >= *peer.dial_at) {
+    const Endpoint& target = roster_[static_cast<size_t>(rank)].endpoint;
+    const bool local = target.host == roster_[static_cast<size_t>(rank_)].endpoint.host;
+    peer.dialler.emplace(target, local, rank_, silence_);
+    peer.dial_at.reset();
+  }
+  if (!peer.dialler) return;
+  Dialler& dialler = *peer.dialler;
+  if (Descriptor socket = dialler.advance()) {
+    peer.lines.push_back({Channel(std::move(socket), dialler.local(), kMaxFrameBytes)});
+    if (!dialler.local()) peer.lines.back().channel.send(Parcel(Kind::Hello));
+    choose(peer, peer.lines.back());
+  } else if (dialler.failed()) {
+    peer.cause = dialler.refused() ? "exited, was killed or has destroyed its communicator"
+                                   : "is unreachable: " + dialler.report();
+  } else {
+    return;
+  }
+  peer.dialler.reset();
+}
+
+void Connections::choose(Peer& peer, Line& line) const {
+  line.chosen = true;
+  if (!peer.connected) {
+    peer.connected = true;
+    peer.cause.clear();  // this rank's own dial may have failed
+    peer.sending = &line;
+    for (Parcel& parcel : peer.waiting) line.channel.send(std::move(parcel));
+    peer.waiting.clear();
+  }
+  if (leaving_) line.channel.send(Parcel(Kind::Goodbye));
+}
+
+void Connections::read(int rank, Peer& peer, Line& line, News& news) const {
+  for (int count = 0; count < kMaxFramesAtOnce; ++count) {
+    std::optional<Frame> frame = line.channel.receive();
+    if (!frame) return;
+    if (!line.chosen) choose(peer, line);
+    if (frame->kind == Kind::Goodbye) {
+      peer.goodbye = true;
+      peer.cause = "destroyed its communicator";
+      line.channel.end(peer.cause);
+    } else if (frame->kind != Kind::Hello) {
+      news.frames.emplace_back(rank, std::move(*frame));
+    }
+  }
+}
+
+void Connections::tend(int rank, Peer& peer, const Poller& poller, bool check_silence, News& news) {
+  dial(rank, peer);
+  const bool cut = peer.cut_at && Clock::now() >= *peer.cut_at;
+  for (auto line = peer.lines.begin(); line != peer.lines.end();) {
+    Channel& channel = line->channel;
+    if (poller.ready(channel.socket().get())) {
+      channel.flush();
+      read(rank, peer, *line, news);
+    } else if (cut ||
+               (check_silence && !channel.local() && has_gone_silent(channel.socket(), silence_))) {
+      channel.end(text("is unreachable: its host has answered nothing for {:.3} s",
+                       std::chrono::duration<double>(silence_).count()));
+    }
+    if (channel.ended().empty()) {
+      ++line;
+      continue;
+    }
+    if (line->chosen && peer.cause.empty()) peer.cause = channel.ended();
+    if (line->chosen && !peer.cut_at) peer.cut_at = Clock::now() + kLastWords;
+    if (peer.sending == &*line) peer.sending = nullptr;
+    line = peer.lines.erase(line);
+  }
+  if (peer.cause.empty() || !peer.lines.empty()) return;
+  let_in(nullptr);  // its last messages may be on a connection that still waits at the door
+  if (!peer.lines.empty()) return;
+  news.losses.push_back({rank, peer.goodbye, peer.cause});
+  peer.lost = true;
+  peer.waiting.clear();
+  peer.dialler.reset();
+}
+
+}  // namespace rf

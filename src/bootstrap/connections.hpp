@@ -1,0 +1,84 @@
+// One rank's connections to its peers, made on demand. The caller serializes all calls.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bootstrap/channel.hpp"
+#include "bootstrap/dialler.hpp"
+#include "bootstrap/door.hpp"
+#include "bootstrap/mesh.hpp"
+
+namespace rf {
+
+/// A message, and room for what all_gather puts in front of one.
+inline constexpr size_t kMaxFrameBytes = kMaxMessageBytes + 64;
+
+class Connections {
+ public:
+  struct News {
+    std::vector<std::pair<int, Frame>> frames;
+    std::vector<Mesh::Loss> losses;  ///< each comes after all of its peer's frames
+  };
+
+  Connections(Door door, const std::vector<Member>& roster, int rank);
+
+  /// A peer whose host is silent for half of this, within limits, is lost.
+  void set_timeout(double seconds);
+
+  // These two return whether the thread that serves has new work.
+  bool send(int rank, Parcel parcel);
+  /// Dials after `delay`, unless the peer has by then.
+  bool want(int rank, Clock::duration delay);
+  /// Takes effect in the next `serve`.
+  void expel(int rank, const std::string& cause);
+  void say_goodbye();
+
+  // Only one thread calls these, and only they close sockets.
+  void watch(Poller& poller) const;
+  News serve(const Poller& poller);
+  void close();
+
+  [[nodiscard]] bool has_connected(int rank) const;
+  /// After say_goodbye: nothing is left that closing could lose.
+  [[nodiscard]] bool parted() const;
+
+ private:
+  struct Line {
+    Channel channel;
+    bool chosen = false;  ///< by its dialler, among those that raced
+  };
+  /// Two ranks that dial at once get two lines. Each sends on one and reads both.
+  struct Peer {
+    std::list<Line> lines;
+    Line* sending = nullptr;
+    std::deque<Parcel> waiting;
+    std::optional<Clock::time_point> dial_at;
+    std::optional<Dialler> dialler;
+    bool connected = false;  ///< at any time
+    bool goodbye = false;
+    std::string cause;  ///< once set, it is lost when its last line ends
+    std::optional<Clock::time_point> cut_at;
+    bool lost = false;
+  };
+
+  void let_in(const Poller* poller);
+  void dial(int rank, Peer& peer);
+  void choose(Peer& peer, Line& line) const;
+  void read(int rank, Peer& peer, Line& line, News& news) const;
+  void tend(int rank, Peer& peer, const Poller& poller, bool check_silence, News& news);
+
+  std::optional<Door> door_;
+  const std::vector<Member>& roster_;
+  int rank_;
+  std::map<int, Peer> peers_;
+  std::chrono::milliseconds silence_;
+  Clock::time_point next_silence_check_;
+  bool leaving_ = false;
+};
+
+}  // namespace rf

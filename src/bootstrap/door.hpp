@@ -1,0 +1,52 @@
+// Listens on a Unix socket and on TCP, and lets in only those who know the token.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "bootstrap/poller.hpp"
+#include "bootstrap/protocol.hpp"
+
+namespace rf {
+
+class Door {
+ public:
+  struct Guest {
+    Descriptor socket;
+    bool local = false;
+    int from = -1;  ///< as it claims
+  };
+
+  /// Without a usable interface it serves this host alone.
+  explicit Door(const std::string& interfaces);
+
+  [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+  void close_tcp();
+
+  void watch(Poller& poller) const;
+  /// Those whose knock is complete. Without a poller it looks at every socket.
+  std::vector<Guest> admit(const Poller* poller);
+
+ private:
+  struct Stranger {
+    Descriptor socket;
+    bool local = false;
+    Clock::time_point since;
+    Knock knock;
+    size_t read = 0;
+  };
+
+  void listen_at(Address address);
+  void accept_from(const Descriptor& listener, bool local, std::vector<Guest>& guests);
+  /// Returns whether the stranger has been dealt with, one way or the other.
+  bool hear(Stranger& stranger, std::vector<Guest>& guests) const;
+
+  Endpoint endpoint_;
+  Descriptor unix_;
+  std::vector<Descriptor> tcp_;
+  std::deque<Stranger> strangers_;  ///< oldest first
+  Clock::time_point paused_until_;
+};
+
+}  // namespace rf

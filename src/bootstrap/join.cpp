@@ -1,0 +1,173 @@
+#include "bootstrap/join.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "bootstrap/channel.hpp"
+#include "bootstrap/dialler.hpp"
+#include "bootstrap/rendezvous.hpp"
+#include "bootstrap/socket.hpp"
+
+namespace rf {
+namespace {
+
+/// How long a rank of the serving process that gives up lets the others hear why.
+constexpr std::chrono::milliseconds kFarewell{200};
+constexpr size_t kMaxErrorBytes = kMaxReasonBytes + 2 * sizeof(uint32_t);
+
+Channel reach(const Endpoint& server, const Claim& claim, bool local, const Patience& patience) {
+  Dialler dialler(server, local, claim.rank, kMaxSilence);
+  for (;;) {
+    if (Descriptor socket = dialler.advance()) {
+      return {std::move(socket), local, max_member_bytes() * static_cast<size_t>(claim.ranks)};
+    }
+    if (dialler.failed() && dialler.refused()) {
+      fail(rfRemoteError,
+           "the rendezvous of this unique id is over ({}): its ranks have met or failed to, or "
+           "the process that made it has exited or made {} more since; make a new id",
+           dialler.report(), kMaxUnusedIds);
+    }
+    if (dialler.failed() || patience.expired()) {
+      fail(dialler.failed() ? rfSystemError : rfTimeout,
+           "cannot reach the process that made the unique id ({}); check the network, and "
+           "RINGFENCE_SOCKET_IFNAME there",
+           dialler.report());
+    }
+    Poller poller;
+    dialler.watch(poller);
+    poller.wake_by(Clock::now() + Patience::kPollInterval);
+    poller.wait();
+  }
+}
+
+bool expired_or_leave(Channel& channel, const Patience& patience) {
+  try {
+    return patience.expired();
+  } catch (...) {
+    Writer reason;
+    write_error(reason, current_error());
+    channel.send(Parcel(Kind::Leave, reason.take()));
+    throw;
+  }
+}
+
+Frame await_outcome(Channel& channel, const Patience& patience) {
+  std::optional<Clock::time_point> asked;
+  for (;;) {
+    Poller poller;
+    channel.watch(poller);
+    poller.wake_by(Clock::now() + Patience::kPollInterval);
+    poller.wait();
+    channel.flush();
+    if (std::optional<Frame> frame = channel.receive()) return std::move(*frame);
+    if (!channel.ended().empty()) {
+      fail(rfRemoteError,
+           "the rendezvous of this unique id is over: the process that made it {}, or its "
+           "ranks have just met or failed to; make a new id",
+           channel.ended());
+    }
+    if (expired_or_leave(channel, patience) && !asked) {
+      asked = Clock::now();
+      channel.send(Parcel(Kind::Expired, Writer().put(patience.seconds()).take()));
+    }
+    if (asked && Clock::now() - *asked > kVerdictWait) {
+      fail(rfTimeout, "the process that made the unique id didn't answer within {} s",
+           patience.seconds());
+    }
+  }
+}
+
+/// What each rank says in the first of the two all-gathers.
+struct Preface {
+  Claim claim;
+  uint32_t bytes = 0;
+  uint32_t failed = 0;  ///< the second round has its error instead of its Member
+};
+
+void gather(rfAllGatherFn all_gather, void* context, const void* send, void* recv, size_t bytes) {
+  if (const int code = all_gather(context, send, recv, bytes); code != 0) {
+    fail(rfSystemError, "the caller's all-gather returned {}", code);
+  }
+}
+
+/// Returns the length of the longest entry.
+size_t check_prefaces(const std::vector<Preface>& prefaces) {
+  size_t longest = 0;
+  for (int place = 0; const Preface& preface : prefaces) {
+    if (preface.claim.rank != place) {
+      fail(rfMismatch, "the all-gather's rank {} claims rank {}; use the same order in both", place,
+           preface.claim.rank);
+    }
+    check_agreement(prefaces.front().claim, preface.claim);
+    if (preface.bytes > std::max(max_member_bytes(), kMaxErrorBytes)) {
+      fail(rfRemoteError, "the caller's all-gather damaged the bytes of rank {}", place);
+    }
+    longest = std::max<size_t>(longest, preface.bytes);
+    ++place;
+  }
+  return longest;
+}
+
+}  // namespace
+
+std::vector<Member> join_rendezvous(const Endpoint& server, const Claim& claim, const Member& self,
+                                    const Patience& patience) {
+  Frame outcome;
+  try {
+    Channel channel = reach(server, claim, server.host == self.endpoint.host, patience);
+    Writer join;
+    write_member(join.put(claim), self);
+    channel.send(Parcel(Kind::Join, join.take()));
+    outcome = await_outcome(channel, patience);
+  } catch (...) {
+    const Clock::time_point end = Clock::now() + kFarewell;
+    finish_rendezvous(server, [&] { return Clock::now() >= end; });
+    throw;
+  }
+  // This process may exit as soon as the call returns, so the other ranks are told first.
+  finish_rendezvous(server, [&] {
+    try {
+      return patience.expired();
+    } catch (const Error&) {
+      return true;  // the caller's next wait reports it
+    }
+  });
+  if (outcome.kind == Kind::Roster) return read_roster(outcome.body, claim.ranks);
+  Reader reader(outcome.body);
+  throw read_error(reader);
+}
+
+std::vector<Member> join_by_all_gather(rfAllGatherFn all_gather, void* context, const Claim& claim,
+                                       const std::function<Member()>& introduce) {
+  std::optional<Error> own_error;
+  Writer writer;
+  try {
+    write_member(writer, introduce());
+  } catch (...) {
+    own_error = current_error();
+    write_error(writer, *own_error);
+  }
+  Bytes entry = writer.take();
+
+  const Preface preface{claim, static_cast<uint32_t>(entry.size()), own_error ? 1U : 0U};
+  std::vector<Preface> prefaces(static_cast<size_t>(claim.ranks));
+  gather(all_gather, context, &preface, prefaces.data(), sizeof preface);
+  entry.resize(check_prefaces(prefaces));
+  Bytes entries(entry.size() * prefaces.size());
+  gather(all_gather, context, entry.data(), entries.data(), entry.size());
+  if (own_error) throw Error(*own_error);
+
+  std::vector<Member> roster;
+  for (size_t rank = 0; rank < prefaces.size(); ++rank) {
+    Reader reader({entries.data() + rank * entry.size(), prefaces[rank].bytes});
+    if (prefaces[rank].failed != 0) {
+      fail(rfRemoteError, "rank {} failed before the ranks met: {}", rank,
+           read_error(reader).what());
+    }
+    roster.push_back(read_member(reader));
+  }
+  return roster;
+}
+
+}  // namespace rf

@@ -1,0 +1,24 @@
+// The two ways in which a rank learns of all the others.
+#pragma once
+
+#include <ringfence/ringfence.h>
+
+#include <functional>
+#include <vector>
+
+#include "base/patience.hpp"
+#include "bootstrap/protocol.hpp"
+
+namespace rf {
+
+/// After its deadline, how long a rank waits to be told who is missing.
+inline constexpr std::chrono::milliseconds kVerdictWait{1000};
+
+std::vector<Member> join_rendezvous(const Endpoint& server, const Claim& claim, const Member& self,
+                                    const Patience& patience);
+
+/// If `introduce` throws, the other ranks are told, rather than left waiting in `all_gather`.
+std::vector<Member> join_by_all_gather(rfAllGatherFn all_gather, void* context, const Claim& claim,
+                                       const std::function<Member()>& introduce);
+
+}  // namespace rf

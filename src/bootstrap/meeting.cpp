@@ -1,0 +1,137 @@
+#include "bootstrap/meeting.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/types.hpp"
+
+namespace rf {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Above any version's Join, so that another version is told so rather than cut off.
+constexpr size_t kMaxJoinBytes = 65536;
+/// For a rank that stopped reading in the middle of a long roster.
+constexpr auto kMaxDelivery = 10min;
+
+}  // namespace
+
+void Meeting::watch(Poller& poller) const {
+  door_.watch(poller);
+  for (const Visitor& visitor : visitors_) visitor.channel.watch(poller);
+  if (outcome_)
+    poller.wake_by(Clock::now() < open_until_ ? open_until_ : concluded_ + kMaxDelivery);
+}
+
+void Meeting::serve(const Poller& poller) {
+  for (Door::Guest& guest : door_.admit(&poller)) {
+    if (visitors_.size() >= size_t{kMaxRanks} * 2) break;
+    visitors_.push_back({Channel(std::move(guest.socket), guest.local, kMaxJoinBytes), {}});
+  }
+  for (Visitor& visitor : visitors_) {
+    Channel& channel = visitor.channel;
+    if (!poller.ready(channel.socket().get())) continue;
+    channel.flush();
+    try {
+      if (const std::optional<Frame> frame = channel.receive()) hear(visitor, *frame);
+    } catch (const Error& error) {
+      fail(error);
+    }
+    // One that never joined is a connection that lost its race.
+    if (!channel.ended().empty() && visitor.claim) {
+      fail({rfRemoteError,
+            text("rank {} {} while the ranks were meeting", visitor.claim->rank, channel.ended())});
+    }
+  }
+  visitors_.remove_if([](const Visitor& visitor) { return !visitor.channel.ended().empty(); });
+}
+
+void Meeting::hear(Visitor& visitor, const Frame& frame) {
+  if (frame.kind == Kind::Join && !visitor.claim) {
+    enrol(visitor, frame.body);
+    return;
+  }
+  if (!visitor.claim) {
+    visitor.channel.end("spoke out of turn");
+    return;
+  }
+  if (outcome_) return;
+  Reader reader(frame.body);
+  if (frame.kind == Kind::Expired) {
+    rf::fail(rfTimeout,
+             "{} didn't join within {} s; check that every rank starts and has the same unique id",
+             rank_list(missing()), reader.get<double>());
+  }
+  rf::fail(rfRemoteError, "rank {} gave up while the ranks were meeting: {}", visitor.claim->rank,
+           read_error(reader).what());
+}
+
+void Meeting::enrol(Visitor& visitor, const Bytes& body) {
+  Reader reader(body);
+  const auto claim = reader.get<Claim>();
+  visitor.claim = claim;
+  ++came_;
+  expected_ = std::max(expected_, claim.ranks);
+  if (outcome_ && outcome_->kind == Kind::Roster) {
+    Writer verdict;
+    write_error(verdict, {rfRemoteError,
+                          "the ranks of this unique id have met already; an id "
+                          "makes one communicator"});
+    visitor.channel.send(Parcel(Kind::Verdict, verdict.take()));
+    return;
+  }
+  if (outcome_) {
+    visitor.channel.send({outcome_->kind, outcome_->body});
+    return;
+  }
+  check_claim(claim);
+  if (!first_) first_ = claim;
+  check_agreement(*first_, claim);
+  if (!members_.emplace(claim.rank, read_member(reader)).second) {
+    rf::fail(rfMismatch, "two callers claim rank {} of {}; give each its own rank", claim.rank,
+             claim.ranks);
+  }
+  if (std::ssize(members_) < claim.ranks) return;
+  Writer roster;
+  for (const auto& [rank, member] : members_) write_member(roster, member);
+  conclude(Parcel(Kind::Roster, roster.take()), 0s);
+}
+
+void Meeting::fail(const Error& error) {
+  if (outcome_) return;
+  Writer verdict;
+  write_error(verdict, error);
+  // Ranks start at slightly different times, and each should learn the cause.
+  Clock::duration linger = 500ms;
+  if (error.code() == rfMismatch) linger = 2s;
+  if (error.code() == rfTimeout) linger = 0s;
+  conclude(Parcel(Kind::Verdict, verdict.take()), linger);
+}
+
+void Meeting::conclude(Parcel outcome, Clock::duration linger) {
+  for (Visitor& visitor : visitors_) {
+    if (visitor.claim) visitor.channel.send({outcome.kind, outcome.body});
+  }
+  outcome_ = std::move(outcome);
+  concluded_ = Clock::now();
+  open_until_ = concluded_ + linger;
+}
+
+bool Meeting::over() const {
+  if (!outcome_) return false;
+  const Clock::time_point now = Clock::now();
+  if (now < open_until_ && came_ < expected_) return false;
+  const auto told = [](const Visitor& visitor) { return visitor.channel.flushed(); };
+  return std::ranges::all_of(visitors_, told) || now >= concluded_ + kMaxDelivery;
+}
+
+std::vector<int> Meeting::missing() const {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < expected_; ++rank) {
+    if (!members_.contains(rank)) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+}  // namespace rf

@@ -1,0 +1,48 @@
+// One rendezvous, as its server sees it.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "bootstrap/channel.hpp"
+#include "bootstrap/door.hpp"
+
+namespace rf {
+
+class Meeting {
+ public:
+  explicit Meeting(Door door) : door_(std::move(door)) {}
+
+  void watch(Poller& poller) const;
+  void serve(const Poller& poller);
+  /// Tells every rank, now and as it comes, unless the meeting has an outcome already.
+  void fail(const Error& error);
+
+  [[nodiscard]] bool used() const { return came_ > 0; }
+  [[nodiscard]] bool over() const;
+
+ private:
+  struct Visitor {
+    Channel channel;
+    std::optional<Claim> claim;
+  };
+
+  void hear(Visitor& visitor, const Frame& frame);
+  void enrol(Visitor& visitor, const Bytes& body);
+  void conclude(Parcel outcome, Clock::duration linger);
+  [[nodiscard]] std::vector<int> missing() const;
+
+  Door door_;
+  std::list<Visitor> visitors_;
+  std::optional<Claim> first_;
+  std::map<int, Member> members_;
+  int came_ = 0;
+  int expected_ = 0;
+  std::optional<Parcel> outcome_;
+  Clock::time_point concluded_;
+  Clock::time_point open_until_;  ///< for latecomers to learn why it failed
+};
+
+}  // namespace rf

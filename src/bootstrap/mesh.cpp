@@ -1,0 +1,166 @@
+#include "bootstrap/mesh.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "bootstrap/gathering.hpp"
+#include "bootstrap/join.hpp"
+#include "bootstrap/switchboard.hpp"
+
+namespace rf {
+namespace {
+
+Member introduce(const Door& door, const Introduction& self) {
+  if (self.card.size() > kMaxCardBytes) {
+    fail(rfInternalError, "this rank's card has {} bytes; the limit is {}", self.card.size(),
+         kMaxCardBytes);
+  }
+  return {door.endpoint(), this_process(), self.card};
+}
+
+void check_message_size(const Bytes& body) {
+  if (body.size() > kMaxMessageBytes) {
+    fail(rfInternalError, "a control message has {} bytes; the limit is {}", body.size(),
+         kMaxMessageBytes);
+  }
+}
+
+void check_members(std::span<const int> members, int rank, int ranks) {
+  std::vector<int> sorted(members.begin(), members.end());
+  std::ranges::sort(sorted);
+  if (!std::ranges::binary_search(sorted, rank) || sorted.front() < 0 || sorted.back() >= ranks ||
+      std::ranges::adjacent_find(sorted) != sorted.end()) {
+    fail(rfInvalidArgument, "a group of {} must have distinct ranks below {}, rank {} among them",
+         rank_list(members), ranks, rank);
+  }
+}
+
+Fd duplicate(int fd) {
+  for (;;) {
+    Fd copy(::fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    if (copy) {
+      keep_room_above(copy.get());
+      return copy;
+    }
+    if (errno != EMFILE || !raise_file_limit()) fail_errno("duplicating a file descriptor");
+  }
+}
+
+}  // namespace
+
+class Mesh::State : public Switchboard {
+ public:
+  using Switchboard::Switchboard;
+
+  [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }
+
+  Gathering::Key next_key(std::span<const int> members) {
+    const uint64_t list = hash_bytes(std::as_bytes(members));
+    const std::scoped_lock lock(counts_mutex_);
+    return {list, counts_[list]++};
+  }
+
+ private:
+  uint32_t generation_ = fork_generation();
+  std::mutex counts_mutex_;
+  std::map<uint64_t, uint64_t> counts_;
+};
+
+Mesh::Mesh(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Mesh::~Mesh() {
+  // A forked child has neither the thread nor the sockets, and the locks may be held for ever.
+  if (state_->inherited()) std::ignore = state_.release();
+}
+
+std::unique_ptr<Mesh> Mesh::meet(const rfUniqueId& id, int rank, int ranks,
+                                 const Introduction& self, const Patience& patience) {
+  const Claim claim{.rank = rank, .ranks = ranks};
+  check_claim(claim);
+  const Endpoint server = read_unique_id(id);
+  Door door(self.interfaces);
+  std::vector<Member> roster = join_rendezvous(server, claim, introduce(door, self), patience);
+  auto state = std::make_unique<State>(std::move(door), std::move(roster), rank);
+  state->set_timeout(patience.seconds());
+  return std::unique_ptr<Mesh>(new Mesh(std::move(state)));
+}
+
+std::unique_ptr<Mesh> Mesh::meet(rfAllGatherFn all_gather, void* context, int rank, int ranks,
+                                 const Introduction& self) {
+  const Claim claim{.rank = rank, .ranks = ranks};
+  check_claim(claim);
+  std::unique_ptr<Door> door;
+  std::vector<Member> roster = join_by_all_gather(all_gather, context, claim, [&] {
+    door = std::make_unique<Door>(self.interfaces);
+    return introduce(*door, self);
+  });
+  return std::unique_ptr<Mesh>(
+      new Mesh(std::make_unique<State>(std::move(*door), std::move(roster), rank)));
+}
+
+std::unique_ptr<Mesh> Mesh::meet_again(std::span<const int> members, const Introduction& self,
+                                       const Patience& patience) {
+  Door door(self.interfaces);
+  Writer entry;
+  write_member(entry, introduce(door, self));
+  std::vector<Member> roster;
+  for (const Bytes& value : all_gather(members, entry.take(), patience)) {
+    Reader reader(value);
+    roster.push_back(read_member(reader));
+  }
+  const auto new_rank = static_cast<int>(std::ranges::find(members, rank()) - members.begin());
+  auto state = std::make_unique<State>(std::move(door), std::move(roster), new_rank);
+  state->set_timeout(patience.seconds());
+  return std::unique_ptr<Mesh>(new Mesh(std::move(state)));
+}
+
+std::vector<Bytes> Mesh::all_gather(std::span<const int> members, const Bytes& value,
+                                    const Patience& patience) {
+  check_members(members, rank(), ranks());
+  check_message_size(value);
+  return Gathering(*state_, members, state_->next_key(members), patience).run(value);
+}
+
+int Mesh::rank() const { return state_->rank(); }
+int Mesh::ranks() const { return state_->ranks(); }
+uint64_t Mesh::id() const { return state_->member(0).endpoint.name; }
+const Bytes& Mesh::card(int rank) const { return state_->member(rank).card; }
+uint64_t Mesh::host(int rank) const { return state_->member(rank).endpoint.host; }
+uint64_t Mesh::process(int rank) const { return state_->member(rank).process; }
+
+void Mesh::connect(std::span<const int> peers, const Patience& patience) {
+  state_->set_timeout(patience.seconds());
+  state_->connect(peers, patience);
+}
+
+void Mesh::send(int peer, Topic topic, const Bytes& body, int fd) {
+  check_message_size(body);
+  Parcel parcel(static_cast<Kind>(topic), body);
+  if (fd >= 0) {
+    if (host(peer) != host(rank())) {
+      fail(rfInternalError, "a file descriptor cannot go to rank {}, on another host", peer);
+    }
+    parcel.fd = duplicate(fd);
+  }
+  state_->send(peer, std::move(parcel));
+}
+
+Message Mesh::receive(int peer, Topic topic, const Patience& patience) {
+  return state_->receive(peer, topic, patience);
+}
+
+void Mesh::on_message(Topic topic, std::function<void(Message)> handler) {
+  state_->on_message(topic, std::move(handler));
+}
+
+void Mesh::on_loss(std::function<void(const Loss&)> handler) {
+  state_->on_loss(std::move(handler));
+}
+
+}  // namespace rf

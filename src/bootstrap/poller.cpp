@@ -1,0 +1,46 @@
+#include "bootstrap/poller.hpp"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/error.hpp"
+
+namespace rf {
+
+void Poller::watch(int fd, bool read, bool write) {
+  watched_.push_back({fd, static_cast<short>((read ? POLLIN : 0) | (write ? POLLOUT : 0)), 0});
+}
+
+void Poller::wake_by(Clock::time_point deadline) { deadline_ = std::min(deadline_, deadline); }
+
+void Poller::wait() {
+  int milliseconds = -1;
+  if (deadline_ != Clock::time_point::max()) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
+    milliseconds = static_cast<int>(std::clamp<int64_t>(left.count(), 0, 60'000));
+  }
+  if (::poll(watched_.data(), watched_.size(), milliseconds) < 0 && errno != EINTR) {
+    fail_errno("poll");
+  }
+  for (const pollfd& entry : watched_) {
+    if (entry.revents != 0) ready_.push_back(entry.fd);
+  }
+  std::ranges::sort(ready_);
+}
+
+bool Poller::ready(int fd) const { return std::ranges::binary_search(ready_, fd); }
+
+Bell::Bell() : event_([] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }) {
+  if (!event_) fail_errno("eventfd");
+}
+
+void Bell::ring() const { ::eventfd_write(fd(), 1); }
+
+void Bell::clear() const {
+  eventfd_t count = 0;
+  ::eventfd_read(fd(), &count);
+}
+
+}  // namespace rf

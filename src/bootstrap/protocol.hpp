@@ -1,0 +1,82 @@
+// What travels during the bootstrap, and its parsers. All ranks have one byte order.
+#pragma once
+
+#include <ringfence/ringfence.h>
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/wire.hpp"
+#include "bootstrap/interfaces.hpp"
+
+namespace rf {
+
+inline constexpr size_t kMaxAddresses = 5;
+inline constexpr size_t kMaxReasonBytes = 2048;
+
+using Token = std::array<uint64_t, 2>;
+
+/// All that it takes to reach a Door and be let in.
+struct Endpoint {
+  Token token{};
+  uint64_t host = 0;
+  uint64_t name = 0;                               ///< of its Unix socket; random
+  std::array<Address, kMaxAddresses> addresses{};  ///< those in use have a port
+  std::array<uint16_t, 3> unused{};
+};
+
+/// The first bytes on every connection. Its form is the same in all versions.
+struct Knock {
+  static constexpr uint32_t kMagic = 0x636e6652;
+  uint32_t magic = kMagic;
+  int32_t from = 0;
+  Token token{};
+};
+
+/// What a frame holds. Values below Hello are Topics.
+enum class Kind : uint8_t {
+  Hello = 16,  ///< the dialler has chosen this connection
+  Goodbye,
+  Join,     ///< a Claim, then a Member
+  Roster,   ///< Members
+  Verdict,  ///< why the meeting failed
+  Expired,  ///< the sender's deadline has passed: it asks who is missing
+  Leave,    ///< the sender gives up, with its reason
+  Gather,   ///< a step of Mesh::all_gather
+};
+
+/// Where a rank thinks it stands. Its form is the same in all versions.
+struct Claim {
+  int32_t version = RF_VERSION_CODE;
+  int32_t rank = 0;
+  int32_t ranks = 0;
+};
+
+struct Member {
+  Endpoint endpoint;
+  uint64_t process = 0;
+  Bytes card;
+};
+
+rfUniqueId write_unique_id(const Endpoint& endpoint);
+/// Throws rfInvalidArgument unless `id` came from write_unique_id.
+Endpoint read_unique_id(const rfUniqueId& id);
+
+size_t max_member_bytes();
+void write_member(Writer& writer, const Member& member);
+Member read_member(Reader& reader);
+std::vector<Member> read_roster(std::span<const std::byte> bytes, int ranks);
+
+void write_error(Writer& writer, const Error& error);
+Error read_error(Reader& reader);
+
+/// Throws rfInvalidArgument for a rank or size out of range.
+void check_claim(const Claim& claim);
+/// Throws rfMismatch, naming both, if the two cannot belong to one communicator.
+void check_agreement(const Claim& first, const Claim& second);
+
+}  // namespace rf

@@ -1,0 +1,65 @@
+#include "bootstrap/socket.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+#include "base/text.hpp"
+
+namespace rf {
+
+Descriptor open_socket(int family) {
+  return Descriptor(
+      [&] { return ::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+}
+
+socklen_t unix_address(uint64_t name, sockaddr_storage& out) {
+  const std::string path = text("ringfence-{:016x}", name);
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  std::ranges::copy(path, &address.sun_path[1]);
+  std::memcpy(&out, &address, sizeof address);
+  return static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + path.size());
+}
+
+bool peer_is_same_user(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         peer.uid == ::geteuid();
+}
+
+void tune_tcp(const Descriptor& socket) {
+  const auto set = [&](int level, int option, int value) {
+    ::setsockopt(socket.get(), level, option, &value, sizeof value);
+  };
+  set(IPPROTO_TCP, TCP_NODELAY, 1);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 1);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  set(IPPROTO_TCP, TCP_KEEPCNT, static_cast<int>(kMaxSilence.count()));
+}
+
+bool has_gone_silent(const Descriptor& socket, std::chrono::milliseconds silence) {
+  constexpr uint32_t kAnswerMilliseconds = 500;
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (::getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
+  const bool data_ignored = info.tcpi_unacked > 0 &&
+                            info.tcpi_last_data_sent > kAnswerMilliseconds &&
+                            info.tcpi_last_data_sent < info.tcpi_last_ack_recv;
+  const uint32_t quiet = std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
+  return (data_ignored || info.tcpi_probes >= 2) && quiet >= silence.count();
+}
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+std::string errno_text(int code) { return std::generic_category().message(code); }
+
+}  // namespace rf

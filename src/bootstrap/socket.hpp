@@ -1,0 +1,33 @@
+// Non-blocking stream sockets, Unix and TCP.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "bootstrap/process.hpp"
+
+namespace rf {
+
+/// How long a host may answer nothing before it counts as cut off, unless the timeout is short.
+inline constexpr std::chrono::seconds kMaxSilence{30};
+
+/// Empty on failure, with errno set.
+Descriptor open_socket(int family);
+
+/// An abstract name, which leaves no file behind. Fills `out` and returns its length.
+socklen_t unix_address(uint64_t name, sockaddr_storage& out);
+bool peer_is_same_user(const Descriptor& socket);
+
+/// Sends small messages at once, and probes an idle connection.
+void tune_tcp(const Descriptor& socket);
+/// Whether the peer's kernel has answered nothing for `silence`. That of a stopped process does
+/// answer; TCP_USER_TIMEOUT would give up on it once its receive window is full.
+bool has_gone_silent(const Descriptor& socket, std::chrono::milliseconds silence);
+
+bool would_block();
+std::string errno_text(int code);
+
+}  // namespace rf

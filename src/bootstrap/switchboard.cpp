@@ -1,0 +1,262 @@
+#include "bootstrap/switchboard.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.hpp"
+
+namespace rf {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kMaxParting = 200ms;
+/// One of two ranks dials first, to save a second connection. The other does after this long,
+/// which is how it learns that the first is dead.
+constexpr auto kSecondDial = 100ms;
+/// What one peer may have waiting here; an empty message counts for kLetterBytes.
+constexpr size_t kMaxQueuedBytes = size_t{512} << 20;
+constexpr size_t kLetterBytes = 512;
+
+[[noreturn]] void fail_lost(const Mesh::Loss& loss) {
+  fail(rfRemoteError, "rank {} {}", loss.peer, loss.cause);
+}
+
+}  // namespace
+
+Switchboard::Switchboard(Door door, std::vector<Member> roster, int rank)
+    : roster_(std::move(roster)),
+      rank_(rank),
+      connections_(std::move(door), roster_, rank),
+      thread_(start_thread("rf-mesh", [this] { run(); })) {}
+
+Switchboard::~Switchboard() {
+  {
+    const std::scoped_lock lock(handler_mutex_, mutex_);
+    handlers_ = {};
+    loss_handler_ = {};
+    leave_by_ = Clock::now() + kMaxParting;
+  }
+  bell_.ring();
+  thread_.join();
+}
+
+const Member& Switchboard::member(int rank) const {
+  if (rank < 0 || rank >= ranks()) {
+    fail(rfInternalError, "there is no rank {} among {}", rank, ranks());
+  }
+  return roster_[static_cast<size_t>(rank)];
+}
+
+void Switchboard::require_peer(int peer) const {
+  if (&member(peer) == &member(rank_)) fail(rfInternalError, "rank {} isn't its own peer", peer);
+}
+
+void Switchboard::require_running() const {
+  if (breakdown_) throw Error(*breakdown_);
+}
+
+void Switchboard::set_timeout(double seconds) {
+  const Lock lock(mutex_);
+  connections_.set_timeout(seconds);
+}
+
+void Switchboard::connect(std::span<const int> peers, const Patience& patience) {
+  std::vector<int> missing(peers.begin(), peers.end());
+  std::erase(missing, rank_);
+  for (const int peer : missing) require_peer(peer);
+  Lock lock(mutex_);
+  for (const int peer : missing) {
+    // Each rank dials about half of its peers.
+    const bool first = (rank_ < peer) == ((rank_ + peer) % 2 == 0);
+    connections_.want(peer, first ? 0ms : kSecondDial);
+  }
+  bell_.ring();
+  for (bool expired = false;;) {
+    require_running();
+    std::erase_if(missing, [&](int peer) { return connections_.has_connected(peer); });
+    if (missing.empty()) return;
+    for (const int peer : missing) {
+      if (losses_.contains(peer)) fail_lost(losses_.at(peer));
+    }
+    if (expired) {
+      fail(rfTimeout, "cannot connect to {} within {} s", rank_list(missing), patience.seconds());
+    }
+    changed_.wait_for(lock, Patience::kPollInterval);
+    lock.unlock();  // the check is the caller's code
+    expired = patience.expired();
+    lock.lock();
+  }
+}
+
+void Switchboard::watch(std::span<const int> peers) {
+  const Lock lock(mutex_);
+  bool work = false;
+  for (const int peer : peers) work |= peer != rank_ && connections_.want(peer, kSecondDial);
+  if (work) bell_.ring();
+}
+
+void Switchboard::send(int peer, Parcel parcel) {
+  require_peer(peer);
+  const Lock lock(mutex_);
+  if (!breakdown_ && connections_.send(peer, std::move(parcel))) bell_.ring();
+}
+
+Message Switchboard::take(std::deque<Letter>& queue, const std::deque<Letter>::iterator& letter) {
+  Message message = std::move(letter->message);
+  queue.erase(letter);
+  queued_bytes_[message.from] -= kLetterBytes + message.body.size();
+  return message;
+}
+
+Message Switchboard::receive(int peer, Topic topic, const Patience& patience) {
+  require_peer(peer);
+  watch({&peer, 1});
+  std::deque<Letter>& queue = queues_.at(static_cast<size_t>(topic));
+  Lock lock(mutex_);
+  const auto find = [&] {
+    return std::ranges::find(queue, peer, [](const Letter& letter) { return letter.message.from; });
+  };
+  while (find() == queue.end()) {
+    require_running();
+    if (losses_.contains(peer)) fail_lost(losses_.at(peer));
+    changed_.wait_for(lock, Patience::kPollInterval);
+    if (find() != queue.end()) break;
+    lock.unlock();
+    if (patience.expired()) {
+      fail(rfTimeout, "rank {} didn't answer within {} s", peer, patience.seconds());
+    }
+    lock.lock();
+  }
+  return take(queue, find());
+}
+
+Switchboard::Post Switchboard::collect(const std::function<bool(const Bytes&)>& wanted) {
+  std::deque<Letter>& queue = queues_[kGatherQueue];
+  const auto is_wanted = [&](const Letter& letter) { return wanted(letter.message.body); };
+  Lock lock(mutex_);
+  if (std::ranges::none_of(queue, is_wanted)) changed_.wait_for(lock, Patience::kPollInterval);
+  require_running();
+  Post post{{}, losses_};
+  for (size_t i = 0; i < queue.size();) {
+    if (is_wanted(queue[i])) {
+      post.messages.push_back(take(queue, queue.begin() + static_cast<ptrdiff_t>(i)));
+    } else {
+      ++i;
+    }
+  }
+  return post;
+}
+
+void Switchboard::on_message(Topic topic, std::function<void(Message)> handler) {
+  const std::scoped_lock lock(handler_mutex_);
+  handlers_.at(static_cast<size_t>(topic)) = std::move(handler);
+  bell_.ring();
+}
+
+void Switchboard::on_loss(std::function<void(const Mesh::Loss&)> handler) {
+  const std::scoped_lock lock(handler_mutex_);
+  loss_handler_ = std::move(handler);
+  bell_.ring();
+}
+
+void Switchboard::run() {
+  try {
+    for (bool leaving = false;;) {
+      Poller poller;
+      poller.watch(bell_.fd(), true);
+      Lock lock(mutex_);
+      if (leave_by_) {
+        if (!std::exchange(leaving, true)) connections_.say_goodbye();
+        if (connections_.parted() || Clock::now() >= *leave_by_) return;
+        poller.wake_by(*leave_by_);
+      }
+      connections_.watch(poller);
+      lock.unlock();
+      poller.wait();
+      if (poller.ready(bell_.fd())) bell_.clear();
+      lock.lock();
+      file(connections_.serve(poller));
+      lock.unlock();
+      changed_.notify_all();
+      while (deliver_one()) {
+      }
+    }
+  } catch (...) {
+    const Error error = current_error();
+    log(rfLogWarn, "rank {}: its control connections failed: {}", rank_, error.what());
+    const Lock lock(mutex_);
+    breakdown_ = error;
+    connections_.close();  // so that the peers notice
+  }
+}
+
+void Switchboard::file(Connections::News news) {
+  for (auto& [peer, frame] : news.frames) {
+    if (losses_.contains(peer)) continue;
+    const bool gather = frame.kind == Kind::Gather;
+    const size_t queue = gather ? kGatherQueue : static_cast<size_t>(frame.kind);
+    const size_t bytes = kLetterBytes + frame.body.size();
+    if (!gather && queue >= kTopics) {
+      expel(peer, text("sent a message of the unknown kind {}", queue));
+    } else if (queued_bytes_[peer] + bytes > kMaxQueuedBytes) {
+      expel(peer, text("sent more than {} MiB that nobody asked for", kMaxQueuedBytes >> 20));
+    } else {
+      queued_bytes_[peer] += bytes;
+      queues_.at(queue).push_back({letters_++, {peer, std::move(frame.body), std::move(frame.fd)}});
+    }
+  }
+  for (Mesh::Loss& loss : news.losses) {
+    const int peer = loss.peer;
+    if (losses_.emplace(peer, std::move(loss)).second) unreported_.push_back(peer);
+  }
+}
+
+void Switchboard::expel(int peer, const std::string& cause) {
+  connections_.expel(peer, cause);
+  bell_.ring();
+  const auto [loss, fresh] = losses_.insert_or_assign(peer, Mesh::Loss{peer, false, cause});
+  if (fresh) unreported_.push_back(peer);
+}
+
+bool Switchboard::deliver_one() {
+  const std::scoped_lock running(handler_mutex_);
+  Lock lock(mutex_);
+  size_t next = kTopics;
+  for (size_t topic = 0; topic < kTopics; ++topic) {
+    if (!handlers_.at(topic) || queues_.at(topic).empty()) continue;
+    if (next == kTopics || queues_.at(topic).front().number < queues_.at(next).front().number) {
+      next = topic;
+    }
+  }
+  if (next < kTopics) {
+    Message message = take(queues_.at(next), queues_.at(next).begin());
+    const int peer = message.from;
+    const auto handler = handlers_.at(next);
+    lock.unlock();
+    try {
+      handler(std::move(message));
+    } catch (...) {
+      lock.lock();
+      expel(peer, text("sent a bad message: {}", current_error().what()));
+      for (std::deque<Letter>& queue : queues_) {
+        std::erase_if(queue, [&](const Letter& letter) { return letter.message.from == peer; });
+      }
+    }
+    return true;
+  }
+  if (!loss_handler_ || unreported_.empty()) return false;
+  const Mesh::Loss loss = losses_.at(unreported_.front());
+  unreported_.pop_front();
+  const auto handler = loss_handler_;
+  lock.unlock();
+  try {
+    handler(loss);
+  } catch (...) {
+    log(rfLogWarn, "rank {}: handling the loss of rank {} failed: {}", rank_, loss.peer,
+        current_error().what());
+  }
+  return true;
+}
+
+}  // namespace rf

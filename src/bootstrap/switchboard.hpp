@@ -1,0 +1,91 @@
+// The mesh's thread, and the queues and handlers that it delivers to.
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "bootstrap/connections.hpp"
+#include "bootstrap/mesh.hpp"
+
+namespace rf {
+
+class Switchboard {
+ public:
+  Switchboard(Door door, std::vector<Member> roster, int rank);
+  Switchboard(const Switchboard&) = delete;
+  Switchboard& operator=(const Switchboard&) = delete;
+  ~Switchboard();
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int ranks() const { return static_cast<int>(roster_.size()); }
+  /// Throws for a rank out of range.
+  [[nodiscard]] const Member& member(int rank) const;
+
+  void set_timeout(double seconds);
+  void connect(std::span<const int> peers, const Patience& patience);
+  void send(int peer, Parcel parcel);
+  Message receive(int peer, Topic topic, const Patience& patience);
+  void on_message(Topic topic, std::function<void(Message)> handler);
+  void on_loss(std::function<void(const Mesh::Loss&)> handler);
+
+  /// Sees to it that the loss of `peers` is noticed.
+  void watch(std::span<const int> peers);
+  struct Post {
+    std::vector<Message> messages;
+    std::map<int, Mesh::Loss> losses;  ///< so far; none of their messages is still to come
+  };
+  /// Takes the Kind::Gather messages that `wanted` accepts. If there is none, it waits for news, at
+  /// most for Patience::kPollInterval.
+  Post collect(const std::function<bool(const Bytes&)>& wanted);
+
+ private:
+  static constexpr size_t kTopics = static_cast<size_t>(Topic::Network) + 1;
+  static constexpr size_t kGatherQueue = kTopics;
+
+  struct Letter {
+    uint64_t number;  ///< in order of arrival
+    Message message;
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  void run();
+  void file(Connections::News news);
+  void expel(int peer, const std::string& cause);
+  bool deliver_one();
+  Message take(std::deque<Letter>& queue, const std::deque<Letter>::iterator& letter);
+  void require_peer(int peer) const;
+  void require_running() const;
+
+  const std::vector<Member> roster_;
+  const int rank_;
+  Bell bell_;
+
+  /// Held while a handler runs, and taken before `mutex_`. A handler may replace itself.
+  std::recursive_mutex handler_mutex_;
+  std::array<std::function<void(Message)>, kTopics> handlers_;
+  std::function<void(const Mesh::Loss&)> loss_handler_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Connections connections_;
+  std::array<std::deque<Letter>, kTopics + 1> queues_;
+  std::map<int, size_t> queued_bytes_;
+  uint64_t letters_ = 0;
+  std::map<int, Mesh::Loss> losses_;
+  std::deque<int> unreported_;
+  std::optional<Clock::time_point> leave_by_;
+  std::optional<Error> breakdown_;  ///< of the thread itself
+
+  std::thread thread_;
+};
+
+}  // namespace rf
