@@ -1,0 +1,135 @@
+// Streams and graphs, which only GPU ranks have.
+#include "collectives/setups.hpp"
+#include "platform/gpu.hpp"
+
+namespace rf::test {
+namespace {
+
+RF_SUITE(Streams, usual_setups(on_gpus));
+RF_SUITE(StreamsApart,
+         usual_setups([](const Setup& setup) { return on_gpus(setup) && has_own_threads(setup); }));
+
+/// A graph for each rank of a team.
+class Graphs {
+ public:
+  Graphs(Team team, Batch& batch, size_t group_size) : team_(team) {
+    for (const Rank& rank : team) gpu::begin_capture(rank.stream());
+    batch.issue_all([=] { return group_size; });
+    for (const Rank& rank : team) graphs_.push_back(gpu::end_capture(rank.stream()));
+  }
+
+  void replay(int stream) const {
+    for (size_t i = 0; i < team_.size(); ++i) gpu::replay(graphs_[i], team_[i].stream(stream));
+  }
+
+ private:
+  Team team_;
+  std::vector<gpu::Graph> graphs_;
+};
+
+// Each call sums the result of the one before it, and the first is by far the longest.
+TEST_P(Streams, CallsFromDifferentStreamsStayInOrder) {
+  run([](Team team) {
+    Comm comm(team);
+    const size_t most = by_effort(1'000, 1'000'000, 1'000'000, 4'000'000);
+    const std::vector<uint32_t> ones(most, 1);
+    for (const Rank& rank : team) rank.copy(rank.arena(), ones.data(), most * 4);
+    uint32_t wanted = 1;
+    for (int call = 0; call < 9; ++call, wanted *= comm.size()) {
+      const size_t count = call % 4 == 0 ? most : 1;
+      ASSERT_EQ(rfGroupStart(), rfSuccess);
+      for (const Member& me : comm.members()) {
+        std::byte* const tail = me.rank->arena() + (most - count) * 4;
+        void* const stream = me.rank->stream((call + me.id) % kStreams);
+        require(rfAllReduce(tail, tail, count, rfUint32, rfSum, me.handle, stream), "rfAllReduce");
+      }
+      require(rfGroupEnd(), "rfGroupEnd");
+    }
+    for (const Member& me : comm.members()) {
+      require(outcome(*me.rank, me.handle, rfSuccess), "the calls", me.handle);
+      uint32_t got = 0;
+      me.rank->copy(&got, me.rank->arena() + (most - 1) * 4, 4);
+      EXPECT_EQ(got, wanted);
+    }
+  });
+}
+
+TEST_P(Streams, RandomCallsOnRandomStreamsAreRight) {
+  run([](Team team) {
+    Comm comm(team);
+    std::vector<Call> calls = Cases(comm.size(), 1).many(150, usual_most_bytes());
+    Random own(team[0].id);
+    for (Call& call : calls) call.stream = own.below(kStreams);
+    play(comm, calls);
+  });
+}
+
+TEST_P(Streams, GraphsReplayBetweenPlainCalls) {
+  run([](Team team) {
+    Comm comm(team);
+    Cases cases(comm.size(), 2);
+    for (const size_t group_size : {1, 4}) {
+      // An odd number, so that each replay starts on the other half of what is used in turn.
+      std::vector<Call> calls = sampler(comm.size(), by_effort(1'000, 30'000, 300'000, 300'000));
+      for (const Call& call : cases.many(10, 5'000)) calls.push_back(call);
+      Batch captured(comm, calls);
+      const Graphs graphs(team, captured, group_size);
+      for (int round = 0; round < 6; ++round) {
+        Batch plain(comm, cases.many(2 + round, 20'000), kArenaBytes / 2);
+        captured.load();
+        plain.issue(0);
+        graphs.replay(round % 2);
+        for (size_t call = 1; call < plain.size(); ++call) plain.issue(call);
+        captured.verify();
+        plain.verify();
+      }
+      meet(team);
+    }
+  });
+}
+
+TEST_P(Streams, AGraphReplaysManyTimesWithoutAWait) {
+  run([](Team team) {
+    Comm comm(team);
+    const std::vector<Call> calls{
+        {.count = 5}, {.kind = Kind::Shift, .count = 900}, {.count = 9'000}};
+    Batch batch(comm, calls);
+    const Graphs graphs(team, batch, 1);
+    for (int replay = 0; replay < 25; ++replay) graphs.replay(0);
+    batch.verify();
+    meet(team);
+  });
+}
+
+TEST_P(Streams, DestroyReturnsWhileAGraphStillExists) {
+  run([](Team team) {
+    std::optional<Graphs> graphs;
+    {
+      Comm comm(team);
+      Batch batch(comm, sampler(comm.size()));
+      graphs.emplace(team, batch, 1).replay(0);
+      batch.verify();
+    }
+    Comm next(team);
+    play(next, sampler(next.size()));
+    meet(team);
+  });
+}
+
+TEST_P(StreamsApart, ACallReturnsBeforeItsPeersHaveCalled) {
+  run([](Rank& me) {
+    Comm comm(me);
+    Batch batch(comm, sampler(me.size));
+    me.meet();
+    if (me.id == 0) {
+      batch.issue_all();
+      EXPECT_TRUE(me.size == 1 || !gpu::is_idle(me.stream()));
+    }
+    me.meet();
+    if (me.id != 0) batch.issue_all();
+    batch.verify();
+  });
+}
+
+}  // namespace
+}  // namespace rf::test
