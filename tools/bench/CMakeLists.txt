@@ -1,0 +1,41 @@
+# What needs no library under test, so that the tests can link it too.
+add_library(rf_bench_core STATIC cases.cpp pattern.cpp)
+target_include_directories(rf_bench_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
+target_link_libraries(rf_bench_core PUBLIC rf_base)
+if(RF_GPU STREQUAL "none")
+  target_sources(rf_bench_core PRIVATE no_kernel.cpp)
+endif()
+rf_add_kernels(rf_bench_core pattern_kernel.hip)
+
+if(NOT TARGET rf_api)
+  return()
+endif()
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(ringfence-bench
+  abi.cpp creation.cpp floor.cpp forked_team.cpp libraries.cpp main.cpp meter.cpp mpi_team.cpp
+  options.cpp ranks.cpp report.cpp report_data.cpp report_text.cpp run.cpp team.cpp)
+target_link_libraries(ringfence-bench PRIVATE
+  rf_bench_core rf_api rf_platform CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+set(module_folder ../lib/ringfence)
+if(RINGFENCE_INSTALL)
+  install(TARGETS ringfence-bench DESTINATION ${CMAKE_INSTALL_BINDIR})
+  file(RELATIVE_PATH module_folder ${CMAKE_INSTALL_FULL_BINDIR}
+       ${CMAKE_INSTALL_FULL_LIBDIR}/ringfence)
+endif()
+target_compile_definitions(ringfence-bench PRIVATE
+  RF_INSTALLED_MPI_MODULE="${module_folder}/bench-mpi.so")
+
+if(TARGET MPI::MPI_C)
+  add_library(bench-mpi MODULE mpi_module.cpp)
+  target_include_directories(bench-mpi PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(bench-mpi PRIVATE MPI::MPI_C)
+  set_target_properties(bench-mpi PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ringfence)
+  add_dependencies(ringfence-bench bench-mpi)
+  if(RINGFENCE_INSTALL)
+    install(TARGETS bench-mpi DESTINATION ${CMAKE_INSTALL_LIBDIR}/ringfence)
+  endif()
+endif()

@@ -1,0 +1,62 @@
+// The command line.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "cases.hpp"
+
+namespace rf::bench {
+
+/// The exit statuses, but for 0.
+inline constexpr int kFailed = 1;
+inline constexpr int kBadUsage = 2;
+inline constexpr int kWrongResult = 3;
+
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The most ranks that the benchmark starts itself, and that one process drives.
+inline constexpr int kMaxLocalRanks = kMaxNodeRanks;
+
+enum class Format : uint8_t { Table, Csv, Json };
+enum class Registration : uint8_t { None, Local, Symmetric };
+
+struct Options {
+  std::vector<size_t> sizes;
+  std::vector<Operation> operations;
+  std::vector<rfDataType_t> types;
+  std::vector<Op> ops;
+  std::vector<rfAlgorithm_t> algorithms;
+  std::vector<bool> in_place;
+  std::optional<int> root;    ///< empty: each in turn
+  int ranks = 0;              ///< 0: not given
+  int ranks_per_process = 0;  ///< likewise
+  int iterations = 20;
+  int warmups = 1;
+  int checks = 1;
+  int replays = 0;  ///< 0: no graph
+  int repeats = 5;
+  int repeat_ms = 100;  ///< 0: no bound
+  int creations = 0;
+  Registration registration = Registration::None;
+  Format format = Format::Table;
+  std::string backend;
+  std::string against;
+
+  [[nodiscard]] bool against_mpi() const { return against == "mpi"; }
+  [[nodiscard]] size_t largest_size() const;
+  /// Every case that has a row on that many ranks. Throws UsageError if there is none.
+  [[nodiscard]] std::vector<Case> cases(int total_ranks) const;
+};
+
+/// Empty if it only printed help. Throws UsageError.
+std::optional<Options> parse_options(int argc, const char* const* argv);
+
+}  // namespace rf::bench

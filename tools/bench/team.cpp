@@ -1,0 +1,27 @@
+#include "team.hpp"
+
+#include <cstdio>
+
+#include "base/error.hpp"
+#include "options.hpp"
+
+namespace rf::bench {
+
+Failure current_failure() {
+  try {
+    throw;
+  } catch (const Stopped&) {
+    return {kFailed, "", true};
+  } catch (const UsageError& error) {
+    return {kBadUsage, error.what()};
+  } catch (...) {
+    const Error error = current_error();
+    return {kFailed, error.what(), error.code() == rfRemoteError};
+  }
+}
+
+void print_failure(const std::string& message) {
+  std::fprintf(stderr, "ringfence-bench: %s\n", message.c_str());
+}
+
+}  // namespace rf::bench
