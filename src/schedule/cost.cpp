@@ -10,7 +10,6 @@
 namespace rf {
 namespace {
 
-constexpr double kBytesPerUsPerGbps = 1e3;
 /// About what an executor sends in one message.
 constexpr double kTileBytes = 256 * 1024;
 // For a node that states no figures: PCIe.
@@ -40,6 +39,20 @@ double double_tree_share(double size) {
   return 1;
 }
 
+/// The same for a node's own trees, in which a rank may be inner twice.
+double double_tree_share(const Placement::Node& node) {
+  if (node.links.trees.empty()) return double_tree_share(static_cast<double>(node.ranks.size()));
+  std::vector<int> edges(node.ranks.size());
+  for (const std::vector<int>& parents : node.links.trees) {
+    for (size_t seat = 0; seat < parents.size(); ++seat) {
+      if (parents[seat] < 0) continue;
+      ++edges[seat];
+      ++edges[parents[seat]];
+    }
+  }
+  return std::ranges::max(edges) / 2.0;
+}
+
 Load on_one_node(const Placement::Node& node, bool all_reduce, bool ring) {
   const auto ranks = static_cast<double>(node.ranks.size());
   const double passes = all_reduce ? 2 : 1;
@@ -54,7 +67,7 @@ Load on_one_node(const Placement::Node& node, bool all_reduce, bool ring) {
     // A tree hung from any rank is about half as high again.
     load.node_hops = (all_reduce ? 2 : 1.5) * double_tree_height(node);
     load.chunk = 0.5;
-    load.rank = double_tree_share(ranks);
+    load.rank = double_tree_share(node);
     load.link = 1;
   }
   return load;

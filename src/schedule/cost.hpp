@@ -7,6 +7,8 @@
 
 namespace rf {
 
+inline constexpr double kBytesPerUsPerGbps = 1e3;
+
 /// The slowest figures of any node, in microseconds and in bytes a microsecond.
 struct Speeds {
   explicit Speeds(const Placement& placement);

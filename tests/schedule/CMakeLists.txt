@@ -1,0 +1,4 @@
+rf_test(schedule_test
+  SOURCES placements.cpp proof.cpp proof_messages.cpp proof_values.cpp cost_test.cpp proof_test.cpp
+          schedule_test.cpp
+  USES rf_schedule)
