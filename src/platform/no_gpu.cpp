@@ -12,6 +12,7 @@ namespace {
 
 const char* runtime_name() { return "none"; }
 const char* call_prefix() { return "hip"; }
+const char* pinned_allocator() { return "hipHostMalloc"; }
 const char* built_targets() { return ""; }
 std::string runtime_version() { return {}; }
 std::string driver_version() { return {}; }

@@ -59,6 +59,7 @@ int supported_version() {
 
 const char* runtime_name() { return "CUDA"; }
 const char* call_prefix() { return "cuda"; }
+const char* pinned_allocator() { return "cudaMallocHost"; }
 
 bool runtime_started() {
   // Any call of the runtime would start it, so this goes to the driver, if that is even loaded.

@@ -36,5 +36,7 @@ PointerFacts query_pointer(uintptr_t address, int viewer);
 
 /// "hip" or "cuda": how the names of the runtime's calls start, for the remedy in a message.
 const char* call_prefix();
+/// The name of the call that allocates pinned memory.
+const char* pinned_allocator();
 
 }  // namespace rf::gpu

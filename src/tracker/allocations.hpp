@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/shared_memory.hpp"
@@ -28,5 +29,19 @@ AllocationPtr release_allocation(const void* data);
 /// The live allocation that holds `pointer`, or null.
 AllocationPtr find_allocation(const void* pointer);
 std::vector<AllocationPtr> live_allocations();
+
+struct AllocationBounds {
+  std::byte* data = nullptr;
+  size_t bytes = 0;
+  size_t mapped_bytes = 0;  ///< with the rest of the last page, which isn't the caller's
+  uint64_t id = 0;
+  int device = kHost;
+  bool released = false;  ///< freed by the caller, although the library still holds the memory
+};
+/// The allocation, live or released, whose mapped bytes hold `address`. It is in the path of every
+/// host call: asking again about a recent allocation takes no lock.
+std::optional<AllocationBounds> find_bounds(uintptr_t address);
+/// Whether some released allocation is still held.
+bool any_released();
 
 }  // namespace rf

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "base/types.hpp"
 
@@ -22,6 +23,7 @@ struct PointerInfo {
   bool exportable = false;
 };
 
+/// Starts no GPU runtime that the process hasn't started.
 PointerInfo describe_pointer(const void* pointer);
 
 /// Bytes that one rank's device can touch. Only a Tracker makes a span that isn't empty.
@@ -46,6 +48,8 @@ class CheckedSpan {
 
 enum class Use : uint8_t { Read, Write };
 
+class AddressSpace;
+
 class Tracker {
  public:
   /// Checks for a rank on that GPU, or on kHost.
@@ -58,6 +62,7 @@ class Tracker {
 
  private:
   int device_;
+  std::shared_ptr<const AddressSpace> address_space_;  ///< for a host rank
 };
 
 }  // namespace rf
