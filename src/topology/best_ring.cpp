@@ -12,22 +12,6 @@ namespace {
 
 constexpr int kMostSolvedExactly = 16;
 
-/// The order of a walk through the PCIe tree, which enters each socket and switch once.
-Ring in_tree_order(const LinkGraph& graph) {
-  Ring ring(graph.size());
-  std::iota(ring.begin(), ring.end(), 0);
-  std::ranges::stable_sort(ring, [&](int left, int right) {
-    const Device& a = graph.vertex(left);
-    const Device& b = graph.vertex(right);
-    if (a.package != b.package || a.numa_node != b.numa_node) {
-      return std::tie(a.package, a.numa_node) < std::tie(b.package, b.numa_node);
-    }
-    return std::ranges::lexicographical_compare(a.uplinks, b.uplinks, {}, &Uplink::below,
-                                                &Uplink::below);
-  });
-  return ring;
-}
-
 /// The penalty first; among equals, the fewer channels the better.
 uint64_t cost(const LinkGraph& graph, int from, int to) {
   const Link& link = graph.link(from, to);
@@ -103,6 +87,21 @@ Ring untangle(const LinkGraph& graph, Ring ring) {
 }
 
 }  // namespace
+
+Ring in_tree_order(const LinkGraph& graph) {
+  Ring ring(graph.size());
+  std::iota(ring.begin(), ring.end(), 0);
+  std::ranges::stable_sort(ring, [&](int left, int right) {
+    const Device& a = graph.vertex(left);
+    const Device& b = graph.vertex(right);
+    if (a.package != b.package || a.numa_node != b.numa_node) {
+      return std::tie(a.package, a.numa_node) < std::tie(b.package, b.numa_node);
+    }
+    return std::ranges::lexicographical_compare(a.uplinks, b.uplinks, {}, &Uplink::below,
+                                                &Uplink::below);
+  });
+  return ring;
+}
 
 uint64_t ring_penalty(const LinkGraph& graph, const Ring& ring) { return cost(graph, ring) >> 16U; }
 

@@ -39,9 +39,7 @@ std::string address_of(const hwloc_obj* object) {
 bool is_gpu(const hwloc_obj* object) {
   if (object == nullptr || object->type != HWLOC_OBJ_PCI_DEVICE) return false;
   const auto& pci = object->attr->pcidev;
-  const bool console = pci.vendor_id == 0x1002 && pci.device_id == 0x515e;  // servers' ES1000
-  return (pci.vendor_id == 0x1002 || pci.vendor_id == 0x10de) && !console &&
-         (pci.class_id >> 8 == 0x03 || pci.class_id == 0x1200);
+  return is_gpu_model(pci.vendor_id, pci.device_id, pci.class_id);
 }
 
 bool is_nic(const hwloc_obj* object) {
@@ -55,7 +53,7 @@ std::string gpu_name(hwloc_obj* object) {
   }
   if (const char* model = hwloc_obj_get_info_by_name(object, "PCIDevice")) return model;
   const auto& pci = object->attr->pcidev;
-  return text("{} device {:04x}", pci.vendor_id == 0x1002 ? "AMD" : "NVIDIA", pci.device_id);
+  return text("{} device {:04x}", pci.vendor_id == kAmdVendor ? "AMD" : "NVIDIA", pci.device_id);
 }
 
 /// The RDMA device if there is one, else the interface.
@@ -157,6 +155,25 @@ void add_fabric(hwloc_topology_t topology, Machine& machine) {
              });
 }
 
+/// Without its NVML plug-in, hwloc has no NVLink matrix, but the switches still show on the bus.
+void infer_switch_fabric(hwloc_topology_t topology, Machine& machine) {
+  if (std::ranges::any_of(machine.gpus(), [](const Device& gpu) { return gpu.switch_gbps > 0; })) {
+    return;
+  }
+  double gbps = 0;
+  std::vector<std::string> members;
+  hwloc_obj* object = nullptr;
+  while ((object = hwloc_get_next_pcidev(topology, object)) != nullptr) {
+    const auto& pci = object->attr->pcidev;
+    if (pci.vendor_id != kNvidiaVendor) continue;
+    if (pci.class_id == 0x0302) members.push_back(address_of(object));  // not a display's card
+    if (pci.device_id == 0x1ac2) gbps = 150;                            // the switch for V100
+    if (pci.device_id == 0x1af1) gbps = 300;                            // for A100
+    if (pci.device_id == 0x22a3) gbps = 450;                            // for H100
+  }
+  for (const std::string& address : members) machine.gpu(address).switch_gbps = gbps;
+}
+
 Machine describe(hwloc_topology_t topology) {
   Machine machine;
   hwloc_obj* object = nullptr;
@@ -172,6 +189,7 @@ Machine describe(hwloc_topology_t topology) {
     }
   }
   add_fabric(topology, machine);
+  infer_switch_fabric(topology, machine);
   return machine;
 }
 

@@ -4,6 +4,12 @@
 
 namespace rf {
 
+bool is_gpu_model(unsigned vendor, unsigned device, unsigned pci_class) {
+  const bool display_or_accelerator = pci_class >> 8U == 0x03 || pci_class == 0x1200;
+  const bool console = vendor == kAmdVendor && device == 0x515e;  // the ES1000 of old servers
+  return (vendor == kAmdVendor || vendor == kNvidiaVendor) && display_or_accelerator && !console;
+}
+
 int Machine::find_gpu(const std::string& pci_address) const {
   const auto found = std::ranges::find(gpus_, pci_address, &Device::pci_address);
   return found == gpus_.end() ? -1 : static_cast<int>(found - gpus_.begin());

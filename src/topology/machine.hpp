@@ -10,6 +10,12 @@
 
 namespace rf {
 
+inline constexpr unsigned kAmdVendor = 0x1002;
+inline constexpr unsigned kNvidiaVendor = 0x10de;
+
+/// Whether a PCI device is a GPU of AMD or NVIDIA. `pci_class` is the class and subclass.
+bool is_gpu_model(unsigned vendor, unsigned device, unsigned pci_class);
+
 /// A link on the way from a device to its CPU.
 struct Uplink {
   std::string below;  ///< the PCI address of the switch or device at its lower end

@@ -13,6 +13,9 @@ inline constexpr int kMaxRings = 8;
 /// Every vertex once, starting at vertex 0.
 using Ring = std::vector<int>;
 
+/// The order of a walk through the PCIe tree, which enters each socket and switch once.
+std::vector<int> in_tree_order(const LinkGraph& graph);
+
 /// The ring of least penalty: exactly so for up to 16 vertices, and beyond that with no more socket
 /// crossings than there are sockets.
 Ring best_ring(const LinkGraph& graph);
