@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 
 #include "schedule/lanes.hpp"
@@ -19,6 +20,12 @@ constexpr double kUnknownGbps = 12;
 double stated_or(double figure, double fallback) { return figure > 0 ? figure : fallback; }
 
 int binary_height(size_t size) { return static_cast<int>(std::bit_width(size)) - 1; }
+
+/// A tree that hangs from any vertex is about half as high again, not counting a top that has only
+/// one child.
+double rehung_height(size_t size) {
+  return std::max(1.0, std::ceil(1.5 * binary_height(size - 1)));
+}
 
 int double_tree_height(const Placement::Node& node) {
   if (node.links.trees.empty()) return binary_height(node.ranks.size());
@@ -64,8 +71,7 @@ Load on_one_node(const Placement::Node& node, bool all_reduce, bool ring) {
     load.rank = all_reduce ? 2 * (ranks - 1) / ranks : 1;
     load.link = load.rank / rings;
   } else {
-    // A tree hung from any rank is about half as high again.
-    load.node_hops = (all_reduce ? 2 : 1.5) * double_tree_height(node);
+    load.node_hops = all_reduce ? 2 * double_tree_height(node) : rehung_height(node.ranks.size());
     load.chunk = 0.5;
     load.rank = double_tree_share(node);
     load.link = 1;
@@ -94,8 +100,8 @@ Load across_nodes(const Placement& placement, bool all_reduce, rfAlgorithm_t alg
     load.chunk = (all_reduce ? 1 / nodes : 1) / lanes;
     load.network = all_reduce ? 2 * (nodes - 1) / nodes : 1;
   } else {
-    const double height = binary_height(placement.nodes.size());
-    load.network_hops = all_reduce ? 2 * height : std::min(1.5 * height, nodes - 1);
+    const size_t size = placement.nodes.size();
+    load.network_hops = all_reduce ? 2 * binary_height(size) : rehung_height(size);
     load.chunk = 1 / lanes;
     load.network = double_tree_share(nodes);
   }

@@ -68,13 +68,11 @@ Choices ring_or_tree(const Placement& placement, Collective collective) {
   const Speeds speeds(placement);
   const Load ring = estimate_load(placement, collective, rfAlgoRing);
   const Load tree = estimate_load(placement, collective, rfAlgoTree);
-  // Where only the chunks differ, as on two nodes, the ring is the simpler.
-  const bool shorter = tree.network_hops + tree.node_hops < ring.network_hops + ring.node_hops;
   Choices choices;
   for (size_t size_class = 0; size_class < kSizeClasses; ++size_class) {
     const uint64_t bytes = uint64_t{1} << size_class;
     const bool faster = modelled_us(speeds, tree, bytes) < modelled_us(speeds, ring, bytes);
-    choices.at(size_class).algorithm = shorter && faster ? rfAlgoTree : rfAlgoRing;
+    choices.at(size_class).algorithm = faster ? rfAlgoTree : rfAlgoRing;
   }
   return choices;
 }
