@@ -3,7 +3,7 @@ if(NOT TARGET rf_api)
 endif()
 
 add_library(rf_test_support STATIC
-  batch.cpp board.cpp call.cpp cases.cpp comm.cpp job.cpp options.cpp part.cpp pattern.cpp rank.cpp
+  batch.cpp board.cpp call.cpp cases.cpp comm.cpp job.cpp options.cpp participant.cpp pattern.cpp rank.cpp
   reference.cpp sum.cpp worker.cpp)
 target_include_directories(rf_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(rf_test_support PUBLIC rf_api GTest::gtest)

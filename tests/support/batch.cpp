@@ -27,22 +27,23 @@ Batch::Batch(Comm& comm, std::span<const Call> calls, size_t start) : Batch(star
 
 Batch::~Batch() {
   if (!loaded_) return;
-  for (std::vector<Part>& parts : calls_) {
-    for (Part& part : parts) {
+  for (std::vector<Participant>& parts : calls_) {
+    for (Participant& part : parts) {
       if (!part.member().rank->on_gpu()) part.fetch();  // which hands the guards back
     }
   }
 }
 
 bool Batch::has_room(const Comm& comm, const Call& call) const {
-  return calls_.empty() || (size() < kMostCalls &&
-                            used_ - start_ + Part::footprint(call, comm.size()) <= kUsualBytes);
+  return calls_.empty() ||
+         (size() < kMostCalls &&
+          used_ - start_ + Participant::footprint(call, comm.size()) <= kUsualBytes);
 }
 
 void Batch::add(Comm& comm, const Call& call) {
-  const size_t footprint = Part::footprint(call, comm.size());
+  const size_t footprint = Participant::footprint(call, comm.size());
   if (used_ + footprint > kArenaBytes) throw std::length_error("no room for " + call.describe());
-  std::vector<Part>& parts = calls_.emplace_back();
+  std::vector<Participant>& parts = calls_.emplace_back();
   for (Member& member : comm.members()) {
     parts.emplace_back(member, comm.in_rank_order(), call, used_);
     if (std::ranges::find(members_, &member) == members_.end()) members_.push_back(&member);
@@ -58,17 +59,17 @@ void Batch::load() {
   ++board().progress;
   ++round_;
   loaded_ = true;
-  for (std::vector<Part>& parts : calls_) {
-    for (Part& part : parts) part.load(round_);
+  for (std::vector<Participant>& parts : calls_) {
+    for (Participant& part : parts) part.load(round_);
   }
   synchronize();
 }
 
 rfResult_t Batch::try_issue(size_t call) {
-  std::vector<Part>& parts = calls_.at(call);
+  std::vector<Participant>& parts = calls_.at(call);
   if (parts.size() == 1) return parts[0].issue();
   rfResult_t result = rfGroupStart();
-  for (Part& part : parts) result = std::max(result, part.issue());
+  for (Participant& part : parts) result = std::max(result, part.issue());
   return std::max(result, rfGroupEnd());
 }
 
@@ -78,7 +79,7 @@ void Batch::issue(size_t first, size_t count) {
   for (; call < first + count && result == rfSuccess; ++call) result = try_issue(call);
   if (count > 1) result = std::max(result, rfGroupEnd());
   if (result == rfSuccess) return;
-  const Part& last = calls_.at(std::max(call, first + 1) - 1)[0];
+  const Participant& last = calls_.at(std::max(call, first + 1) - 1)[0];
   require(result, text("{}\n(call {} of a group of {})", last.describe(), call - first, count),
           last.member().handle);
 }
@@ -109,17 +110,21 @@ void Batch::verify() {
   verify_bytes();
 }
 
-void Batch::verify_bytes() {
+void Batch::verify_bytes() { judge(true); }
+
+void Batch::verify_guards() { judge(false); }
+
+void Batch::judge(bool with_results) {
   loaded_ = false;
-  for (std::vector<Part>& parts : calls_) {
-    for (Part& part : parts) part.fetch();
+  for (std::vector<Participant>& parts : calls_) {
+    for (Participant& part : parts) part.fetch();
   }
   synchronize();
   std::string report;
   int wrong = 0;
   for (size_t call = 0; call < size(); ++call) {
-    for (Part& part : calls_[call]) {
-      const std::string verdict = part.verdict();
+    for (Participant& part : calls_[call]) {
+      const std::string verdict = part.verdict(with_results);
       if (verdict.empty() || ++wrong > kMostWrongShown) continue;
       report += text("{}\n  in call {} of {}: {}\n", verdict, call, size(), part.describe());
     }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "support/part.hpp"
+#include "support/participant.hpp"
 
 namespace rf::test {
 
@@ -39,11 +39,14 @@ class Batch {
   void verify();
   /// The same for the bytes alone, after `wait`.
   void verify_bytes();
+  /// After calls that failed: no byte has changed but those of the results.
+  void verify_guards();
 
  private:
   void synchronize() const;
+  void judge(bool with_results);
 
-  std::vector<std::vector<Part>> calls_;
+  std::vector<std::vector<Participant>> calls_;
   std::vector<const Member*> members_;
   size_t start_;
   size_t used_;

@@ -12,12 +12,6 @@
 namespace rf::test {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr const char* kUsualEffort = "light";
-#else
-constexpr const char* kUsualEffort = "normal";
-#endif
-
 constexpr std::array kBackends{"host", "gpu", "mixed"};
 constexpr std::array kLaunches{"processes", "threads", "group"};
 constexpr std::array kEfforts{"small", "light", "normal", "full"};
@@ -86,7 +80,8 @@ std::vector<Setup> chosen_setups() {
 Options load() {
   Options loaded;
   loaded.setups = chosen_setups();
-  loaded.effort = words<Effort>("RF_TEST_EFFORT", kUsualEffort, kEfforts).front();
+  loaded.effort =
+      words<Effort>("RF_TEST_EFFORT", kSanitized ? "light" : "normal", kEfforts).front();
   loaded.seed = numbers("RF_TEST_SEED", "1", 0, UINT64_MAX).front();
   loaded.timeout_seconds = static_cast<int>(numbers("RF_TEST_TIMEOUT", "20", 1, 3600).front());
   // The clients of an MPS server share one context, which a killed client can take down.

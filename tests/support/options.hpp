@@ -23,6 +23,12 @@
 
 namespace rf::test {
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool kSanitized = true;
+#else
+inline constexpr bool kSanitized = false;
+#endif
+
 enum class Backend : uint8_t { Host, Gpu, Mixed };
 enum class Launch : uint8_t { Processes, Threads, Group };
 enum class Effort : uint8_t { Small, Light, Normal, Full };

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "base/text.hpp"
-#include "support/comm.hpp"
 
 namespace rf::test {
 namespace {
@@ -15,7 +14,7 @@ uint32_t unit(size_t index, uint32_t salt) { return (index + 1) * 2654435761U + 
 }  // namespace
 
 void Sum::load() const {
-  const auto factor = static_cast<uint32_t>(info_of(comm).rank + 1);
+  const auto factor = static_cast<uint32_t>(info.rank + 1);
   std::vector<uint32_t> elements(count);
   for (size_t i = 0; i < count; ++i) elements[i] = unit(i, salt) * factor;
   rank.copy(send, elements.data(), count * sizeof(uint32_t));
@@ -26,8 +25,7 @@ rfResult_t Sum::call() const {
 }
 
 std::string Sum::verdict() const {
-  const int ranks = info_of(comm).ranks;
-  const auto factor = static_cast<uint32_t>(ranks * (ranks + 1) / 2);
+  const auto factor = static_cast<uint32_t>(info.ranks * (info.ranks + 1) / 2);
   std::vector<uint32_t> elements(count);
   rank.copy(elements.data(), recv, count * sizeof(uint32_t));
   for (size_t i = 0; i < count; ++i) {

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string>
 
-#include "support/rank.hpp"
+#include "support/comm.hpp"
 
 namespace rf::test {
 
@@ -17,7 +17,8 @@ struct Sum {
   void* send;
   void* recv;
   size_t count;
-  uint32_t salt = 0;  ///< another gives other elements
+  uint32_t salt = 0;                  ///< another gives other elements
+  rfCommInfo_t info = info_of(comm);  ///< asked once, since a test may abort the communicator
 
   /// Writes this rank's elements.
   void load() const;

@@ -10,13 +10,13 @@
 
 namespace rf::test {
 
-class Part {
+class Participant {
  public:
   /// The bytes of an arena that the call needs on any rank.
   static size_t footprint(const Call& call, int ranks);
 
   /// Its buffers lie in the footprint that starts `at` that offset of the arenas.
-  Part(Member& member, bool in_rank_order, const Call& call, size_t at);
+  Participant(Member& member, bool in_rank_order, const Call& call, size_t at);
 
   /// Starts to write the inputs and guards, which differ from round to round.
   void load(uint64_t round);
@@ -25,7 +25,7 @@ class Part {
   /// Starts to read the buffers back.
   void fetch();
   /// Empty if every byte is right.
-  [[nodiscard]] std::string verdict();
+  [[nodiscard]] std::string verdict(bool with_results);
 
   [[nodiscard]] const Member& member() const { return *member_; }
   [[nodiscard]] std::string describe() const;
@@ -44,7 +44,7 @@ class Part {
 
   std::byte* add_region(const char* name, size_t elements, size_t& at);
   void paint(const Region& region, std::byte* to, bool with_results) const;
-  [[nodiscard]] std::string compare(const Region& region) const;
+  [[nodiscard]] std::string compare(const Region& region, bool with_results) const;
   [[nodiscard]] bool same_bits_as_peers() const;
   [[nodiscard]] rfResult_t reduce(rfRedOp_t op) const;
   [[nodiscard]] rfResult_t exchange(int to, int from) const;

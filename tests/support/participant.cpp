@@ -1,4 +1,4 @@
-#include "support/part.hpp"
+#include "support/participant.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -36,11 +36,11 @@ uint64_t element_at(const std::byte* place, const Format& format) {
 
 }  // namespace
 
-size_t Part::footprint(const Call& call, int ranks) {
+size_t Participant::footprint(const Call& call, int ranks) {
   return whole_guards(most_elements(call, ranks) * format_of(call.type).bytes) + 8 * kGuardBytes;
 }
 
-Part::Part(Member& member, bool in_rank_order, const Call& call, size_t at)
+Participant::Participant(Member& member, bool in_rank_order, const Call& call, size_t at)
     : member_(&member),
       in_rank_order_(in_rank_order),
       call_(call),
@@ -72,7 +72,7 @@ Part::Part(Member& member, bool in_rank_order, const Call& call, size_t at)
   }
 }
 
-std::byte* Part::add_region(const char* name, size_t elements, size_t& at) {
+std::byte* Participant::add_region(const char* name, size_t elements, size_t& at) {
   Random random(mix(mix(call_.seed, member_->id), regions_.size()));
   const size_t size = format_of(call_.type).bytes;
   const Memory memory =
@@ -88,7 +88,7 @@ std::byte* Part::add_region(const char* name, size_t elements, size_t& at) {
   return arena + regions_.back().start + lead;
 }
 
-void Part::paint(const Region& region, std::byte* to, bool with_results) const {
+void Participant::paint(const Region& region, std::byte* to, bool with_results) const {
   const auto guard = static_cast<int>(1 + mix(call_.seed, round_) % 255);
   std::memset(to, guard, region.lead + region.bytes + kGuardBytes);
   for (const Segment& input : region.inputs) pattern_.paint(to + region.lead, input);
@@ -96,7 +96,7 @@ void Part::paint(const Region& region, std::byte* to, bool with_results) const {
   for (const Segment& result : region.results) pattern_.paint(to + region.lead, result);
 }
 
-void Part::load(uint64_t round) {
+void Participant::load(uint64_t round) {
   round_ = round;
   pattern_ = Pattern(call_, member_->size, in_rank_order_, round);
   const Rank& rank = *member_->rank;
@@ -116,7 +116,7 @@ void Part::load(uint64_t round) {
   }
 }
 
-rfResult_t Part::reduce(rfRedOp_t op) const {
+rfResult_t Participant::reduce(rfRedOp_t op) const {
   rfComm_t comm = member_->handle;
   void* const stream = member_->rank->stream(call_.stream);
   if (call_.kind == Kind::Reduce) {
@@ -126,7 +126,7 @@ rfResult_t Part::reduce(rfRedOp_t op) const {
   return function(send_, recv_, call_.count, call_.type, op, comm, stream);
 }
 
-rfResult_t Part::exchange(int to, int from) const {
+rfResult_t Participant::exchange(int to, int from) const {
   rfComm_t comm = member_->handle;
   void* const stream = member_->rank->stream(call_.stream);
   const auto send = [&] { return rfSend(send_, call_.count, call_.type, to, comm, stream); };
@@ -139,7 +139,7 @@ rfResult_t Part::exchange(int to, int from) const {
   return std::ranges::max(results);
 }
 
-rfResult_t Part::issue() {
+rfResult_t Participant::issue() {
   rfComm_t comm = member_->handle;
   void* const stream = member_->rank->stream(call_.stream);
   const int id = member_->id;
@@ -186,7 +186,7 @@ rfResult_t Part::issue() {
   return result == rfSuccess ? destroyed : result;
 }
 
-void Part::fetch() {
+void Participant::fetch() {
   const Rank& rank = *member_->rank;
   for (const Region& region : regions_) {
     std::byte* const image = rank.image(region.memory) + region.start;
@@ -196,7 +196,7 @@ void Part::fetch() {
   }
 }
 
-std::string Part::compare(const Region& region) const {
+std::string Participant::compare(const Region& region, bool with_results) const {
   thread_local std::vector<std::byte> wanted;
   const size_t bytes = region.lead + region.bytes + kGuardBytes;
   if (wanted.size() < bytes) wanted.resize(bytes);
@@ -216,6 +216,7 @@ std::string Part::compare(const Region& region) const {
     const bool is_result = std::ranges::any_of(region.results, [&](const Segment& result) {
       return index >= result.at && index < result.at + result.count;
     });
+    if (is_result && !with_results) continue;
     if (is_result && call_.reduces()) {
       if (std::abs(format.decode(got) - format.decode(want)) <= leeway) continue;
       // Which NaN is promised only to be the same on every rank.
@@ -230,7 +231,7 @@ std::string Part::compare(const Region& region) const {
   return wrong == 0 ? "" : text("{}; {} elements are wrong", first, wrong);
 }
 
-bool Part::same_bits_as_peers() const {
+bool Participant::same_bits_as_peers() const {
   const Region& region = regions_.back();
   const std::byte* const result = member_->rank->image(region.memory) + region.start + region.lead;
   const uint64_t digest =
@@ -243,16 +244,17 @@ bool Part::same_bits_as_peers() const {
   return found == entry || found >> kTagShift != entry >> kTagShift;
 }
 
-std::string Part::verdict() {
+std::string Participant::verdict(bool with_results) {
   for (const Region& region : regions_) {
-    if (std::string wrong = compare(region); !wrong.empty()) return wrong;
+    if (std::string wrong = compare(region, with_results); !wrong.empty()) return wrong;
   }
   const bool everyone_has_it =
       call_.kind == Kind::AllReduce && call_.count > 0 && member_->size == member_->rank->size;
-  return !everyone_has_it || same_bits_as_peers() ? "" : "another rank got other bits";
+  return !with_results || !everyone_has_it || same_bits_as_peers() ? ""
+                                                                   : "another rank got other bits";
 }
 
-std::string Part::describe() const {
+std::string Participant::describe() const {
   std::string description = text("rank {} of {}: {}", member_->id, member_->size, call_.describe());
   for (const Region& region : regions_) {
     description += text("; {} is {} memory at offset {}", region.name, name(region.memory),
