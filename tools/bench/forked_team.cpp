@@ -36,10 +36,11 @@ struct Seat {
   std::array<std::byte, Team::kMaxMessageBytes> message{};
   std::array<char, 8192> failure{};
   bool is_echo = false;
+  int status = -1;  ///< what its work returned, which a library that exits would skip
 };
 
 // Every atomic is sequentially consistent. A seat's message is written before its owner adds to
-// `arrived`, and read after `round` has moved. Its failure is read once its owner has ended.
+// `arrived`, and read after `round` has moved. The rest is read once its owner has ended.
 struct Room {
   std::atomic<uint32_t> arrived{0};
   std::atomic<uint32_t> round{0};
@@ -150,16 +151,14 @@ void print_failures(const Room& room) {
 }
 
 /// Returns whether the child has ended. If that was a surprise, it stops the run.
-bool reap(Room& room, size_t index, pid_t child, bool& wrong_result) {
+bool reap(Room& room, size_t index, pid_t child) {
   int how = 0;
   if (waitpid(child, &how, WNOHANG) != child) return false;
   if (WIFSIGNALED(how)) {
     print_failure(text("process {} was killed by signal {}", index, WTERMSIG(how)));
     room.stop(kFailed);
-  } else if (WEXITSTATUS(how) == kWrongResult) {
-    wrong_result = true;
-  } else if (WEXITSTATUS(how) != 0 && room.status == 0) {
-    print_failure(text("process {} ended with status {}", index, WEXITSTATUS(how)));
+  } else if (WEXITSTATUS(how) != room.seats[index].status) {
+    print_failure(text("process {} ended unexpectedly, with status {}", index, WEXITSTATUS(how)));
     room.stop(kFailed);
   }
   return true;
@@ -170,12 +169,11 @@ int supervise(Room& room, std::vector<pid_t> children) {
   sigemptyset(&ended);
   sigaddset(&ended, SIGCHLD);
   sigprocmask(SIG_BLOCK, &ended, nullptr);
-  bool wrong_result = false;
   std::optional<Stopwatch> since_failure;
   for (size_t living = children.size();;) {
     for (size_t i = 0; i < children.size(); ++i) {
       if (children[i] == 0) continue;
-      if (reap(room, i, children[i], wrong_result)) {
+      if (reap(room, i, children[i])) {
         children[i] = 0;
         --living;
       } else if (since_failure && since_failure->seconds() > kGraceSeconds) {
@@ -191,8 +189,8 @@ int supervise(Room& room, std::vector<pid_t> children) {
   } else {
     print_failures(room);
   }
-  if (room.status != 0) return room.status;
-  return wrong_result ? kWrongResult : 0;
+  // Without a failure, all processes came to the same verdict on the results.
+  return room.status != 0 ? room.status.load() : room.seats.front().status;
 }
 
 }  // namespace
@@ -210,7 +208,7 @@ int run_forked(int processes, double timeout_seconds, const Work& work) {
     const pid_t child = fork_tied();
     if (child == 0) {
       ForkedTeam team(room, index, processes, timeout_seconds);
-      return work(team);
+      return room.seats[index].status = work(team);
     }
     children.push_back(child);
   }

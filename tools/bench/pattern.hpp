@@ -113,8 +113,8 @@ RF_SHARED double real_input(const Pattern& p, uint32_t rank, uint64_t index, uin
     if (turn >= p.contributors) return 0;
     size += whole(bits & p.magnitude_mask);
     // Positive terms keep the bound on an average relative to the result.
-    if (p.op == Op::Avg) return size;
-    size *= power_of_two(-static_cast<int>(common & 3));
+    if (p.relative_slack > 0) return size;
+    if (p.op != Op::Avg) size *= power_of_two(-static_cast<int>(common & 3));
   }
   return bits >> 63 != 0 ? -size : size;
 }
