@@ -163,8 +163,8 @@ PeerLink link(int device, int peer) {
   uint32_t type = 0;
   uint32_t hops = 0;
   const bool known = succeeded(hipExtGetLinkTypeAndHopCount(device, peer, &type, &hops));
-  return amd::choose_link(known && hsa::is_xgmi(type), static_cast<int>(hops),
-                          device_info(peer).large_bar);
+  return amd::choose_link(known && hsa::is_xgmi(type), static_cast<int>(hops), device_info(device),
+                          device_info(peer));
 }
 
 std::optional<uintptr_t> enter(int device) {

@@ -32,6 +32,10 @@ Access device_access(const PointerReport& report, int viewer, bool hip_allocated
   return own || report.viewer_listed ? Access::ReadWrite : Access::None;
 }
 
+bool has_coherent_fabric(std::string_view arch) {
+  return arch == "gfx90a" || arch == "gfx942" || arch == "gfx950";
+}
+
 }  // namespace
 
 rfMemoryKind_t kind_of(const PointerReport& report) {
@@ -39,7 +43,7 @@ rfMemoryKind_t kind_of(const PointerReport& report) {
   const int host = report.hip_major >= 6 ? 1 : 0;      // before it comes HIP 6's "unregistered"
   if (report.managed) return rfMemoryManaged;
   if (report.hip_type == host) return rfMemoryPinned;
-  // HIP takes whatever HSA knows for device memory, even addresses with nothing behind them.
+  // HIP may take whatever HSA knows for device memory, even addresses with nothing behind them.
   if (report.hip_type == host + 1 && report.hsa_type != HsaType::Reserved) return rfMemoryDevice;
   return rfMemoryUnmapped;
 }
@@ -89,14 +93,15 @@ std::array<uint8_t, 16> unique_id(const std::array<uint8_t, 16>& uuid,
   return id;
 }
 
-PeerLink choose_link(bool xgmi, int hops, bool peer_has_large_bar) {
-  if (!xgmi && !peer_has_large_bar) return {};
-  return {xgmi ? LinkKind::Fabric : LinkKind::Pcie, std::max(hops, 1)};
+PeerLink choose_link(bool xgmi, int hops, const DeviceInfo& own, const DeviceInfo& peer) {
+  if (!xgmi && !peer.large_bar) return {};
+  // On other models no fence writes back or invalidates the L2, which holds ordinary memory.
+  const bool coherent = xgmi && has_coherent_fabric(own.arch) && has_coherent_fabric(peer.arch);
+  return {xgmi ? LinkKind::Fabric : LinkKind::Pcie, std::max(hops, 1), coherent};
 }
 
 bool needs_hdp_flush(LinkKind link, std::string_view peer_arch) {
-  constexpr std::array<std::string_view, 3> kCoherent{"gfx90a", "gfx942", "gfx950"};
-  return link == LinkKind::Pcie && std::ranges::find(kCoherent, peer_arch) == kCoherent.end();
+  return link == LinkKind::Pcie && !has_coherent_fabric(peer_arch);
 }
 
 bool is_coherent(uint32_t global_flags) {

@@ -57,7 +57,7 @@ std::array<uint8_t, 16> unique_id(const std::array<uint8_t, 16>& uuid,
                                   std::string_view pci_address);
 
 /// For GPUs that the runtime offers peer access between.
-PeerLink choose_link(bool xgmi, int hops, bool peer_has_large_bar);
+PeerLink choose_link(bool xgmi, int hops, const DeviceInfo& own, const DeviceInfo& peer);
 
 /// Whether writes to a GPU of `peer_arch` can linger in its host data path (HDP).
 bool needs_hdp_flush(LinkKind link, std::string_view peer_arch);

@@ -129,7 +129,7 @@ CaptureRelaxed::~CaptureRelaxed() {
 PeerLink peer_link(int device, int peer) {
   require_device(device);
   require_device(peer);
-  if (device == peer) return {LinkKind::Fabric, 0};
+  if (device == peer) return {LinkKind::Fabric, 0, true};
   int offered = 0;
   if (!succeeded(hipDeviceCanAccessPeer(&offered, device, peer)) || offered == 0) return {};
   return vendor::link(device, peer);

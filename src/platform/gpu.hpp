@@ -84,6 +84,9 @@ enum class LinkKind : uint8_t { None, Pcie, Fabric };  ///< Fabric: xGMI or NVLi
 struct PeerLink {
   LinkKind kind = LinkKind::None;  ///< None: no peer access
   int hops = 0;
+  /// Fences make ordinary device memory coherent between running kernels, so the two may use each
+  /// other's buffers in place. Otherwise only memory from allocate_coherent can be shared.
+  bool coherent = false;
 };
 /// From a GPU to itself: Fabric, with no hops.
 PeerLink peer_link(int device, int peer);

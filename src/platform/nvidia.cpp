@@ -126,7 +126,7 @@ PeerLink link(int device, int peer) {
   // The runtime doesn't name the link, but only NVLink carries every atomic.
   int atomics = 0;
   succeeded(cudaDeviceGetP2PAttribute(&atomics, cudaDevP2PAttrNativeAtomicSupported, device, peer));
-  return {atomics != 0 ? LinkKind::Fabric : LinkKind::Pcie, 1};
+  return {atomics != 0 ? LinkKind::Fabric : LinkKind::Pcie, 1, true};
 }
 
 std::optional<uintptr_t> enter(int device) {

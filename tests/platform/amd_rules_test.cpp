@@ -133,11 +133,23 @@ TEST(AmdPointers, PinnedMemoryMayHaveAnotherAddressOnTheGpu) {
   EXPECT_EQ(interpret(report, kInside, kHost).device_address, kInside);
 }
 
-TEST(AmdLinks, PcieNeedsALargeBar) {
-  EXPECT_EQ(choose_link(false, 2, false).kind, LinkKind::None);
-  EXPECT_EQ(choose_link(false, 2, true).kind, LinkKind::Pcie);
-  EXPECT_EQ(choose_link(false, 2, true).hops, 2);
-  EXPECT_EQ(choose_link(true, 1, false).kind, LinkKind::Fabric);
+TEST(AmdLinks, PcieNeedsALargeBarOnTheGpuThatIsWrittenTo) {
+  const DeviceInfo large = card("gfx906", true);
+  DeviceInfo small = large;
+  small.large_bar = false;
+  EXPECT_EQ(choose_link(false, 2, large, small).kind, LinkKind::None);
+  EXPECT_EQ(choose_link(false, 2, small, large).kind, LinkKind::Pcie);
+  EXPECT_EQ(choose_link(false, 2, small, large).hops, 2);
+  EXPECT_EQ(choose_link(true, 1, small, small).kind, LinkKind::Fabric);
+}
+
+TEST(AmdLinks, OrdinaryMemoryIsSharedOnlyWhereFencesReachTheL2) {
+  const DeviceInfo newer = card("gfx942", true);
+  const DeviceInfo older = card("gfx908", true);
+  EXPECT_TRUE(choose_link(true, 1, newer, newer).coherent);
+  EXPECT_FALSE(choose_link(false, 1, newer, newer).coherent);
+  EXPECT_FALSE(choose_link(true, 1, older, newer).coherent);
+  EXPECT_FALSE(choose_link(true, 1, newer, older).coherent);
 }
 
 TEST(AmdLinks, HdpIsFlushedOverPcieExceptOnThreeModels) {

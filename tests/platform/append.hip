@@ -1,4 +1,4 @@
-#include "platform/append.hpp"
+#include "append.hpp"
 #include "platform/runtime.hpp"
 
 namespace rf::test {

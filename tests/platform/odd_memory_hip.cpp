@@ -28,7 +28,8 @@ gpu::Memory map_virtual(const std::vector<Part>& parts) {
     if (!succeeded(hipMemCreate(&handle, kPartBytes, &properties, 0))) return {};
     const bool placed = succeeded(hipMemMap(part, kPartBytes, 0, handle, 0));
     succeeded(hipMemRelease(handle));  // the mapping keeps the memory
-    if (!placed) return {};
+    // HIP 6 reports success even if the driver refused, and then crashes in hipMemUnmap.
+    if (!placed || gpu::vendor::bytes_from(part) != kPartBytes) return {};
     mapped->push_back(part);
     if (parts[i] == Part::NoAccess) continue;
     const hipMemAccessDesc access{properties.location, parts[i] == Part::ReadOnly
