@@ -10,7 +10,7 @@ namespace rf {
 namespace {
 
 /// Up to about this size, visiting a buffer's pages is quicker than reading the list of mappings.
-constexpr size_t kLargestProbe = size_t{8} << 20;
+constexpr size_t kLargestProbe = size_t{2} << 20;
 
 /// To the kernel, device memory is a protected range, or on AMD one that the CPU may even read.
 void reject_device_memory(const Request& request, const std::vector<Mapping>& mappings) {
