@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -60,6 +61,33 @@ std::string bare_elements(std::string_view xml) {
   return bare;
 }
 
+/// Refuses what would crash hwloc, which follows null pointers where an object has only one set of
+/// a pair, and recurses as deep as objects nest.
+void check_objects(const std::string& path, std::string_view xml) {
+  constexpr int kMostDepth = 100;
+  int depth = 0;
+  int objects = 0;
+  for (size_t at = 0, end = 0; at != std::string_view::npos; at = xml.find('<', end)) {
+    end = xml.find('>', at);
+    const std::string_view tag = xml.substr(at, end - at);
+    if (tag.starts_with("</object")) depth = std::max(depth - 1, 0);
+    if (!tag.starts_with("<object")) continue;
+    ++objects;
+    if (!tag.ends_with('/') && ++depth > kMostDepth) {
+      refuse_file(path, text("is malformed: its objects nest more than {} deep", kMostDepth));
+    }
+    const auto has = [&](std::string_view name) {
+      return tag.find(name) != std::string_view::npos;
+    };
+    for (const std::string_view complete : {"complete_cpuset", "complete_nodeset"}) {
+      if (has(complete.substr(complete.find('_') + 1)) && !has(complete)) {
+        refuse_file(path, text("is malformed: its object number {} has no {}; {}", objects,
+                               complete, kRemedy));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void refuse_file(const std::string& path, std::string_view complaint) {
@@ -91,6 +119,7 @@ std::string read_topology_xml(const std::string& path) {
   if (xml.find("<topology", end) != std::string::npos) {
     refuse_file(path, "holds more than one <topology>; keep one machine in each file");
   }
+  check_objects(path, xml);
   return "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n" +
          xml.substr(0, end) + "</topology>\n";
 }

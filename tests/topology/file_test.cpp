@@ -126,6 +126,8 @@ void expect_refused(const std::string& path, const std::string& cause) {
 
 TEST(File, ABadOneIsRefusedWithItsCause) {
   const std::string xml = contents_of(topology_fixture("mesh"));
+  std::string nested;
+  for (int i = 0; i < 100; ++i) nested = "<object type=\"Misc\">" + nested + "</object>";
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "is empty"},
       {" \n", "is empty"},
@@ -135,6 +137,9 @@ TEST(File, ABadOneIsRefusedWithItsCause) {
       {xml.substr(0, xml.size() / 2), "is cut short"},
       {xml + xml, "holds more than one"},
       {replaced(xml, "</object>", "</thing>"), "is malformed"},
+      {replaced(xml, "complete_cpuset", "x"), "object number 1 has no complete_cpuset"},
+      {replaced(xml, "complete_nodeset", "x"), "object number 1 has no complete_nodeset"},
+      {replaced(xml, "<info", nested + "<info"), "nest more than 100 deep"},
       {replaced(xml, "1002:740f", "1a03:2000"), "has no GPU"},
       {std::string(kMaxTopologyFileBytes + 1, ' '), "is larger than the limit of 32 MiB"},
   };
