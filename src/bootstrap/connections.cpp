@@ -80,6 +80,10 @@ bool Connections::has_connected(int rank) const {
   return found != peers_.end() && found->second.connected;
 }
 
+std::optional<Address> Connections::route(int rank) const {
+  return has_connected(rank) ? std::optional(peers_.at(rank).route) : std::nullopt;
+}
+
 bool Connections::parted() const {
   // Closing TCP can discard what is still on its way, so the peer closes first, at the goodbye.
   const auto done = [](const Line& line) {
@@ -167,6 +171,7 @@ void Connections::choose(Peer& peer, Line& line) const {
     peer.connected = true;
     peer.cause.clear();  // this rank's own dial may have failed
     peer.sending = &line;
+    if (!line.channel.local()) peer.route = own_address(line.channel.socket());
     for (Parcel& parcel : peer.waiting) line.channel.send(std::move(parcel));
     peer.waiting.clear();
   }

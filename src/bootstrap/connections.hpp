@@ -44,6 +44,8 @@ class Connections {
   void close();
 
   [[nodiscard]] bool has_connected(int rank) const;
+  /// This end's address on the first connection to `rank`, if there has been one.
+  [[nodiscard]] std::optional<Address> route(int rank) const;
   /// After say_goodbye: nothing is left that closing could lose.
   [[nodiscard]] bool parted() const;
 
@@ -60,6 +62,7 @@ class Connections {
     std::optional<Clock::time_point> dial_at;
     std::optional<Dialler> dialler;
     bool connected = false;  ///< at any time
+    Address route;
     bool goodbye = false;
     std::string cause;  ///< once set, it is lost when its last line ends
     std::optional<Clock::time_point> cut_at;

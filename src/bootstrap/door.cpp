@@ -44,15 +44,14 @@ Door::Door(const std::string& interfaces) : unix_(open_socket(AF_UNIX)) {
 
 void Door::listen_at(Address address) {
   sockaddr_storage raw{};
-  socklen_t size = address.to(raw);
+  const socklen_t size = address.to(raw);
   Descriptor socket = open_socket(raw.ss_family);
-  if (!start_listening(socket, raw, size) ||
-      ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&raw), &size) != 0) {
+  if (!start_listening(socket, raw, size)) {
     const std::string cause = errno_text(errno);
     log(rfLogInfo, "cannot listen at {}: {}", address.describe(), cause);
     return;
   }
-  endpoint_.addresses.at(tcp_.size()) = Address::from(reinterpret_cast<sockaddr*>(&raw));
+  endpoint_.addresses.at(tcp_.size()) = own_address(socket);
   tcp_.push_back(std::move(socket));
 }
 

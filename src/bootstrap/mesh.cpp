@@ -163,4 +163,8 @@ void Mesh::on_loss(std::function<void(const Loss&)> handler) {
   state_->on_loss(std::move(handler));
 }
 
+std::optional<Mesh::Loss> Mesh::loss(int peer) const { return state_->loss(peer); }
+
+std::optional<Address> Mesh::route(int peer) { return state_->route(peer); }
+
 }  // namespace rf

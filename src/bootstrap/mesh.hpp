@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "base/fd.hpp"
 #include "base/patience.hpp"
 #include "base/wire.hpp"
+#include "bootstrap/interfaces.hpp"
 
 namespace rf {
 
@@ -89,6 +91,12 @@ class Mesh {
   };
   /// Called once for each peer whose connection ends or cannot be made, after its last message.
   void on_loss(std::function<void(const Loss&)> handler);
+  /// The loss of `peer`, once the handlers have had its last message. Never blocks on a handler.
+  [[nodiscard]] std::optional<Loss> loss(int peer) const;
+
+  /// The address of this host that `peer` is known to reach; all zeros for a peer on this host.
+  /// Empty until they are connected, which this starts if the peer asks too. Never blocks.
+  std::optional<Address> route(int peer);
 
  private:
   class State;

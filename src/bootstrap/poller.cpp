@@ -16,12 +16,13 @@ void Poller::watch(int fd, bool read, bool write) {
 void Poller::wake_by(Clock::time_point deadline) { deadline_ = std::min(deadline_, deadline); }
 
 void Poller::wait() {
-  int milliseconds = -1;
-  if (deadline_ != Clock::time_point::max()) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
-    milliseconds = static_cast<int>(std::clamp<int64_t>(left.count(), 0, 60'000));
-  }
-  if (::poll(watched_.data(), watched_.size(), milliseconds) < 0 && errno != EINTR) {
+  constexpr int64_t kSecond = 1'000'000'000;
+  const int64_t left =
+      std::max<int64_t>(std::chrono::nanoseconds(deadline_ - Clock::now()).count(), 0);
+  const timespec limit{left / kSecond, left % kSecond};
+  const bool endless = deadline_ == Clock::time_point::max();
+  if (::ppoll(watched_.data(), watched_.size(), endless ? nullptr : &limit, nullptr) < 0 &&
+      errno != EINTR) {
     fail_errno("poll");
   }
   for (const pollfd& entry : watched_) {

@@ -35,6 +35,13 @@ bool peer_is_same_user(const Descriptor& socket) {
          peer.uid == ::geteuid();
 }
 
+Address own_address(const Descriptor& socket) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  return ::getsockname(socket.get(), address, &size) == 0 ? Address::from(address) : Address{};
+}
+
 void tune_tcp(const Descriptor& socket) {
   const auto set = [&](int level, int option, int value) {
     ::setsockopt(socket.get(), level, option, &value, sizeof value);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 
+#include "bootstrap/interfaces.hpp"
 #include "bootstrap/process.hpp"
 
 namespace rf {
@@ -21,6 +22,8 @@ Descriptor open_socket(int family);
 socklen_t unix_address(uint64_t name, sockaddr_storage& out);
 bool peer_is_same_user(const Descriptor& socket);
 
+/// Of a TCP socket; all zeros if it has none.
+Address own_address(const Descriptor& socket);
 /// Sends small messages at once, and probes an idle connection.
 void tune_tcp(const Descriptor& socket);
 /// Whether the peer's kernel has answered nothing for `silence`. That of a stopped process does

@@ -61,16 +61,31 @@ void Switchboard::set_timeout(double seconds) {
   connections_.set_timeout(seconds);
 }
 
+bool Switchboard::want_in_turn(int peer) {
+  // Each rank dials about half of its peers.
+  const bool first = (rank_ < peer) == ((rank_ + peer) % 2 == 0);
+  return connections_.want(peer, first ? 0ms : kSecondDial);
+}
+
+std::optional<Address> Switchboard::route(int peer) {
+  require_peer(peer);
+  const Lock lock(mutex_);
+  if (want_in_turn(peer)) bell_.ring();
+  return connections_.route(peer);
+}
+
+std::optional<Mesh::Loss> Switchboard::loss(int peer) {
+  const Lock lock(mutex_);
+  if (delivering_ || !losses_.contains(peer)) return std::nullopt;
+  return losses_.at(peer);
+}
+
 void Switchboard::connect(std::span<const int> peers, const Patience& patience) {
   std::vector<int> missing(peers.begin(), peers.end());
   std::erase(missing, rank_);
   for (const int peer : missing) require_peer(peer);
   Lock lock(mutex_);
-  for (const int peer : missing) {
-    // Each rank dials about half of its peers.
-    const bool first = (rank_ < peer) == ((rank_ + peer) % 2 == 0);
-    connections_.want(peer, first ? 0ms : kSecondDial);
-  }
+  for (const int peer : missing) want_in_turn(peer);
   bell_.ring();
   for (bool expired = false;;) {
     require_running();
@@ -177,6 +192,7 @@ void Switchboard::run() {
       if (poller.ready(bell_.fd())) bell_.clear();
       lock.lock();
       file(connections_.serve(poller));
+      delivering_ = true;
       lock.unlock();
       changed_.notify_all();
       while (deliver_one()) {
@@ -245,6 +261,7 @@ bool Switchboard::deliver_one() {
     }
     return true;
   }
+  delivering_ = false;
   if (!loss_handler_ || unreported_.empty()) return false;
   const Mesh::Loss loss = losses_.at(unreported_.front());
   unreported_.pop_front();

@@ -36,6 +36,8 @@ class Switchboard {
   Message receive(int peer, Topic topic, const Patience& patience);
   void on_message(Topic topic, std::function<void(Message)> handler);
   void on_loss(std::function<void(const Mesh::Loss&)> handler);
+  std::optional<Mesh::Loss> loss(int peer);
+  std::optional<Address> route(int peer);
 
   /// Sees to it that the loss of `peers` is noticed.
   void watch(std::span<const int> peers);
@@ -58,6 +60,7 @@ class Switchboard {
   using Lock = std::unique_lock<std::mutex>;
 
   void run();
+  bool want_in_turn(int peer);
   void file(Connections::News news);
   void expel(int peer, const std::string& cause);
   bool deliver_one();
@@ -82,6 +85,7 @@ class Switchboard {
   uint64_t letters_ = 0;
   std::map<int, Mesh::Loss> losses_;
   std::deque<int> unreported_;
+  bool delivering_ = false;  ///< handlers may not yet have had all that was filed
   std::optional<Clock::time_point> leave_by_;
   std::optional<Error> breakdown_;  ///< of the thread itself
 

@@ -1,1 +1,15 @@
-rf_component(network SOURCES ${CMAKE_CURRENT_LIST_DIR}/network_absent.cpp USES rf_bootstrap)
+# rf_network carries links between nodes. It loads UCX when it is first needed, so nothing links it.
+if(RF_HAVE_UCX)
+  set(network_sources network.cpp network_context.cpp network_library.cpp network_links.cpp
+                      network_mirror.cpp network_worker.cpp)
+else()
+  set(network_sources network_absent.cpp network_mirror.cpp)
+endif()
+list(TRANSFORM network_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+rf_component(network SOURCES ${network_sources} USES rf_bootstrap rf_topology ${CMAKE_DL_LIBS})
+
+if(RF_HAVE_UCX)
+  cmake_path(GET RINGFENCE_UCP_LIBRARY PARENT_PATH ucp_folder)
+  target_compile_definitions(rf_network PRIVATE RF_UCP_FOLDER="${ucp_folder}")
+  target_link_libraries(rf_network PRIVATE rf_ucx)
+endif()

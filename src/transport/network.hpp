@@ -49,6 +49,9 @@ class Network {
   /// Lets a CPU rank do the proxy's work while it waits, instead of competing with it for a core.
   /// The proxy stands back while this is being called. Returns whether anything moved.
   bool progress();
+  /// Says that the rank stops calling `progress`, to sleep: the proxy takes over at once, instead
+  /// of after a millisecond.
+  void hand_over();
 
  private:
   class Proxy;

@@ -21,6 +21,7 @@ void Network::await(std::span<const int> /*peers*/, const Patience& /*patience*/
 void Network::flush(const Patience& /*patience*/) {}
 void Network::rouse() {}
 bool Network::progress() { return false; }
+void Network::hand_over() {}
 // NOLINTEND(readability-convert-member-functions-to-static,performance-unnecessary-value-param)
 
 std::string ucx_version() { return {}; }

@@ -1,0 +1,126 @@
+#include "transport/network_library.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "transport/network_support.hpp"
+
+namespace rf {
+namespace {
+
+// UCX's log handlers, whose header isn't installed everywhere.
+constexpr int kUcxErrorLevel = 1;
+constexpr int kStopLogging = 0;
+constexpr int kContinueLogging = 1;
+using UcxLogHandler = int (*)(const char* file, unsigned line, const char* function, int level,
+                              const void* component, const char* pattern, va_list arguments);
+
+thread_local int calls_on_this_thread = 0;
+thread_local std::array<char, 256> last_ucx_error{};
+
+// Both are set before UCX can call back, and order nothing else, so they are relaxed.
+std::atomic<bool> sole_user{false};  ///< nobody, such as MPI, had loaded UCX before
+std::atomic<void (*)()> pop_log_handler{nullptr};
+
+bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
+
+int take_log_line(const char* /*file*/, unsigned /*line*/, const char* /*function*/, int level,
+                  const void* /*component*/, const char* pattern, va_list arguments) {
+  if (calls_on_this_thread == 0 && !sole_user.load(std::memory_order_relaxed)) {
+    return kContinueLogging;
+  }
+  std::array<char, 256> line{};
+  (void)std::vsnprintf(line.data(), line.size(), pattern, arguments);
+  if (level <= kUcxErrorLevel) last_ucx_error = line;
+  try {
+    log(rfLogInfo, "UCX: {}", line.data());
+  } catch (...) {
+    return kContinueLogging;
+  }
+  return kStopLogging;
+}
+
+[[gnu::destructor]] void stop_taking_log_lines() {
+  if (const auto pop = pop_log_handler.load(std::memory_order_relaxed)) pop();
+}
+
+template <class Function>
+Function find_function(void* library, const char* name) {
+  return reinterpret_cast<Function>(::dlsym(library, name));
+}
+
+void* open_library() {
+  const bool loaded = ::dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) != nullptr;
+  stack_t signal_stack{};
+  ::sigaltstack(nullptr, &signal_stack);
+  void* library = ::dlopen("libucp.so.0", RTLD_NOW);
+  if (library == nullptr) library = ::dlopen(RF_UCP_FOLDER "/libucp.so.0", RTLD_NOW);
+  if (library == nullptr) {
+    fail(rfUnsupported,
+         "several nodes need UCX, which cannot be loaded ({}); install it (libucx0), or add its "
+         "folder to LD_LIBRARY_PATH",
+         ::dlerror());
+  }
+  sole_user.store(!loaded, std::memory_order_relaxed);
+  // Loading takes over SIGSEGV, SIGHUP and others, which are the application's.
+  const auto give_back_signals = find_function<void (*)()>(library, "ucs_debug_disable_signals");
+  if (!loaded && !is_set("UCX_HANDLE_ERRORS") && give_back_signals != nullptr) {
+    give_back_signals();
+    ::sigaltstack(&signal_stack, nullptr);
+  }
+  return library;
+}
+
+Ucx load_ucx() {
+  void* library = open_library();
+  Ucx functions;
+#define RF_UCX_LOAD(name)                                                        \
+  functions.name = find_function<decltype(functions.name)>(library, #name);      \
+  if (functions.name == nullptr) {                                               \
+    fail(rfUnsupported, "this UCX has no {}; install UCX 1.13 or later", #name); \
+  }
+  RF_UCX_FUNCTIONS(RF_UCX_LOAD)
+#undef RF_UCX_LOAD
+  const auto push = find_function<void (*)(UcxLogHandler)>(library, "ucs_log_push_handler");
+  const auto pop = find_function<void (*)()>(library, "ucs_log_pop_handler");
+  if (!is_set("UCX_LOG_LEVEL") && push != nullptr && pop != nullptr) {
+    push(take_log_line);
+    pop_log_handler.store(pop, std::memory_order_relaxed);
+  }
+  return functions;
+}
+
+}  // namespace
+
+const Ucx& ucx() {
+  static const Ucx functions = load_ucx();
+  return functions;
+}
+
+UcxCall::UcxCall() {
+  if (calls_on_this_thread++ == 0) last_ucx_error[0] = '\0';
+}
+
+UcxCall::~UcxCall() { --calls_on_this_thread; }
+
+std::string describe_ucx_status(ucs_status_t status) {
+  const std::string words = ucx().ucs_status_string(status);
+  return last_ucx_error[0] == '\0' ? words : text("{} ({})", words, last_ucx_error.data());
+}
+
+void check_ucx(ucs_status_t status, const char* what) {
+  if (status != UCS_OK) fail(rfSystemError, "UCX cannot {}: {}", what, describe_ucx_status(status));
+}
+
+std::string ucx_version() { return ucx().ucp_get_version_string(); }
+
+}  // namespace rf

@@ -1,0 +1,59 @@
+// UCX, loaded on first use: a job on one node never gets its threads or hooks.
+#pragma once
+
+#include <ucp/api/ucp.h>
+
+#include <memory>
+#include <string>
+
+namespace rf {
+
+#define RF_UCX_FUNCTIONS(X)         \
+  X(ucp_am_recv_data_nbx)           \
+  X(ucp_am_send_nbx)                \
+  X(ucp_cleanup)                    \
+  X(ucp_config_modify)              \
+  X(ucp_config_read)                \
+  X(ucp_config_release)             \
+  X(ucp_context_print_info)         \
+  X(ucp_ep_close_nbx)               \
+  X(ucp_ep_create)                  \
+  X(ucp_get_version_string)         \
+  X(ucp_init_version)               \
+  X(ucp_request_check_status)       \
+  X(ucp_request_free)               \
+  X(ucp_worker_arm)                 \
+  X(ucp_worker_create)              \
+  X(ucp_worker_destroy)             \
+  X(ucp_worker_get_address)         \
+  X(ucp_worker_get_efd)             \
+  X(ucp_worker_progress)            \
+  X(ucp_worker_release_address)     \
+  X(ucp_worker_set_am_recv_handler) \
+  X(ucs_status_string)
+
+struct Ucx {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name
+#define RF_UCX_MEMBER(name) decltype(&::name) name = nullptr;
+  RF_UCX_FUNCTIONS(RF_UCX_MEMBER)
+#undef RF_UCX_MEMBER
+};
+
+/// Throws rfUnsupported, with the remedy, if UCX is missing or too old.
+const Ucx& ucx();
+
+/// While one exists, what UCX logs on this thread goes to Ringfence's log.
+class UcxCall {
+ public:
+  UcxCall();
+  UcxCall(const UcxCall&) = delete;
+  UcxCall& operator=(const UcxCall&) = delete;
+  ~UcxCall();
+};
+
+/// The status in words, with the error that UCX last logged on this thread, if any.
+std::string describe_ucx_status(ucs_status_t status);
+/// Throws rfSystemError unless `status` is success.
+void check_ucx(ucs_status_t status, const char* what);
+
+}  // namespace rf

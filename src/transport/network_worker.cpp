@@ -1,0 +1,166 @@
+#include "transport/network_worker.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+namespace rf {
+namespace {
+
+constexpr unsigned kPacketHandler = 1;
+constexpr std::chrono::milliseconds kMaxClosing{200};
+
+ucp_request_param_t request_for(void* transfer) {
+  ucp_request_param_t request{};
+  request.op_attr_mask =
+      UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+  request.user_data = transfer;
+  request.memory_type = UCS_MEMORY_TYPE_HOST;
+  return request;
+}
+
+}  // namespace
+
+Worker::Worker(const std::string& devices, Listener& listener)
+    : listener_(listener),
+      context_(make_ucx_context(devices)),
+      worker_(nullptr, ucx().ucp_worker_destroy) {
+  // RDMA moves a whole message straight into its slot, by UCX's rendezvous protocol. Over TCP that
+  // takes four more packets than sending at once, and the handshake that UCX 1.13 may abort in.
+  only_tcp_ = std::ranges::all_of(transports_of(context_),
+                                  [](const UcxTransport& each) { return each.transport == "tcp"; });
+  if (only_tcp_) part_bytes_ = tcp_part_bytes();
+
+  ucp_worker_params_t params{};
+  params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+  params.thread_mode = UCS_THREAD_MODE_SERIALIZED;
+  ucp_worker_h worker = nullptr;
+  check_ucx(ucx().ucp_worker_create(context_.get(), &params, &worker), "make a worker");
+  worker_.reset(worker);
+
+  ucp_am_handler_param_t handler{};
+  handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
+                       UCP_AM_HANDLER_PARAM_FIELD_ARG;
+  handler.id = kPacketHandler;
+  handler.arg = this;
+  handler.cb = [](void* self, const void* header, size_t header_bytes, void* data, size_t bytes,
+                  const ucp_am_recv_param_t* param) {
+    if (header_bytes != sizeof(Packet)) return UCS_OK;
+    Packet packet;
+    std::memcpy(static_cast<void*>(&packet), header, sizeof packet);
+    static_cast<Worker*>(self)->receive(packet, data, bytes,
+                                        (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0);
+    return UCS_OK;
+  };
+  check_ucx(ucx().ucp_worker_set_am_recv_handler(worker, &handler), "set a handler");
+  check_ucx(ucx().ucp_worker_get_efd(worker, &fd_), "give a descriptor to wait on");
+
+  ucp_address_t* address = nullptr;
+  size_t bytes = 0;
+  check_ucx(ucx().ucp_worker_get_address(worker, &address, &bytes), "give its address");
+  const auto* first = reinterpret_cast<const std::byte*>(address);
+  address_.assign(first, first + bytes);
+  ucx().ucp_worker_release_address(worker, address);
+}
+
+Worker::~Worker() {
+  const UcxCall call;
+  const Clock::time_point deadline = Clock::now() + kMaxClosing;
+  ucp_request_param_t forced{};
+  forced.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+  forced.flags = UCP_EP_CLOSE_FLAG_FORCE;
+  for (const auto& [peer, endpoint] : endpoints_) {
+    void* request = ucx().ucp_ep_close_nbx(endpoint, &forced);
+    if (!UCS_PTR_IS_PTR(request)) continue;
+    while (ucx().ucp_request_check_status(request) == UCS_INPROGRESS && Clock::now() < deadline) {
+      progress();
+    }
+    ucx().ucp_request_free(request);
+  }
+  while ((progress() || spare_.size() < transfers_.size()) && Clock::now() < deadline) {
+  }
+  worker_.reset();
+  context_.reset();
+}
+
+void Worker::connect(int peer, const Bytes& address) {
+  ucp_ep_params_t params{};
+  params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER;
+  params.address = reinterpret_cast<const ucp_address_t*>(address.data());
+  params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+  params.err_handler.arg = this;
+  params.err_handler.cb = [](void* self, ucp_ep_h failed, ucs_status_t status) {
+    const Worker& worker = *static_cast<Worker*>(self);
+    for (const auto& [rank, endpoint] : worker.endpoints_) {
+      if (endpoint == failed) worker.listener_.failed(rank, status);
+    }
+  };
+  ucp_ep_h endpoint = nullptr;
+  check_ucx(ucx().ucp_ep_create(worker_.get(), &params, &endpoint), "connect");
+  endpoints_[peer] = endpoint;
+}
+
+Worker::Transfer& Worker::start_transfer(int peer, const Packet& packet, size_t bytes) {
+  if (spare_.empty()) {
+    spare_.reserve(2 * transfers_.size() + 1);  // so that ending one never allocates
+    spare_.push_back(&transfers_.emplace_back());
+  }
+  Transfer& transfer = *spare_.back();
+  spare_.pop_back();
+  return transfer = {this, peer, packet, bytes};
+}
+
+void Worker::end_transfer(Transfer& transfer, ucs_status_t status, bool received) {
+  if (status != UCS_OK) {
+    listener_.failed(transfer.peer, status);
+  } else if (received) {
+    listener_.complete(transfer.packet, transfer.bytes);
+  }
+  spare_.push_back(&transfer);
+}
+
+void Worker::send(int peer, const Shipment& shipment) {
+  Transfer& transfer = start_transfer(peer, shipment.packet, shipment.payload.size());
+  ucp_request_param_t request = request_for(&transfer);
+  request.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+  request.flags = only_tcp_ ? UCP_AM_SEND_FLAG_EAGER : 0;
+  request.cb.send = [](void* finished, ucs_status_t status, void* data) {
+    auto* sent = static_cast<Transfer*>(data);
+    sent->worker->end_transfer(*sent, status, false);
+    ucx().ucp_request_free(finished);
+  };
+  void* pending =
+      ucx().ucp_am_send_nbx(endpoints_.at(peer), kPacketHandler, &transfer.packet, sizeof(Packet),
+                            shipment.payload.data(), transfer.bytes, &request);
+  if (!UCS_PTR_IS_PTR(pending)) end_transfer(transfer, UCS_PTR_STATUS(pending), false);
+}
+
+void Worker::receive(const Packet& packet, void* data, size_t bytes, bool rendezvous) {
+  std::byte* place = nullptr;
+  if (!listener_.begin(packet, bytes, place)) return;
+  if (!rendezvous) {
+    if (bytes > 0) std::memcpy(place, data, bytes);
+    listener_.complete(packet, bytes);
+    return;
+  }
+  try {
+    Transfer& transfer = start_transfer(packet.from, packet, bytes);
+    ucp_request_param_t request = request_for(&transfer);
+    request.cb.recv_am = [](void* finished, ucs_status_t status, size_t /*bytes*/, void* context) {
+      auto* received = static_cast<Transfer*>(context);
+      received->worker->end_transfer(*received, status, true);
+      ucx().ucp_request_free(finished);
+    };
+    void* pending = ucx().ucp_am_recv_data_nbx(worker_.get(), data, place, bytes, &request);
+    if (!UCS_PTR_IS_PTR(pending)) end_transfer(transfer, UCS_PTR_STATUS(pending), true);
+  } catch (const std::bad_alloc&) {
+    listener_.failed(packet.from, UCS_ERR_NO_MEMORY);
+  }
+}
+
+bool Worker::progress() { return ucx().ucp_worker_progress(worker_.get()) != 0; }
+
+bool Worker::arm() { return ucx().ucp_worker_arm(worker_.get()) != UCS_ERR_BUSY; }
+
+}  // namespace rf

@@ -1,0 +1,73 @@
+// A UCX worker that carries Packets as active messages. The caller serializes all calls.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "transport/network_context.hpp"
+#include "transport/network_mirror.hpp"
+
+namespace rf {
+
+class Worker {
+ public:
+  /// Called from inside UCX, so nothing here throws.
+  class Listener {
+   public:
+    /// Says whether the packet is wanted, and where its payload belongs.
+    virtual bool begin(const Packet& packet, size_t bytes, std::byte*& place) noexcept = 0;
+    virtual void complete(const Packet& packet, size_t bytes) noexcept = 0;
+    virtual void failed(int peer, ucs_status_t status) noexcept = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+
+  Worker(const std::string& devices, Listener& listener);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  /// Cancels what is on its way. Afterwards UCX touches no payload.
+  ~Worker();
+
+  [[nodiscard]] const Bytes& address() const { return address_; }
+  /// The longest payload to send at once.
+  [[nodiscard]] uint32_t part_bytes() const { return part_bytes_; }
+  void connect(int peer, const Bytes& address);
+  /// The payload must stay as it is until the peer has it.
+  void send(int peer, const Shipment& shipment);
+  bool progress();
+
+  /// Returns whether `fd` will now become readable when there is work; if not, there is some.
+  bool arm();
+  [[nodiscard]] int fd() const { return fd_; }
+
+ private:
+  /// A send or a receive that UCX hasn't finished.
+  struct Transfer {
+    Worker* worker = nullptr;
+    int peer = -1;
+    Packet packet;
+    size_t bytes = 0;
+  };
+
+  Transfer& start_transfer(int peer, const Packet& packet, size_t bytes);
+  void end_transfer(Transfer& transfer, ucs_status_t status, bool received);
+  void receive(const Packet& packet, void* data, size_t bytes, bool rendezvous);
+
+  Listener& listener_;
+  std::deque<Transfer> transfers_;
+  std::vector<Transfer*> spare_;
+  std::map<int, ucp_ep_h> endpoints_;
+  UcxContext context_;
+  std::unique_ptr<ucp_worker, void (*)(ucp_worker_h)> worker_;
+  Bytes address_;
+  int fd_ = -1;
+  bool only_tcp_ = false;
+  uint32_t part_bytes_ = UINT32_MAX;
+};
+
+}  // namespace rf

@@ -1,0 +1,104 @@
+#include "network/ends.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+namespace rf::test {
+namespace {
+
+Flags& flags_in(std::byte* inbox, uint32_t queue) {
+  return *reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));
+}
+
+Note& note_in(std::byte* inbox, NoteKind kind, uint64_t number) {
+  return *reinterpret_cast<Note*>(inbox + InboxLayout::note_at(kind, number));
+}
+
+}  // namespace
+
+Bytes sample_message(const InboxLayout& layout, uint32_t queue, uint32_t number) {
+  const uint32_t most = layout.slot_bytes;
+  const std::array lengths{most, 0U, 1U, most - 1, most / 2 + 3, 77U, most / 8};
+  Bytes message(lengths.at((number + queue) % lengths.size()));
+  uint32_t state = number * 977 + queue;
+  for (std::byte& byte : message) byte = static_cast<std::byte>((state += 0x9e3779b1) >> 24);
+  return message;
+}
+
+End::End(const InboxLayout& layout, bool pairs_only)
+    : layout_(layout),
+      in_((pairs_only ? layout.pair_bytes() : layout.slot_at(layout.queues(), 0)) / sizeof(Note)),
+      out_(in_.size()),
+      sent_(pairs_only ? layout.pair_queues : layout.queues(), static_cast<uint32_t>(layout.start)),
+      received_(sent_) {
+  posted_.fill(layout.start);
+  read_.fill(layout.start);
+  for (std::byte* inbox : {in(), out()}) {
+    for (uint32_t queue = 0; queue < sent_.size(); ++queue) {
+      flags_in(inbox, queue).filled = flags_in(inbox, queue).drained = sent_[queue];
+    }
+    for (uint32_t i = 0; i < 2 * kNoteKinds; ++i) {
+      std::ranges::fill(note_in(inbox, static_cast<NoteKind>(i / 2), i).word,
+                        layout.start << Note::kTagShift);
+    }
+  }
+}
+
+// Each atomic below pairs with the mirror's on the same word.
+
+bool End::send(uint32_t queue, const Bytes& message) {
+  uint32_t& number = sent_[queue];
+  if (number - std::atomic_ref(flags_in(in(), queue).drained).load() >= kSlotsPerLink) return false;
+  std::ranges::copy(message, out() + layout_.slot_at(queue, number));
+  flags_in(out(), queue).bytes[number % kSlotsPerLink] = static_cast<uint32_t>(message.size());
+  std::atomic_ref(flags_in(out(), queue).filled).store(++number);
+  return true;
+}
+
+std::optional<Bytes> End::receive(uint32_t queue) {
+  uint32_t& number = received_[queue];
+  if (std::atomic_ref(flags_in(in(), queue).filled).load() == number) return std::nullopt;
+  const std::byte* slot = in() + layout_.slot_at(queue, number);
+  Bytes message(slot, slot + flags_in(in(), queue).bytes[number % kSlotsPerLink]);
+  std::atomic_ref(flags_in(out(), queue).drained).store(++number);
+  return message;
+}
+
+void End::post(NoteKind kind, uint64_t content) {
+  const uint64_t number = ++posted_.at(static_cast<size_t>(kind));
+  for (uint64_t& word : note_in(out(), kind, number).word) {
+    std::atomic_ref(word).store(number << Note::kTagShift | content++);
+  }
+}
+
+std::optional<uint64_t> End::read(NoteKind kind) {
+  uint64_t& latest = read_.at(static_cast<size_t>(kind));
+  std::vector<uint64_t> words;
+  for (uint64_t& word : note_in(in(), kind, latest + 1).word) {
+    words.push_back(std::atomic_ref(word).load() ^ (latest + 1) << Note::kTagShift);
+    if (words.back() >> Note::kTagShift != 0) return std::nullopt;
+  }
+  ++latest;
+  if (words.back() != words.front() + Note::kWords - 1) fail(rfInternalError, "a note is torn");
+  return words.front();
+}
+
+bool End::exchange(uint32_t count) {
+  const auto start = static_cast<uint32_t>(layout_.start);
+  bool done = true;
+  for (uint32_t queue = 0; queue < sent_.size(); ++queue) {
+    while (sent_[queue] - start < count &&
+           sent_[queue] - std::atomic_ref(flags_in(in(), queue).drained).load() < kSlotsPerLink) {
+      send(queue, sample_message(layout_, queue, sent_[queue]));
+    }
+    while (const std::optional<Bytes> message = receive(queue)) {
+      if (*message != sample_message(layout_, queue, received_[queue] - 1)) {
+        fail(rfInternalError, "message {} of queue {} is wrong", received_[queue] - 1, queue);
+      }
+    }
+    done = done && sent_[queue] - start == count && received_[queue] - start == count;
+  }
+  return done;
+}
+
+}  // namespace rf::test
