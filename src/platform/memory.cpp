@@ -101,8 +101,8 @@ Memory pin(void* host, size_t bytes) {
   const DeviceScope scope(current_device());
   const CaptureRelaxed relaxed;
   pins().add(host, bytes);
-  const Memory pinned = own(static_cast<std::byte*>(host),
-                            [bytes](std::byte* owned) { pins().remove(owned, bytes); });
+  Memory pinned = own(static_cast<std::byte*>(host),
+                      [bytes](std::byte* owned) { pins().remove(owned, bytes); });
   void* address = nullptr;
   check(hipHostGetDevicePointer(&address, host, 0), "mapping pinned host memory");
   return {pinned, static_cast<std::byte*>(address)};

@@ -31,13 +31,13 @@ DeviceScope::DeviceScope(int device) {
   if (device != kHost) refuse();
 }
 
-// NOLINTBEGIN(performance-trivially-destructible): they have work to do in the other builds
-DeviceScope::~DeviceScope() = default;
-CaptureRelaxed::CaptureRelaxed() = default;
-CaptureRelaxed::~CaptureRelaxed() = default;
+// NOLINTBEGIN(modernize-use-equals-default): only in this build have they nothing to do
+DeviceScope::~DeviceScope() {}
+CaptureRelaxed::CaptureRelaxed() {}
+CaptureRelaxed::~CaptureRelaxed() {}
 ProfilerRange::ProfilerRange(const char* /*name*/) {}
-ProfilerRange::~ProfilerRange() = default;
-// NOLINTEND(performance-trivially-destructible)
+ProfilerRange::~ProfilerRange() {}
+// NOLINTEND(modernize-use-equals-default)
 
 const DeviceInfo& device_info(int) { refuse(); }
 int current_device() { refuse(); }

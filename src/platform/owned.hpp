@@ -11,7 +11,7 @@ namespace rf::gpu {
 
 /// Calls `release(object)` with today's device current, on whichever thread lets go last.
 template <class T, class Release>
-std::shared_ptr<T> own(T* object, Release release) {
+std::shared_ptr<T> own(T* object, const Release& release) {
   return {object, [release, device = current_device(), process = ::getpid()](T* owned) noexcept {
             // A forked child has the pointer, but no runtime to give it back to.
             if (::getpid() != process) return;
