@@ -13,7 +13,8 @@ add_library(rf_hwloc INTERFACE)
 target_include_directories(rf_hwloc SYSTEM INTERFACE ${RINGFENCE_HWLOC_INCLUDE_DIR})
 target_link_libraries(rf_hwloc INTERFACE ${RINGFENCE_HWLOC_LIBRARY})
 
-# rf_ucx always exists. With UCX it defines the macro RF_HAVE_UCX; without, it is empty.
+# rf_ucx always exists. With UCX it has the headers and the macro RF_HAVE_UCX, but no library: that
+# is loaded when a job first spans nodes.
 add_library(rf_ucx INTERFACE)
 set(RF_HAVE_UCX OFF)
 string(TOUPPER "${RINGFENCE_UCX}" ucx_choice)
@@ -23,12 +24,10 @@ endif()
 if(RINGFENCE_UCX)
   find_path(RINGFENCE_UCX_INCLUDE_DIR ucp/api/ucp.h)
   find_library(RINGFENCE_UCP_LIBRARY ucp)
-  find_library(RINGFENCE_UCS_LIBRARY ucs)
-  if(RINGFENCE_UCX_INCLUDE_DIR AND RINGFENCE_UCP_LIBRARY AND RINGFENCE_UCS_LIBRARY)
+  if(RINGFENCE_UCX_INCLUDE_DIR AND RINGFENCE_UCP_LIBRARY)
     set(RF_HAVE_UCX ON)
     target_compile_definitions(rf_ucx INTERFACE RF_HAVE_UCX=1)
     target_include_directories(rf_ucx SYSTEM INTERFACE ${RINGFENCE_UCX_INCLUDE_DIR})
-    target_link_libraries(rf_ucx INTERFACE ${RINGFENCE_UCP_LIBRARY} ${RINGFENCE_UCS_LIBRARY})
   elseif(NOT ucx_choice STREQUAL "AUTO")
     message(FATAL_ERROR "RINGFENCE_UCX is on, but UCX wasn't found: install libucx-dev, or add its "
                         "prefix to CMAKE_PREFIX_PATH")

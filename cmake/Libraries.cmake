@@ -3,18 +3,29 @@
 
 get_property(components GLOBAL PROPERTY RF_COMPONENTS)
 set(objects "")
+set(kernel_objects "")
 foreach(component IN LISTS components)
   get_property(kernels TARGET ${component} PROPERTY RF_KERNEL_OBJECTS)
   if(kernels)
     set_source_files_properties(${kernels} PROPERTIES GENERATED ON)
   endif()
   list(APPEND objects $<TARGET_OBJECTS:${component}> ${kernels})
+  list(APPEND kernel_objects ${kernels})
 endforeach()
+
+# For tests/isa and clang-tidy: compile_commands.json doesn't list custom commands.
+file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/kernels.json CONTENT "{
+  \"compiler\": \"${RF_KERNEL_COMPILER}\",
+  \"flags\": \"${RF_KERNEL_FLAGS}\",
+  \"targets\": \"${RF_GPU_TARGETS}\",
+  \"objects\": \"${kernel_objects}\"
+}
+")
 
 # What the objects need, as flags that also serve on another machine and in pkg-config.
 set(RF_LINK_FLAGS "")
 set(library_paths "")
-foreach(dependency rf_hwloc rf_ucx rf_gpu_libraries)
+foreach(dependency rf_hwloc rf_gpu_libraries)
   get_property(libraries TARGET ${dependency} PROPERTY INTERFACE_LINK_LIBRARIES)
   foreach(library IN LISTS libraries)
     if(IS_ABSOLUTE ${library})

@@ -37,10 +37,10 @@ class Library(unittest.TestCase):
     def test_soname_is_versioned(self) -> None:
         self.assertEqual(dynamic("SONAME"), ["libringfence.so.0"])
 
-    def test_shared_library_needs_no_mpi_and_no_nvidia_library(self) -> None:
+    def test_shared_library_needs_no_mpi_no_ucx_and_no_nvidia_library(self) -> None:
         allowed = (
             r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+(abi)?|(a|ub|t)san"
-            r"|hwloc|ucp|ucs|amdhip64|hsa-runtime64))\.so"
+            r"|hwloc|amdhip64|hsa-runtime64))\.so"
         )
         self.assertEqual([name for name in dynamic("NEEDED") if not re.match(allowed, name)], [])
 

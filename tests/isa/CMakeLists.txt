@@ -1,0 +1,6 @@
+if(NOT RF_GPU STREQUAL "hip" OR NOT TARGET rf_executor)
+  return()
+endif()
+
+rf_python_test(Isa.KernelsKeepTheRules check_isa.py ${PROJECT_BINARY_DIR}/kernels.json Library)
+rf_python_test(Isa.RulesNoticeFlaws check_isa.py ${PROJECT_BINARY_DIR}/kernels.json Rules)

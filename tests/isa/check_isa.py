@@ -1,0 +1,129 @@
+"""Inspects the library's AMD code objects: check_isa.py BUILD.json, which CMake writes."""
+
+import dataclasses
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import rules
+from code_objects import Kernel, read_kernels
+
+SOURCE = Path(__file__).resolve().parents[2] / "src"
+BUILD = {key: value.split(";") for key, value in json.loads(Path(sys.argv[1]).read_text()).items()}
+TOOLS = Path(BUILD["compiler"][0]).resolve().parent
+TARGETS = [target.split(":")[0] for target in BUILD["targets"]]
+HAS_LINES = "-gline-tables-only" in BUILD["flags"]
+
+needs_lines = unittest.skipUnless(HAS_LINES, "configure with -DRINGFENCE_KERNEL_LINES=ON")
+kernels: list[Kernel] = []
+
+
+def setUpModule() -> None:
+    for tool in ("llvm-objdump", "llvm-readelf", "llvm-symbolizer"):
+        if not (TOOLS / tool).exists():
+            raise unittest.SkipTest(f"needs {TOOLS / tool}")
+    for path in BUILD["objects"]:
+        kernels.extend(read_kernels(TOOLS, Path(path)))
+
+
+def compile_kernels(source: Path, *flags: str) -> list[Kernel]:
+    """For one target: the newest data-centre GPU among them, whose scopes all differ."""
+    target = max(TARGETS, key=lambda name: (name.startswith("gfx9"), name))
+    output = source.with_suffix(".o")
+    command = [*BUILD["compiler"], *flags, *BUILD["flags"], "-w", f"--offload-arch={target}"]
+    subprocess.run([*command, "--cuda-device-only", "-c", source, "-o", output], check=True)
+    return list(read_kernels(TOOLS, output))
+
+
+class Library(unittest.TestCase):
+    def assert_keeps(self, rule: Callable[[Kernel], Iterator[str]]) -> None:
+        faults = [fault for kernel in kernels for fault in rule(kernel)]
+        if faults:
+            self.fail("\n".join([f"{len(faults)} faults", *faults[:40]]))
+
+    def test_every_kernel_has_code_for_every_target(self) -> None:
+        names = {kernel.name for kernel in kernels}
+        self.assertTrue(names)
+        self.assertEqual(
+            {(kernel.name, kernel.target) for kernel in kernels},
+            {(name, target) for name in names for target in TARGETS},
+        )
+
+    def test_no_scratch_spill_to_memory_call_or_hostcall(self) -> None:
+        self.assert_keeps(rules.memory_use)
+
+    @needs_lines
+    def test_copy_loops_move_16_bytes(self) -> None:
+        self.assert_keeps(rules.access_width)
+        found = {
+            (kernel.target, loop, kind)
+            for kernel in kernels
+            for access in rules.copy_accesses(kernel)
+            for loop in rules.COPY_LOOPS
+            for kind in ("load", "store")
+            if access.within(loop) and access.within(kind)
+        }
+        self.assertEqual(len(found), len(set(TARGETS)) * len(rules.COPY_LOOPS) * 2, found)
+
+    @needs_lines
+    def test_flags_are_accessed_at_system_scope(self) -> None:
+        self.assert_keeps(rules.flag_scope)
+
+    @needs_lines
+    def test_flags_have_their_fences(self) -> None:
+        self.assert_keeps(rules.flag_order)
+
+
+@needs_lines
+class Rules(unittest.TestCase):
+    """The rules must notice what they are there for."""
+
+    def setUp(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="ringfence-isa-"))
+        self.addCleanup(shutil.rmtree, self.folder)
+
+    def test_every_fence_is_missed_when_struck_from_the_machine_code(self) -> None:
+        for kernel in {k.target: k for k in sorted(kernels, key=lambda k: len(k.code))}.values():
+            lines = {fence.frames[1] for fence in rules.releases(kernel) + rules.acquires(kernel)}
+            self.assertTrue(lines)
+            for line in lines:
+                with self.subTest(target=kernel.target, fence=line):
+                    rest = [access for access in kernel.accesses if line not in access.frames[1:2]]
+                    faults = rules.flag_order(dataclasses.replace(kernel, accesses=rest))
+                    self.assertIn(line.function, next(faults, ""))
+
+    def test_a_fence_is_missed_when_removed_from_the_source(self) -> None:
+        copy = Path(shutil.copytree(SOURCE / "executor/gpu", self.folder / "executor/gpu"))
+        header = copy / "tasks.hpp"
+        text, removed = re.subn(r"\bfence_system\(\);", "", header.read_text(), count=1)
+        self.assertEqual(removed, 1)
+        header.write_text(text)
+        (kernel,) = compile_kernels(copy / "slot_kernel.hip", f"-I{self.folder}")
+        self.assertIn("without its system release", "".join(rules.flag_order(kernel)))
+
+    def test_each_flaw_of_a_flawed_kernel_is_found(self) -> None:
+        source = Path(shutil.copy(Path(__file__).with_name("flawed.hip"), self.folder))
+        (kernel,) = compile_kernels(source)
+        for rule, flaw in (
+            (rules.memory_use, "uses scratch"),
+            (rules.memory_use, "private_segment_fixed_size"),
+            (rules.memory_use, "calls a function"),
+            (rules.memory_use, "uses hostcall"),
+            (rules.access_width, "less than 16 bytes"),
+            (rules.flag_scope, "isn't accessed at system scope"),
+            (rules.flag_order, "without its system release"),
+            (rules.flag_order, "no system acquire"),
+        ):
+            with self.subTest(flaw=flaw):
+                self.assertIn(flaw, "".join(rule(kernel)))
+
+
+if __name__ == "__main__":
+    outcome = unittest.main(argv=sys.argv[:1] + sys.argv[2:], exit=False, verbosity=2).result
+    sys.exit(1 if not outcome.wasSuccessful() else 77 if outcome.skipped else 0)
