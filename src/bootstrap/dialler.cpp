@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kHeadStart{50};
 constexpr std::chrono::milliseconds kBacklogRetry{2};
-constexpr std::chrono::milliseconds kSilenceCheck{250};
+constexpr std::chrono::milliseconds kAttemptCheck{250};
 /// A crowded door may drop a connection before its knock arrives.
 constexpr int kMaxTries = 3;
 
@@ -28,7 +28,7 @@ Dialler::Dialler(const Endpoint& target, bool local, int from, std::chrono::mill
 
 void Dialler::watch(Poller& poller) const {
   if (local_ || started_ < attempts_.size()) poller.wake_by(next_start_);
-  poller.wake_by(Clock::now() + kSilenceCheck);
+  poller.wake_by(Clock::now() + kAttemptCheck);
   for (const Attempt& attempt : attempts_) {
     if (attempt.socket) poller.watch(attempt.socket.get(), attempt.knocked, !attempt.knocked);
   }
