@@ -90,8 +90,10 @@ Bytes ring_of(const Setting& setting, const std::vector<Bytes>& inputs) {
       Value next = Codec::widen(stored);
       // The least exact way to average, which is NCCL's.
       if (kReal && setting.op == Op::Avg) next = rounded(next * rounded(1.0 / setting.ranks));
+      // NOLINTBEGIN(bugprone-signed-char-misuse): int8 elements are numbers
       const auto a = static_cast<Wrapping>(total);
       const auto b = static_cast<Wrapping>(next);
+      // NOLINTEND(bugprone-signed-char-misuse)
       total = hop == 0                 ? next
               : setting.op == Op::Max  ? std::max(total, next)
               : setting.op == Op::Min  ? std::min(total, next)
