@@ -32,6 +32,21 @@ struct alignas(64) Flags {
   uint32_t bytes[kSlotsPerLink];  // NOLINT(modernize-avoid-c-arrays): kernels write it
 };
 
+/// Flags::presence. A rank that offers its buffers in place says Entered before it looks at its
+/// peers', and Done once it no longer touches them. One that fails says Quit for good, and then waits
+/// for the peers that have Entered. Both store and then load, so one of them sees the other.
+namespace presence {
+
+RF_SHARED constexpr uint64_t entered(uint64_t call) { return call << 2 | 1; }
+RF_SHARED constexpr uint64_t done(uint64_t call) { return call << 2 | 2; }
+inline constexpr uint64_t kQuit = 3;
+
+RF_SHARED constexpr bool reached(uint64_t seen, uint64_t wanted) {
+  return seen != kQuit && static_cast<int64_t>(seen - wanted) >= 0;
+}
+
+}  // namespace presence
+
 /// Queues [0, pair_queues) carry sends and receives; then each channel of the collectives has one.
 struct InboxLayout {
   uint32_t pair_queues = 0;
@@ -42,7 +57,8 @@ struct InboxLayout {
   uint64_t start = 0;
 
   static constexpr size_t kPacket = 16;
-  static constexpr size_t kProbeAt = size_t{2} * kNoteKinds * sizeof(Note);
+  /// Fills an empty packet. As fp32 or fp64 it is a NaN that no arithmetic makes.
+  static constexpr uint64_t kNotArrived = 0xfff7a5c3fff7a5c3;
   static constexpr size_t kFlagsAt = 512;
   /// Inboxes start at multiples of this, which no page size exceeds.
   static constexpr size_t kAlignment = 65536;

@@ -1,0 +1,3 @@
+rf_component(api
+  SOURCES boundary.cpp collectives.cpp handles.cpp lifetime.cpp memory.cpp queries.cpp
+  USES rf_comm)

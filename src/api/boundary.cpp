@@ -1,0 +1,63 @@
+#include "api/boundary.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/log.hpp"
+
+namespace rf {
+namespace {
+
+constexpr int kMaxGroupDepth = 1024;
+constexpr size_t kMaxStructSize = 4096;
+
+thread_local std::string latest_error;
+thread_local int group_depth = 0;
+thread_local std::unique_ptr<Group> group;
+
+}  // namespace
+
+rfResult_t keep_current_error(int rank) noexcept {
+  try {
+    const RankError error = current_rank_error(rank);
+    latest_error = error.what();
+    log(rfLogInfo, "{}", latest_error);
+    return error.code();
+  } catch (...) {
+    return rfSystemError;  // no memory even for the text
+  }
+}
+
+const std::string& last_error() { return latest_error; }
+
+Group* open_group() { return group_depth == 0 ? nullptr : group.get(); }
+
+void copy_sized(void* to, const void* from, size_t from_size, const char* argument) {
+  const size_t size = required(static_cast<const size_t*>(to), argument);
+  if (size <= sizeof size || size > kMaxStructSize) {
+    fail(rfInvalidArgument, "{}->size is {}; set it to the size of the struct", argument, size);
+  }
+  std::memset(to, 0, size);
+  std::memcpy(to, from, std::min(size, from_size));
+  std::memcpy(to, &size, sizeof size);
+}
+
+}  // namespace rf
+
+using namespace rf;  // NOLINT(google-build-using-namespace): what follows is the C API
+
+rfResult_t rfGroupStart() {
+  return guarded([] {
+    if (group_depth == kMaxGroupDepth)
+      fail(rfInvalidUsage, "groups may nest {} deep", kMaxGroupDepth);
+    if (group_depth == 0) group = std::make_unique<Group>();
+    ++group_depth;
+  });
+}
+
+rfResult_t rfGroupEnd() {
+  return guarded([] {
+    if (group_depth == 0) fail(rfInvalidUsage, "rfGroupEnd has no rfGroupStart on this thread");
+    if (--group_depth == 0) std::exchange(group, nullptr)->run();
+  });
+}

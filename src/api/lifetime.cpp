@@ -1,0 +1,232 @@
+// The C API: making communicators, and ending them.
+#include <algorithm>
+#include <thread>
+
+#include "api/boundary.hpp"
+#include "bootstrap/process.hpp"
+#include "comm/meetings.hpp"
+
+using namespace rf;  // NOLINT(google-build-using-namespace): this file is the C API
+
+namespace {
+
+using namespace std::chrono_literals;
+using CommPtr = std::shared_ptr<Communicator>;
+
+/// Lets other threads' calls notice a failure and return, so that this thread frees the rank.
+void let_go(CommPtr comm) {
+  const Clock::time_point deadline = Clock::now() + 200ms;
+  while (comm.use_count() > 1 && Clock::now() < deadline) std::this_thread::sleep_for(100us);
+  comm.reset();
+}
+
+/// Waits for creation. If it failed, the handle is withdrawn, unless an abort has done that.
+void conclude_creation(const CommPtr& comm, rfComm_t handle, rfComm_t* place) {
+  try {
+    comm->await_creation();
+  } catch (...) {
+    const RankError error = current_rank_error(comm->health().rank());
+    if (handle != nullptr && guarded([&] { remove_communicator(handle); }) == rfSuccess) {
+      __atomic_store_n(place, nullptr, __ATOMIC_RELEASE);
+    }
+    throw RankError(error);
+  }
+}
+
+enum class Mode : uint8_t { Here, AtGroupEnd, NonBlocking };
+
+Mode mode_of(const rfConfig_t* config) {
+  if (whole_config(config).nonBlocking != 0) return Mode::NonBlocking;
+  return open_group() != nullptr ? Mode::AtGroupEnd : Mode::Here;
+}
+
+/// The handle is stored first, so that another thread can abort the creation. With a null `place`
+/// the rank only takes part in the meeting.
+rfResult_t create(rfComm_t* place, const CommPtr& comm, Communicator::Meeting meeting, Mode mode,
+                  Group* group = open_group()) {
+  rfComm_t handle = place != nullptr ? add_communicator(comm) : nullptr;
+  if (place != nullptr) __atomic_store_n(place, handle, __ATOMIC_RELEASE);
+  if (mode == Mode::Here) {
+    comm->create(meeting);
+    conclude_creation(comm, handle, place);
+    return rfSuccess;
+  }
+  std::thread thread =
+      start_thread("rf-create", [comm, meeting = std::move(meeting)] { comm->create(meeting); });
+  if (mode == Mode::NonBlocking) {
+    thread.detach();
+    return place != nullptr ? rfInProgress : rfSuccess;
+  }
+  // A group that is never ended still joins the thread, whose waits are bounded.
+  auto joined =
+      std::shared_ptr<std::thread>(new std::thread(std::move(thread)), [](std::thread* it) {
+        it->join();
+        delete it;
+      });
+  group->add_task([comm, handle, place, joined] { conclude_creation(comm, handle, place); });
+  return rfSuccess;
+}
+
+void check_rank(int rank, int ranks) {
+  if (ranks < 1 || ranks > kMaxRanks) {
+    fail(rfInvalidArgument, "nranks is {}; use 1 to {}", ranks, kMaxRanks);
+  }
+  if (rank < 0 || rank >= ranks) {
+    fail(rfInvalidArgument, "rank is {}, but the ranks are 0 to {}", rank, ranks - 1);
+  }
+}
+
+Communicator::Meeting meeting_at(const rfUniqueId& id, int rank, int ranks) {
+  return [id, rank, ranks](const Introduction& self, const Patience& patience) {
+    return Mesh::meet(id, rank, ranks, self, patience);
+  };
+}
+
+CommPtr make_rank(const rfConfig_t* config, int rank) {
+  Settings settings = Settings::load(config);
+  const int device = default_device(settings);
+  return std::make_shared<Communicator>(std::move(settings), device, rank);
+}
+
+CommPtr make_child(const Communicator& parent, const rfConfig_t* config) {
+  Settings settings = parent.settings();
+  settings.apply(config);
+  return std::make_shared<Communicator>(std::move(settings), parent.device(),
+                                        parent.health().rank());
+}
+
+}  // namespace
+
+rfResult_t rfGetUniqueId(rfUniqueId* id) { return rfGetUniqueIdConfig(id, nullptr); }
+
+rfResult_t rfGetUniqueIdConfig(rfUniqueId* id, const rfConfig_t* config) {
+  return guarded([&] {
+    rfUniqueId& result = required(id, "id");
+    result = make_unique_id(Settings::load(config).interfaces);
+  });
+}
+
+rfResult_t rfCommInitRank(rfComm_t* comm, int nranks, rfUniqueId id, int rank) {
+  return rfCommInitRankConfig(comm, nranks, id, rank, nullptr);
+}
+
+rfResult_t rfCommInitRankConfig(rfComm_t* comm, int nranks, rfUniqueId id, int rank,
+                                const rfConfig_t* config) {
+  return guarded([&] {
+    __atomic_store_n(&required(comm, "comm"), nullptr, __ATOMIC_RELAXED);
+    check_rank(rank, nranks);
+    return create(comm, make_rank(config, rank), meeting_at(id, rank, nranks), mode_of(config));
+  });
+}
+
+rfResult_t rfCommInitAll(rfComm_t* comms, int ndev, const int* devlist) {
+  return rfCommInitAllConfig(comms, ndev, devlist, nullptr);
+}
+
+rfResult_t rfCommInitAllConfig(rfComm_t* comms, int ndev, const int* devlist,
+                               const rfConfig_t* config) {
+  return guarded([&] {
+    required(comms, "comms");
+    if (ndev < 1 || ndev > kMaxNodeRanks) {
+      fail(rfInvalidArgument, "ndev is {}; use 1 to {}", ndev, kMaxNodeRanks);
+    }
+    const std::span handles(comms, ndev);
+    std::ranges::fill(handles, nullptr);
+    const Settings settings = Settings::load(config);
+    const bool on_gpus = uses_gpu(settings);
+    std::vector<CommPtr> ranks;
+    for (int rank = 0; rank < ndev; ++rank) {
+      const int device = !on_gpus ? kHost : devlist != nullptr ? devlist[rank] : rank;
+      check_device(device);
+      ranks.push_back(std::make_shared<Communicator>(settings, device, rank));
+    }
+    const rfUniqueId id = make_unique_id(settings.interfaces);
+    const bool blocks = mode_of(config) != Mode::NonBlocking;
+    Group creation;
+    try {
+      for (int rank = 0; rank < ndev; ++rank) {
+        create(&handles[rank], ranks[rank], meeting_at(id, rank, ndev),
+               blocks ? Mode::AtGroupEnd : Mode::NonBlocking, &creation);
+      }
+      creation.run();
+    } catch (...) {
+      for (const CommPtr& rank : ranks) rank->abort();
+      for (rfComm_t& handle : handles) {
+        if (handle != nullptr) remove_communicator(std::exchange(handle, nullptr));
+      }
+      throw;
+    }
+    return blocks ? rfSuccess : rfInProgress;
+  });
+}
+
+rfResult_t rfCommInitAllGather(rfComm_t* comm, int nranks, int rank, rfAllGatherFn allGather,
+                               void* context, const rfConfig_t* config) {
+  return guarded([&] {
+    __atomic_store_n(&required(comm, "comm"), nullptr, __ATOMIC_RELAXED);
+    check_rank(rank, nranks);
+    required(allGather, "allGather");
+    const auto meeting = [&](const Introduction& self, const Patience& /*patience*/) {
+      return Mesh::meet(allGather, context, rank, nranks, self);
+    };
+    return create(comm, make_rank(config, rank), meeting, Mode::Here);
+  });
+}
+
+rfResult_t rfCommSplit(rfComm_t comm, int color, int key, rfComm_t* newcomm,
+                       const rfConfig_t* config) {
+  return with_communicator(comm, [&](const CommPtr& parent) {
+    required(newcomm, "newcomm") = nullptr;
+    const CommPtr child = make_child(*parent, config);
+    return create(color == RF_SPLIT_NOCOLOR ? nullptr : newcomm, child,
+                  split_meeting(parent, color, key), mode_of(config));
+  });
+}
+
+rfResult_t rfCommShrink(rfComm_t comm, const int* excludeRanks, int excludeCount, rfComm_t* newcomm,
+                        const rfConfig_t* config, int flags) {
+  return with_communicator(comm, [&](const CommPtr& parent) {
+    required(newcomm, "newcomm") = nullptr;
+    if (flags != RF_SHRINK_DEFAULT && flags != RF_SHRINK_ABORT) {
+      fail(rfInvalidArgument, "flags is {}; use RF_SHRINK_DEFAULT or RF_SHRINK_ABORT", flags);
+    }
+    if (excludeCount < 0 || excludeCount > kMaxRanks) {
+      fail(rfInvalidArgument, "excludeCount is {}; use 0 to {}", excludeCount, kMaxRanks);
+    }
+    if (excludeCount > 0) required(excludeRanks, "excludeRanks");
+    const CommPtr child = make_child(*parent, config);
+    auto meeting = shrink_meeting(parent, {excludeRanks, excludeRanks + excludeCount});
+    if (flags == RF_SHRINK_ABORT) {
+      parent->health().fail({rfInvalidUsage, "rfCommShrink has ended this communicator's calls"});
+    }
+    return create(newcomm, child, std::move(meeting), mode_of(config));
+  });
+}
+
+rfResult_t rfCommFinalize(rfComm_t comm) {
+  return with_communicator(comm, [](const CommPtr& found) {
+    found->finalize();
+    found->check();
+  });
+}
+
+rfResult_t rfCommDestroy(rfComm_t comm) {
+  return guarded([&] {
+    // The handle stays while this waits, so that another thread can still abort.
+    if (const CommPtr found = find_communicator(comm); found->state() == rfSuccess) {
+      found->finalize();
+    } else if (found->state() == rfInProgress) {
+      found->abort();
+    }
+    let_go(remove_communicator(comm));
+  });
+}
+
+rfResult_t rfCommAbort(rfComm_t comm) {
+  return guarded([&] {
+    CommPtr found = remove_communicator(comm);
+    (void)found->state();  // a fault that is waiting to be collected is the better reason
+    found->abort();
+    let_go(std::move(found));
+  });
+}

@@ -1,0 +1,70 @@
+// All that a rank has once its communicator is made. Making it is collective.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "comm/health.hpp"
+#include "comm/roster.hpp"
+#include "comm/watchdog.hpp"
+#include "comm/windows.hpp"
+#include "executor/cpu/executor.hpp"
+#include "executor/gpu/executor.hpp"
+#include "schedule/picker.hpp"
+
+namespace rf {
+
+class Engine {
+ public:
+  /// `device` is current. A failure is passed to `health`, and so to the peers, before it is
+  /// thrown.
+  Engine(std::unique_ptr<Mesh> mesh, int device, const Settings& settings,
+         std::shared_ptr<Health> health);
+
+  /// Waits until the rank's calls are over and their data has left. False if patience ran out.
+  bool drain(const Patience& patience);
+
+  [[nodiscard]] Mesh& mesh() const { return *connection_.mesh; }
+  [[nodiscard]] const Placement& placement() const { return placement_; }
+  [[nodiscard]] const Picker& picker() const { return *picker_; }
+  [[nodiscard]] const Tracker& tracker() const { return tracker_; }
+  [[nodiscard]] const Links& links() const { return *links_; }
+  [[nodiscard]] Windows& windows() const { return *windows_; }
+  [[nodiscard]] const Watchdog& watchdog() const { return *watchdog_; }
+  /// One of these is null.
+  [[nodiscard]] CpuExecutor* cpu() const { return cpu_.get(); }
+  [[nodiscard]] GpuExecutor* gpu() const { return gpu_.get(); }
+
+ private:
+  /// Keeps Health attached for as long as the mesh lives.
+  struct Connection {
+    std::shared_ptr<Health> health;
+    std::unique_ptr<Mesh> mesh;
+    Connection(std::shared_ptr<Health> its_health, std::unique_ptr<Mesh> its_mesh)
+        : health(std::move(its_health)), mesh(std::move(its_mesh)) {}
+    Connection(const Connection&) = delete;
+    Connection& operator=(const Connection&) = delete;
+    ~Connection() { health->detach(); }
+  };
+
+  void build(const Settings& settings);
+  void link_up(const Roster& roster, const Settings& settings, const Patience& patience);
+  /// Tells the neighbours `mine`, and returns the bits that all of them have too.
+  uint8_t agree(uint8_t mine, const Patience& patience) const;
+  [[nodiscard]] Executor& executor() const;
+
+  // Each is destroyed before those above it, which it uses.
+  Connection connection_;
+  int device_;
+  Tracker tracker_;
+  Placement placement_;
+  Sizing sizing_;
+  std::unique_ptr<Picker> picker_;
+  std::unique_ptr<Links> links_;
+  std::unique_ptr<CpuExecutor> cpu_;
+  std::unique_ptr<GpuExecutor> gpu_;
+  std::unique_ptr<Windows> windows_;
+  std::unique_ptr<Watchdog> watchdog_;
+};
+
+}  // namespace rf

@@ -1,0 +1,214 @@
+#include "comm/group.hpp"
+
+#include <algorithm>
+#include <list>
+#include <map>
+
+#include "comm/engine.hpp"
+#include "executor/gpu/launcher.hpp"
+
+namespace rf {
+namespace {
+
+uint64_t world_of(const Communicator& comm) { return comm.engine().mesh().id(); }
+
+/// Throws if the rank's jobs failed. Jobs that are over stay good whatever has happened since.
+void conclude(Communicator& comm, const std::exception_ptr& launch_error) {
+  CpuExecutor* cpu = comm.engine().cpu();
+  try {
+    if (launch_error) std::rethrow_exception(launch_error);
+    if (cpu != nullptr) cpu->rethrow();
+  } catch (...) {
+    comm.fail_with_current();
+  }
+  if (cpu != nullptr && cpu::acquire(cpu->status().reported) != 0) comm.check();
+}
+
+}  // namespace
+
+RankError current_rank_error(int rank) {
+  try {
+    throw;
+  } catch (const RankError& error) {
+    return error;
+  } catch (...) {
+    return {rank, current_error()};
+  }
+}
+
+void call_now(const std::shared_ptr<Communicator>& comm, const Request& request) {
+  if (request.is_transfer() || !has_schedule(comm->engine().placement(), request.collective)) {
+    Group group;
+    group.add(comm, request);
+    group.run();
+    return;
+  }
+  Job job;
+  std::vector<Job> none;
+  comm->prepare(request, job, none);
+  const Job* const jobs = &job;
+  const Engine& engine = comm->engine();
+  GpuAssignment on_gpu{engine.gpu(), {&jobs, 1}, comm->settings().timeout_seconds, {}};
+  const std::scoped_lock lock(comm->running());
+  if (engine.gpu() != nullptr) {
+    launch_on_gpus({&on_gpu, 1});
+  } else {
+    const CpuExecutor::Assignment on_cpu{engine.cpu(), {&jobs, 1}};
+    CpuExecutor::run({&on_cpu, 1});
+  }
+  conclude(*comm, on_gpu.error);
+}
+
+void Group::add_error(const RankError& error) {
+  if (!error_) error_ = error;
+}
+
+template <class Body>
+void Group::attempt(Communicator& comm, Body body) {
+  try {
+    body();
+  } catch (...) {
+    add_error(current_rank_error(comm.health().rank()));
+  }
+}
+
+void Group::add(const std::shared_ptr<Communicator>& comm, const Request& request) {
+  try {
+    if (++added_ > kMaxCalls) {
+      comm->health().fail({rfInvalidUsage, text("a group may hold {} calls", kMaxCalls)});
+    }
+    if (request.is_transfer()) {
+      const Transfer transfer = comm->prepare_transfer(request);
+      auto found = std::ranges::find(exchanges_, comm, &Exchange::comm);
+      if (found == exchanges_.end()) found = exchanges_.insert(found, {comm, {}, {}});
+      found->transfers.push_back(transfer);
+      if (std::ranges::find(found->streams, request.stream) == found->streams.end()) {
+        found->streams.push_back(request.stream);
+      }
+      return;
+    }
+    Job job;
+    std::vector<Job> exchanges;
+    comm->prepare(request, job, exchanges);
+    calls_.push_back({comm, std::move(job)});
+    for (Job& exchange : exchanges) calls_.push_back({comm, std::move(exchange)});
+  } catch (...) {
+    add_error(current_rank_error(comm->health().rank()));
+    throw;
+  }
+}
+
+void Group::run() {
+  for (const std::function<void()>& task : tasks_) {
+    try {
+      task();
+    } catch (...) {
+      add_error(current_rank_error(-1));
+    }
+  }
+  run_collectives();
+  run_exchanges();
+  if (error_) throw RankError(*error_);
+}
+
+/// Each round takes the earliest call that is left, and the next call of every other rank of its
+/// communicator, since they wait for each other. Calls that directly follow those join the round.
+void Group::run_collectives() {
+  struct Waiting {
+    uint64_t world;
+    std::list<size_t> calls;
+  };
+  std::map<Communicator*, Waiting> waiting;
+  std::vector<size_t> run_of(calls_.size());  // calls of one communicator with no other's between
+  for (size_t i = 0; i < calls_.size(); ++i) {
+    Communicator& comm = *calls_[i].comm;
+    waiting.try_emplace(&comm, Waiting{world_of(comm), {}}).first->second.calls.push_back(i);
+    if (i > 0)
+      run_of[i] = run_of[i - 1] + (world_of(comm) == world_of(*calls_[i - 1].comm) ? 0 : 1);
+  }
+  const auto joins = [&](size_t first, size_t next) {
+    return run_of[first] == run_of[next] && calls_[first].job.stream == calls_[next].job.stream &&
+           calls_[first].job.by_all_ranks && calls_[next].job.by_all_ranks;
+  };
+
+  while (!waiting.empty()) {
+    const uint64_t world = std::ranges::min_element(waiting, {}, [](const auto& entry) {
+                             return entry.second.calls.front();
+                           })->second.world;
+    size_t each = kernels::kBatchWorks;
+    for (const auto& [comm, rank] : waiting) {
+      if (rank.world != world) continue;
+      size_t count = 1;
+      for (auto next = ++rank.calls.begin();
+           count < each && next != rank.calls.end() && joins(rank.calls.front(), *next); ++next) {
+        ++count;
+      }
+      each = count;
+    }
+    std::vector<Share> shares;
+    for (auto& [comm, rank] : waiting) {
+      if (rank.world != world) continue;
+      shares.push_back({comm, {}});
+      for (size_t i = 0; i < each; ++i, rank.calls.pop_front()) {
+        shares.back().jobs.push_back(&calls_[rank.calls.front()].job);
+      }
+    }
+    std::erase_if(waiting, [](const auto& entry) { return entry.second.calls.empty(); });
+    run_side_by_side(std::move(shares));
+  }
+}
+
+void Group::run_exchanges() {
+  std::list<Job> jobs;
+  std::vector<Share> shares;
+  for (const Exchange& exchange : exchanges_) {
+    Communicator& comm = *exchange.comm;
+    attempt(comm, [&] {
+      Job& job = jobs.emplace_back();
+      try {
+        job.lanes = arrange_lanes(exchange.transfers, comm.health().rank());
+      } catch (...) {
+        comm.fail_with_current();
+      }
+      job.by_all_ranks = false;
+      job.stream = exchange.streams[0];
+      job.other_streams.assign(exchange.streams.begin() + 1, exchange.streams.end());
+      shares.push_back({&comm, {&job}});
+    });
+  }
+  run_side_by_side(std::move(shares));
+}
+
+void Group::run_side_by_side(std::vector<Share> shares) {
+  // One order on every rank for launching, and on every thread for locking.
+  std::ranges::sort(shares, {}, [](const Share& share) {
+    return std::pair(world_of(*share.comm), share.comm->health().rank());
+  });
+  std::vector<std::unique_lock<std::mutex>> locks;
+  std::vector<GpuAssignment> on_gpus;
+  std::vector<CpuExecutor::Assignment> on_cpu;
+  std::vector<Communicator*> gpu_ranks;
+  std::vector<Communicator*> cpu_ranks;
+  for (const Share& share : shares) {
+    attempt(*share.comm, [&] {
+      share.comm->check();
+      locks.emplace_back(share.comm->running());
+      const Engine& engine = share.comm->engine();
+      if (engine.gpu() != nullptr) {
+        on_gpus.push_back({engine.gpu(), share.jobs, share.comm->settings().timeout_seconds, {}});
+        gpu_ranks.push_back(share.comm);
+      } else {
+        on_cpu.push_back({engine.cpu(), share.jobs});
+        cpu_ranks.push_back(share.comm);
+      }
+    });
+  }
+  if (!on_gpus.empty()) launch_on_gpus(on_gpus);
+  for (size_t i = 0; i < on_gpus.size(); ++i) {
+    attempt(*gpu_ranks[i], [&] { conclude(*gpu_ranks[i], on_gpus[i].error); });
+  }
+  if (!on_cpu.empty()) CpuExecutor::run(on_cpu);
+  for (Communicator* comm : cpu_ranks) attempt(*comm, [&] { conclude(*comm, {}); });
+}
+
+}  // namespace rf

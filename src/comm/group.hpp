@@ -1,0 +1,68 @@
+// Starts calls: at once, or together at the end of the calling thread's group.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "comm/communicator.hpp"
+
+namespace rf {
+
+/// An Error that knows which rank it happened to.
+class RankError : public Error {
+ public:
+  RankError(int rank, const Error& error)
+      : Error(error.code(), rank < 0 ? error.what() : text("rank {}: {}", rank, error.what())) {}
+};
+
+/// The exception being handled, with the rank's name before its text unless it has one.
+RankError current_rank_error(int rank);
+
+/// Checks one call, and launches or runs it.
+void call_now(const std::shared_ptr<Communicator>& comm, const Request& request);
+
+class Group {
+ public:
+  static constexpr size_t kMaxCalls = 65536;
+
+  /// Checks the call now. What it throws, `run` throws too.
+  void add(const std::shared_ptr<Communicator>& comm, const Request& request);
+  /// Something else that `run` must wait for, or report.
+  void add_task(std::function<void()> task) { tasks_.push_back(std::move(task)); }
+  void add_error(const RankError& error);
+
+  /// Collectives run in the order of their calls, and then all sends and receives at once. A rank's
+  /// failure doesn't keep the others from running; the first is thrown at the end.
+  void run();
+
+ private:
+  struct Call {
+    std::shared_ptr<Communicator> comm;
+    Job job;
+  };
+  struct Exchange {
+    std::shared_ptr<Communicator> comm;
+    std::vector<Transfer> transfers;
+    std::vector<void*> streams;
+  };
+  struct Share {
+    Communicator* comm;
+    std::vector<const Job*> jobs;
+  };
+
+  void run_collectives();
+  void run_exchanges();
+  void run_side_by_side(std::vector<Share> shares);
+  template <class Body>
+  void attempt(Communicator& comm, Body body);
+
+  std::vector<Call> calls_;
+  std::vector<Exchange> exchanges_;
+  std::vector<std::function<void()>> tasks_;
+  size_t added_ = 0;
+  std::optional<RankError> error_;
+};
+
+}  // namespace rf

@@ -1,0 +1,49 @@
+// The flight recorder: each rank's last calls, and how they are shown after a failure.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "executor/signature.hpp"
+
+namespace rf {
+
+struct RecordedCall {
+  uint64_t number =
+      0;  ///< among the collectives; 0 for a send or a receive, whose root is its peer
+  Signature signature;
+};
+
+/// "AllReduce #7 (1024 x float32, sum)"
+std::string describe(const RecordedCall& call);
+
+/// Oldest first.
+using Record = std::vector<RecordedCall>;
+
+/// One thread adds; any may read, and at worst sees the oldest entry half replaced.
+class Recorder {
+ public:
+  static constexpr size_t kCalls = 8;
+
+  void add(const RecordedCall& call);
+  [[nodiscard]] Record read() const;
+
+ private:
+  std::array<std::array<std::atomic<uint64_t>, 3>, kCalls> calls_{};
+  std::atomic<uint64_t> added_{0};
+};
+
+/// Groups the ranks by their last call, so that those that are behind stand out.
+std::string summarize(const std::map<int, Record>& records, std::span<const int> silent);
+
+/// Writes ringfence-COMMUNICATOR-rankN.json. A failure to do so is logged, not thrown.
+void dump_records(const std::string& directory, uint64_t communicator, int rank, const Error& error,
+                  const std::map<int, Record>& records, std::span<const int> silent,
+                  std::span<const int> lost);
+
+}  // namespace rf

@@ -1,0 +1,222 @@
+#include "comm/request.hpp"
+
+#include <algorithm>
+
+#include "comm/engine.hpp"
+
+namespace rf {
+namespace {
+
+/// A CPU rank sends less than this faster through slots: using buffers in place takes a handshake.
+constexpr uint64_t kLeastInPlaceOnCpu = 4096;
+
+uint64_t checked_bytes(const char* what, uint64_t count, rfDataType_t type, uint64_t times = 1) {
+  if (count > kMaxBufferBytes / (size_of(type) * times)) {
+    fail(rfInvalidArgument, "{} is {}, and that many {}{} overflow the limit of {} bytes", what,
+         count, name(type), times > 1 ? text(" for each of {} ranks", times) : "", kMaxBufferBytes);
+  }
+  return count * size_of(type) * times;
+}
+
+CheckedSpan check_buffer(const Engine& engine, const char* argument, const void* pointer,
+                         uint64_t bytes, rfDataType_t type, Use use) {
+  CheckedSpan span = engine.tracker().check(argument, pointer, bytes, size_of(type), use);
+  engine.windows().check_bounds(argument, span);
+  return span;
+}
+
+/// In place, the shorter buffer is this rank's own part of the longer.
+bool is_in_place(const Job& job, int rank) {
+  const bool input_is_part = job.input.size() < job.output.size();
+  const CheckedSpan& part = input_is_part ? job.input : job.output;
+  const CheckedSpan& whole = input_is_part ? job.output : job.input;
+  return part.data() == whole.data() + (part.size() == whole.size() ? 0 : rank * part.size());
+}
+
+Transfer transfer_of(Collective direction, int peer, const CheckedSpan& buffer, rfDataType_t type) {
+  return {
+      peer, Signature::of(direction, buffer.size() / size_of(type), type, Op::Sum, 0), buffer, {}};
+}
+
+std::vector<CheckedSpan> check_parts(const Engine& engine, const char* argument, const void* base,
+                                     const Parts& parts, rfDataType_t type, Use use) {
+  if (parts.counts == nullptr || parts.displacements == nullptr) {
+    fail(rfInvalidArgument, "the counts or displacements of {} are null", argument);
+  }
+  std::vector<CheckedSpan> spans(engine.placement().ranks);
+  for (size_t peer = 0; peer < spans.size(); ++peer) {
+    if (parts.counts[peer] == 0) continue;
+    const uint64_t bytes = checked_bytes("a count", parts.counts[peer], type);
+    const uint64_t offset = checked_bytes("a displacement", parts.displacements[peer], type);
+    // Checked from the buffer's start, so that a displacement cannot jump into another allocation.
+    spans[peer] =
+        check_buffer(engine, argument, base, offset + bytes, type, use).part(offset, bytes);
+  }
+  return spans;
+}
+
+void refuse_overlaps(const std::vector<CheckedSpan>& sent, std::vector<CheckedSpan> received) {
+  std::erase_if(received, [](const CheckedSpan& span) { return span.size() == 0; });
+  std::ranges::sort(received, std::less(), &CheckedSpan::data);
+  if (std::ranges::adjacent_find(received, overlap) != received.end()) {
+    fail(rfInvalidBuffer, "two parts of recvbuff overlap");
+  }
+  for (const CheckedSpan& span : sent) {
+    const auto after =
+        std::ranges::lower_bound(received, span.data(), std::less(), &CheckedSpan::data);
+    if ((after != received.end() && overlap(span, *after)) ||
+        (after != received.begin() && overlap(span, *(after - 1)))) {
+      fail(rfInvalidBuffer, "sendbuff and recvbuff overlap");
+    }
+  }
+}
+
+/// Orders the transfers by distance, so that the n-th exchange of every rank is complete in itself.
+/// `involves(from, to)` says which there are.
+template <class Involves>
+void make_exchanges(const Request& request, const Engine& engine, Involves involves,
+                    const std::vector<CheckedSpan>& sent, const std::vector<CheckedSpan>& received,
+                    std::vector<Job>& exchanges) {
+  constexpr int kDistances = kMaxExchangePeers / 2;
+  const int rank = engine.mesh().rank();
+  const int ranks = engine.placement().ranks;
+  for (int first = 0; first < ranks; first += kDistances) {
+    std::vector<Transfer> transfers;
+    for (int distance = first; distance < std::min(ranks, first + kDistances); ++distance) {
+      const int to = (rank + distance) % ranks;
+      const int from = (rank + ranks - distance) % ranks;
+      if (involves(rank, to))
+        transfers.push_back(transfer_of(Collective::Send, to, sent[to], request.type));
+      if (involves(from, rank)) {
+        transfers.push_back(transfer_of(Collective::Recv, from, received[from], request.type));
+      }
+    }
+    if (transfers.empty()) continue;
+    Job& exchange = exchanges.emplace_back();
+    exchange.lanes = arrange_lanes(transfers, rank);
+    exchange.stream = request.stream;
+    exchange.by_all_ranks = ranks <= kDistances;
+  }
+}
+
+/// The buffer's part for each rank; or, if it has only one, that for all of them.
+std::vector<CheckedSpan> parts_of(const CheckedSpan& buffer, size_t bytes, size_t ranks) {
+  std::vector<CheckedSpan> parts(ranks, buffer);
+  for (size_t i = 0; i < ranks && buffer.size() > bytes; ++i)
+    parts[i] = buffer.part(i * bytes, bytes);
+  return parts;
+}
+
+void apply_operator(const Request& request, const Engine& engine, const Operators& operators,
+                    Job& job) {
+  if (job.signature.op() != Op::PreMulSum) return;
+  const PreMulSum& scalar = operators.at(request.op);
+  job.scalar = scalar.value;
+  if (scalar.address != nullptr) {
+    job.scalar_in_memory = check_buffer(engine, "the operator's scalar", scalar.address,
+                                        size_of(request.type), request.type, Use::Read);
+  }
+}
+
+}  // namespace
+
+void check_type(rfDataType_t type) {
+  if (type < 0 || type >= kDataTypes) {
+    fail(rfInvalidArgument, "datatype is {}, which is no rfDataType_t", static_cast<int>(type));
+  }
+}
+
+Signature signature_of(const Request& request, const Engine& engine, const Operators& operators) {
+  const Collective collective = request.collective;
+  const int ranks = engine.placement().ranks;
+  check_type(request.type);
+  if (request.root < 0 || request.root >= ranks) {
+    fail(rfInvalidArgument, "{} is {}, but the ranks are 0 to {}",
+         request.is_transfer() ? "peer" : "root", request.root, ranks - 1);
+  }
+  Op op = static_cast<Op>(request.op);
+  if (request.op < rfSum || request.op > rfAvg) {
+    const auto found = operators.find(request.op);
+    if (found == operators.end()) {
+      fail(rfInvalidArgument, "op is {}, which is no operator of this communicator",
+           static_cast<int>(request.op));
+    }
+    if (found->second.type != request.type) {
+      fail(rfInvalidArgument, "the operator was made for {}, not {}", name(found->second.type),
+           name(request.type));
+    }
+    op = Op::PreMulSum;
+  }
+  const bool per_rank = !Chunks::splits(collective) && !request.is_transfer();
+  checked_bytes("count", request.count, request.type, per_rank ? ranks : 1);
+  if (engine.cpu() != nullptr && request.stream != nullptr) {
+    fail(rfInvalidArgument, "this rank runs on the CPU, so its stream must be null");
+  }
+  return Signature::of(collective, request.count, request.type, op, request.root);
+}
+
+Transfer make_transfer(const Request& request, const Signature& signature, const Engine& engine) {
+  const CheckedSpan buffer = request.collective == Collective::Send
+                                 ? check_buffer(engine, "sendbuff", request.send, signature.bytes(),
+                                                request.type, Use::Read)
+                                 : check_buffer(engine, "recvbuff", request.recv, signature.bytes(),
+                                                request.type, Use::Write);
+  return transfer_of(request.collective, request.root, buffer, request.type);
+}
+
+void make_job(const Request& request, const Engine& engine, const Operators& operators, Job& job,
+              std::vector<Job>& exchanges) {
+  const Signature& signature = job.signature;
+  const Collective collective = request.collective;
+  const Placement& placement = engine.placement();
+  const int rank = engine.mesh().rank();
+  const auto ranks = static_cast<uint32_t>(placement.ranks);
+  job.stream = request.stream;
+
+  if (collective == Collective::AlltoAllv) {
+    const auto sent =
+        check_parts(engine, "sendbuff", request.send, request.send_parts, request.type, Use::Read);
+    const auto received =
+        check_parts(engine, "recvbuff", request.recv, request.recv_parts, request.type, Use::Write);
+    refuse_overlaps(sent, received);
+    make_exchanges(request, engine, [](int, int) { return true; }, sent, received, exchanges);
+    return;
+  }
+  if (signature.has_input(rank)) {
+    job.input = check_buffer(engine, "sendbuff", request.send, signature.input_bytes(ranks),
+                             request.type, Use::Read);
+  }
+  if (signature.has_output(rank)) {
+    job.output = check_buffer(engine, "recvbuff", request.recv, signature.output_bytes(ranks),
+                              request.type, Use::Write);
+  }
+  const bool overlaps = overlap(job.input, job.output);
+  const bool swaps = overlaps && collective == Collective::AlltoAll;
+  if (overlaps && (!is_in_place(job, rank) || (swaps && placement.nodes.size() > 1))) {
+    fail(rfInvalidBuffer,
+         "sendbuff and recvbuff overlap, but not in the way that makes {} in place",
+         name(collective));
+  }
+  apply_operator(request, engine, operators, job);
+  if (collective == Collective::Barrier ? placement.nodes.size() == 1 : request.count == 0) return;
+
+  if (!has_schedule(placement, collective)) {
+    const auto involves = [&](int from, int to) {
+      return signature.has_input(from) && signature.has_output(to);
+    };
+    make_exchanges(request, engine, involves, parts_of(job.input, signature.bytes(), ranks),
+                   parts_of(job.output, signature.bytes(), ranks), exchanges);
+    return;
+  }
+  job.scheduled = true;
+  job.shape = engine.picker().pick(collective, signature.bytes());
+  job.shape.root = request.root;
+  job.serial = swaps || (overlaps && job.shape.eager);
+  // Each rank's scalar applies where its elements are read, so only it may read them.
+  if (job.shape.algorithm == rfAlgoDirect && !swaps && signature.op() != Op::PreMulSum &&
+      (engine.cpu() == nullptr || signature.bytes() >= kLeastInPlaceOnCpu)) {
+    engine.windows().offer(job);
+  }
+}
+
+}  // namespace rf

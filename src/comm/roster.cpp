@@ -1,0 +1,224 @@
+#include "comm/roster.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <numeric>
+
+#include "bootstrap/process.hpp"
+#include "executor/gpu/executor.hpp"
+
+namespace rf {
+namespace {
+
+constexpr std::array kSharedSettings{"RINGFENCE_ALGO", "RINGFENCE_REPRODUCIBLE", "RINGFENCE_P2P",
+                                     "RINGFENCE_NODE_SIZES", "RINGFENCE_KNOBS"};
+constexpr int kMostRanksOnAGpu = kernels::kBatchWorks;
+
+void describe_cpus(Card& card) {
+  cpu_set_t allowed{};
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+    card.cpus = CPU_SETSIZE;  // there are more than the set can name
+    return;
+  }
+  Writer cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    if (card.cpus++ == 0) card.first_cpu = cpu;
+    cpus.put(cpu);
+  }
+  card.cpu_mask = hash_bytes(cpus.take());
+}
+
+Bytes encode(const NodeLinks& links) {
+  Writer writer;
+  for (const auto* lists : {&links.rings, &links.trees}) {
+    writer.put(static_cast<uint32_t>(lists->size()));
+    for (const std::vector<int>& list : *lists) writer.put_list(list);
+  }
+  writer.put(static_cast<uint8_t>(links.fully_linked));
+  return writer.put(links.latency_us).put(links.link_gbps).put(links.rank_gbps).take();
+}
+
+bool is_ring(std::vector<int> ring) {
+  std::ranges::sort(ring);
+  int next = 0;
+  return std::ranges::all_of(ring, [&](int seat) { return seat == next++; });
+}
+
+bool is_tree(const std::vector<int>& parents) {
+  const auto seats = static_cast<int>(parents.size());
+  const auto reaches_root = [&](int seat) {
+    for (int hops = 0; hops < seats && seat >= 0 && seat < seats; ++hops) seat = parents[seat];
+    return seat == -1;
+  };
+  return std::ranges::count(parents, -1) == 1 && std::ranges::all_of(parents, reaches_root);
+}
+
+NodeLinks decode(const Bytes& bytes, size_t seats, int sender) {
+  Reader reader(bytes);
+  NodeLinks links;
+  for (auto* lists : {&links.rings, &links.trees}) {
+    for (auto count = reader.get<uint32_t>(); count > 0; --count) {
+      lists->push_back(reader.get_list<std::vector<int>>());
+      if (lists->back().size() != seats) fail(rfRemoteError, "rank {} sent a bad plan", sender);
+    }
+  }
+  links.fully_linked = reader.get<uint8_t>() != 0;
+  links.latency_us = reader.get<double>();
+  links.link_gbps = reader.get<double>();
+  links.rank_gbps = reader.get<double>();
+  if (links.rings.empty() || links.rings.size() > kMaxBlocks ||
+      (!links.trees.empty() && links.trees.size() != 2) ||
+      !std::ranges::all_of(links.rings, is_ring) || !std::ranges::all_of(links.trees, is_tree)) {
+    fail(rfRemoteError, "rank {} sent a bad plan", sender);
+  }
+  return links;
+}
+
+}  // namespace
+
+Introduction introduce(int device, const Settings& settings) {
+  Card card;
+  describe_cpus(card);
+  if (device != kHost) {
+    const gpu::DeviceInfo& info = gpu::device_info(device);
+    card.uuid = info.uuid;
+    info.pci_address.copy(card.pci_address.data(), card.pci_address.size() - 1);
+    card.resident_blocks = GpuExecutor::load_kernels();
+    if (card.resident_blocks == 0) fail(rfUnsupported, "{} has no room for a block", info.name);
+  }
+  card.max_blocks = settings.max_blocks;
+  Writer knobs;
+  for (const auto& [key, value] : settings.knobs) knobs.put_list(key).put(value);
+  card.settings = {static_cast<uint64_t>(settings.algorithm), settings.reproducible ? 1U : 0U,
+                   settings.peer_mapping ? 1U : 0U,
+                   hash_bytes(Writer().put_list(settings.node_sizes).take()),
+                   hash_bytes(knobs.take())};
+  return {settings.interfaces, Writer().put(card).take()};
+}
+
+Roster::Roster(const Mesh& mesh, const Settings& settings) : mesh_(mesh) {
+  for (int rank = 0; rank < mesh.ranks(); ++rank) {
+    cards_.push_back(Reader(mesh.card(rank)).get<Card>());
+    cards_.back().pci_address.back() = '\0';
+  }
+  check_settings();
+  find_nodes(settings.node_sizes);
+  take_census();
+}
+
+void Roster::check_settings() const {
+  for (size_t i = 0; i < kSharedSettings.size(); ++i) {
+    std::vector<int> others;
+    for (int rank = 1; rank < mesh_.ranks(); ++rank) {
+      if (cards_[rank].settings[i] != cards_[0].settings[i]) others.push_back(rank);
+    }
+    if (!others.empty()) {
+      fail(rfMismatch, "rank 0 and {} differ in {} or its config field; give all ranks the same",
+           rank_list(others), kSharedSettings[i]);
+    }
+  }
+}
+
+void Roster::find_nodes(const std::vector<int>& sizes) {
+  struct Filling {
+    size_t node = 0;
+    size_t nodes_so_far = 0;
+  };
+  std::map<uint64_t, Filling> by_host;
+  for (int rank = 0; rank < mesh_.ranks(); ++rank) {
+    Filling& host = by_host[mesh_.host(rank)];
+    if (host.nodes_so_far == 0 ||
+        (!sizes.empty() &&
+         std::ssize(nodes_[host.node]) == sizes[std::min(host.nodes_so_far, sizes.size()) - 1])) {
+      host = {nodes_.size(), host.nodes_so_far + 1};
+      nodes_.emplace_back();
+    }
+    nodes_[host.node].push_back(rank);
+    node_of_.push_back(static_cast<int>(host.node));
+    if (nodes_[host.node].size() > kMaxNodeRanks) {
+      fail(rfInvalidArgument, "the node of rank {} has more than {} ranks, which is the limit",
+           nodes_[host.node][0], kMaxNodeRanks);
+    }
+  }
+}
+
+bool Roster::share_gpu(int a, int b) const {
+  return cards_[a].on_gpu() && cards_[b].on_gpu() && mesh_.host(a) == mesh_.host(b) &&
+         cards_[a].uuid == cards_[b].uuid;
+}
+
+void Roster::take_census() {
+  std::map<std::pair<uint64_t, std::array<uint8_t, 16>>, std::vector<int>> by_gpu;
+  for (int rank = 0; rank < mesh_.ranks(); ++rank) {
+    if (cards_[rank].on_gpu()) by_gpu[{mesh_.host(rank), cards_[rank].uuid}].push_back(rank);
+    census_.any_cpu |= !cards_[rank].on_gpu();
+  }
+  census_.any_gpu = !by_gpu.empty();
+  census_.one_gpu = by_gpu.size() == 1;
+  census_.blocks = kMaxBlocks;
+  for (const auto& [gpu, ranks] : by_gpu) {
+    for (const int rank : ranks) {
+      const Card& card = cards_[rank];
+      const int most = std::min(kMostRanksOnAGpu, card.resident_blocks);
+      if (std::ssize(ranks) > most) {
+        fail(rfInvalidArgument, "{} share a GPU; at most {} may", rank_list(ranks), most);
+      }
+      // Kernels that wait for each other must all be resident.
+      census_.blocks =
+          std::min(census_.blocks, card.resident_blocks / static_cast<int>(ranks.size()));
+      if (card.max_blocks <= 0) continue;
+      census_.blocks = std::min(census_.blocks, card.max_blocks);
+      census_.blocks_given = true;
+    }
+  }
+}
+
+Placement Roster::place(Mesh& mesh, const Settings& settings, const Patience& patience) const {
+  Bytes mine;
+  if (const std::vector<int>& node = nodes_[node_of_[mesh.rank()]]; node[0] == mesh.rank()) {
+    std::vector<Seat> seats;
+    for (const int rank : node)
+      seats.push_back({cards_[rank].pci_address.data(), cards_[rank].first_cpu});
+    mine = encode(plan_node(seats, settings.topology_file));
+  }
+  std::vector<int> everyone(cards_.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  const std::vector<Bytes> plans = mesh.all_gather(everyone, mine, patience);
+
+  Placement placement;
+  placement.ranks = mesh.ranks();
+  for (const std::vector<int>& node : nodes_) {
+    placement.nodes.push_back({node, decode(plans[node[0]], node.size(), node[0])});
+  }
+  return placement;
+}
+
+Neighbour Roster::describe(int peer) const {
+  const int rank = mesh_.rank();
+  return {peer, node_of_[peer] == node_of_[rank], mesh_.process(peer) == mesh_.process(rank),
+          cards_[peer].on_gpu(), cards_[peer].uuid};
+}
+
+std::vector<int> Roster::crew() const {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < mesh_.ranks(); ++rank) {
+    if (share_gpu(rank, mesh_.rank()) && describe(rank).same_process) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+bool Roster::crowded() const {
+  const Card& mine = cards_[mesh_.rank()];
+  int rivals = 0;
+  for (int rank = 0; rank < mesh_.ranks(); ++rank) {
+    if (mesh_.host(rank) == mesh_.host(mesh_.rank()) && cards_[rank].cpu_mask == mine.cpu_mask)
+      ++rivals;
+  }
+  return rivals > mine.cpus;
+}
+
+}  // namespace rf

@@ -1,0 +1,59 @@
+// Who the ranks are. Each shows a card when they meet, and all draw the same conclusions from them.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "bootstrap/mesh.hpp"
+#include "executor/sizing.hpp"
+#include "transport/links.hpp"
+
+namespace rf {
+
+struct Card {
+  std::array<uint8_t, 16> uuid{};
+  std::array<char, 16> pci_address{};
+  uint64_t cpu_mask = 0;  ///< a hash of the CPUs that it may run on
+  int32_t cpus = 0;
+  int32_t first_cpu = -1;
+  int32_t resident_blocks = 0;  ///< 0 for a CPU rank
+  int32_t max_blocks = 0;
+  /// Hashes of the settings that all ranks must share.
+  std::array<uint64_t, 5> settings{};
+
+  [[nodiscard]] bool on_gpu() const { return resident_blocks != 0; }
+};
+
+/// `device` is current. Throws if this build cannot run on it.
+Introduction introduce(int device, const Settings& settings);
+
+class Roster {
+ public:
+  /// Throws rfMismatch if the ranks' settings differ, or a limit is passed.
+  Roster(const Mesh& mesh, const Settings& settings);
+
+  /// Collective: the first rank of each node reads its topology, and tells the rest.
+  Placement place(Mesh& mesh, const Settings& settings, const Patience& patience) const;
+
+  [[nodiscard]] const Census& census() const { return census_; }
+  [[nodiscard]] Neighbour describe(int peer) const;
+  /// The ranks of this process on this rank's GPU.
+  [[nodiscard]] std::vector<int> crew() const;
+  /// Whether ranks outnumber the CPUs that this one may run on.
+  [[nodiscard]] bool crowded() const;
+
+ private:
+  void check_settings() const;
+  void find_nodes(const std::vector<int>& sizes);
+  void take_census();
+  [[nodiscard]] bool share_gpu(int a, int b) const;
+
+  const Mesh& mesh_;
+  std::vector<Card> cards_;
+  std::vector<std::vector<int>> nodes_;
+  std::vector<int> node_of_;
+  Census census_;
+};
+
+}  // namespace rf

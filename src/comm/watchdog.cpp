@@ -1,0 +1,143 @@
+#include "comm/watchdog.hpp"
+
+#include "bootstrap/process.hpp"
+
+namespace rf {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A peer may leave as soon as its own last call is over, while this rank is still finishing it.
+constexpr auto kGrace = 250ms;
+
+bool is_transfer(const Signature& signature) {
+  return signature.collective() == Collective::Send || signature.collective() == Collective::Recv;
+}
+
+/// A transfer's signature doesn't name the other end.
+std::string describe_call(const Signature& call, uint64_t number, int other_end) {
+  if (!is_transfer(call)) return describe({number, call});
+  return describe(
+      {0, Signature::of(call.collective(), call.count, call.type(), Op::Sum, other_end)});
+}
+
+}  // namespace
+
+Watchdog::Watchdog(Health& health, Status& status, Bell& bell, const Settings& settings)
+    : health_(health),
+      status_(status),
+      timeout_seconds_(settings.timeout_seconds),
+      warn_ms_(settings.knob("warn_ms", 60'000)),
+      thread_(start_thread("rf-watchdog", [this] { watch(); })) {
+  health_.on_failure([&status, &bell] {
+    __atomic_store_n(&status.stop, 1U, __ATOMIC_RELEASE);  // pairs with the executor's waits
+    bell.ring(true);
+  });
+}
+
+Watchdog::~Watchdog() {
+  health_.on_failure({});
+  {
+    const std::scoped_lock lock(mutex_);
+    closed_ = true;
+  }
+  closing_.notify_all();
+  thread_.join();
+}
+
+void Watchdog::translate() const {
+  const FaultReport& report = status_.report;
+  const std::string call = describe_call(report.mine, report.call, report.peer);
+  switch (report.fault) {
+    case Fault::Mismatch:
+      health_.fail({rfMismatch, text("{} doesn't match rank {}'s {}", call, report.peer,
+                                     describe_call(report.theirs, report.call, health_.rank()))});
+      break;
+    case Fault::Timeout:
+      health_.fail(
+          {rfTimeout, report.peer < 0
+                          ? text("a call waited {:g} s for the one before it, on another stream",
+                                 timeout_seconds_)
+                          : text("{} timed out after {:g} s waiting for rank {}", call,
+                                 timeout_seconds_, report.peer)});
+      break;
+    case Fault::PeerQuit:
+      if (health_.await_failure(kGrace)) break;
+      health_.fail({rfRemoteError, text("{}: rank {} has failed", call, report.peer)});
+      break;
+    case Fault::BadBuffer:
+      health_.fail({rfRemoteError, text("{}: rank {} offered a buffer outside the memory that it "
+                                        "has registered",
+                                        call, report.peer)});
+      break;
+    case Fault::Stopped:
+    case Fault::None:
+      break;  // whoever stopped it has the reason
+  }
+}
+
+void Watchdog::watch() {
+  std::unique_lock lock(mutex_);
+  while (!closing_.wait_for(lock, Patience::kPollInterval, [&] { return closed_; })) {
+    lock.unlock();
+    try {
+      collect();
+      const std::map<int, uint64_t> stalls = take_stalls();
+      judge_departures(stalls);
+      warn_of(stalls);
+      if (health_.failed()) {
+        health_.report();  // writes the dump, even if nobody asks for the error
+        return;
+      }
+    } catch (...) {
+      health_.fail(current_error());
+      return;
+    }
+    lock.lock();
+  }
+}
+
+std::map<int, uint64_t> Watchdog::take_stalls() const {
+  std::map<int, uint64_t> stalls;
+  for (uint64_t& word : status_.stalls) {
+    // Not an exchange, which a GPU's write over PCIe might not respect. A lost stall comes again.
+    const uint64_t stall = __atomic_load_n(&word, __ATOMIC_RELAXED);
+    if (stall == 0) continue;
+    __atomic_store_n(&word, 0, __ATOMIC_RELAXED);
+    stalls[Status::stall_peer(stall)] = Status::stall_ms(stall);
+  }
+  return stalls;
+}
+
+void Watchdog::judge_departures(const std::map<int, uint64_t>& stalls) const {
+  for (const auto& [loss, when] : health_.departures()) {
+    const bool awaited = stalls.contains(loss.peer);
+    const bool overdue = Clock::now() - when > kGrace;
+    if (loss.goodbye && awaited && overdue) {
+      health_.fail(
+          {rfRemoteError, text("rank {} destroyed its communicator without making the call "
+                               "that waits for it",
+                               loss.peer)});
+    } else if (!loss.goodbye && (awaited || overdue)) {
+      health_.fail({rfRemoteError, text("rank {} {}", loss.peer, loss.cause)});
+    }
+  }
+}
+
+void Watchdog::warn_of(const std::map<int, uint64_t>& stalls) {
+  const std::chrono::milliseconds period(warn_ms_);
+  if (warned_at_ != Clock::time_point{} && Clock::now() - warned_at_ < period) return;
+  std::vector<int> slow;
+  uint64_t longest = 0;
+  for (const auto& [peer, milliseconds] : stalls) {
+    if (milliseconds < warn_ms_) continue;
+    slow.push_back(peer);
+    longest = std::max(longest, milliseconds);
+  }
+  if (slow.empty() || health_.failed()) return;
+  warned_at_ = Clock::now();
+  health_.warn(text("a call has waited {:.1f} s for {}; it fails after {:g} s",
+                    static_cast<double>(longest) / 1e3, rank_list(slow), timeout_seconds_));
+}
+
+}  // namespace rf

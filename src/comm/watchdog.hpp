@@ -1,0 +1,48 @@
+// A thread that turns what the executor reports, and the loss of peers, into warnings and failure.
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "base/settings.hpp"
+#include "comm/health.hpp"
+#include "executor/status.hpp"
+#include "transport/bell.hpp"
+
+namespace rf {
+
+class Watchdog {
+ public:
+  Watchdog(Health& health, Status& status, Bell& bell, const Settings& settings);
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog();
+
+  /// Afterwards a fault that the executor has reported is in Health. Any thread may call it.
+  void collect() const {
+    // Pairs with the executor's release.
+    if (__atomic_load_n(&status_.reported, __ATOMIC_ACQUIRE) != 0 && !health_.failed()) translate();
+  }
+
+ private:
+  void translate() const;
+  void watch();
+  std::map<int, uint64_t> take_stalls() const;
+  void judge_departures(const std::map<int, uint64_t>& stalls) const;
+  void warn_of(const std::map<int, uint64_t>& stalls);
+
+  Health& health_;
+  Status& status_;
+  double timeout_seconds_;
+  uint64_t warn_ms_;
+  Clock::time_point warned_at_;
+
+  std::mutex mutex_;
+  std::condition_variable closing_;
+  bool closed_ = false;
+  std::thread thread_;
+};
+
+}  // namespace rf

@@ -1,0 +1,15 @@
+if(NOT TARGET rf_loops)
+  include(cpu/loops.cmake)
+endif()
+
+set(stand_ins)
+if(RF_GPU STREQUAL "none")
+  set(stand_ins gpu/no_kernels.cpp)
+endif()
+
+rf_component(executor
+  SOURCES job.cpp programs.cpp sizing.cpp
+          cpu/collective.cpp cpu/exchange.cpp cpu/executor.cpp
+          gpu/crew.cpp gpu/executor.cpp gpu/launcher.cpp gpu/ordering.cpp gpu/pools.cpp ${stand_ins}
+  KERNELS gpu/packet_kernel.hip gpu/slot_kernel.hip gpu/batch_kernel.hip
+  USES rf_loops rf_transport rf_schedule rf_tracker)

@@ -1,0 +1,79 @@
+// Runs one collective at a time on a CPU rank.
+#pragma once
+
+#include <vector>
+
+#include "executor/cpu/loops.hpp"
+#include "executor/cpu/wires.hpp"
+#include "executor/executor.hpp"
+
+namespace rf::cpu {
+
+class CollectiveRunner {
+ public:
+  /// `crowded`: peers often sleep, so ringing their bells must be sure.
+  CollectiveRunner(const ExecutorSetup& setup, bool crowded);
+
+  /// The job outlives the call.
+  void begin(const Job& job);
+  void advance(Attempt& attempt);
+  /// Gives the call up. Repeat it until it returns true: no peer touches the buffers any more.
+  bool quit();
+
+  void set_window(uint32_t link, uint32_t window, const Window& mapped);
+  [[nodiscard]] FaultReport fault(Fault kind, int peer, const Signature& theirs = {}) const;
+
+ private:
+  enum class Phase : uint8_t { Entering, Stepping, Leaving };
+
+  /// Where a channel stands in the order that schedule/step.hpp gives.
+  struct Cursor {
+    const Program* program = nullptr;
+    uint32_t rounds = 0;
+    uint32_t beats = 0;
+    uint32_t beat = 0;
+    uint32_t step = 0;
+    uint32_t turn = 0;  ///< rounds of this step done in this beat
+  };
+  struct PeerBuffers {
+    std::byte* input = nullptr;
+    std::byte* output = nullptr;
+  };
+
+  void start_steps(bool in_place);
+  bool check_notes(Attempt& attempt);
+  bool enter(Attempt& attempt);
+  bool await_presence(uint64_t wanted, Attempt& attempt);
+  void say(uint64_t presence);
+  std::byte* resolve(uint32_t link, uint64_t where, uint64_t bytes);
+  bool run_channel(uint32_t channel, Attempt& attempt);
+  bool is_ready(const Instruction& step, const Operand* operands, uint32_t channel,
+                Attempt& attempt);
+  void run_step(const Instruction& step, const Operand* operands, uint32_t channel,
+                uint64_t offset);
+  void move(Action action, std::span<const Source> sources, std::span<const Target> targets,
+            uint32_t bytes) const;
+  Queue& queue(uint32_t channel, uint32_t link) { return queues_[channel * ends_.size() + link]; }
+  void ring(uint32_t link) const;
+
+  ExecutorSetup setup_;
+  std::span<const LinkEnds> ends_;
+  bool crowded_;
+  Programs programs_;
+  std::vector<Queue> queues_;
+  std::vector<Window> windows_;
+  uint64_t number_;
+
+  const Job* job_ = nullptr;
+  Phase phase_ = Phase::Stepping;
+  bool entered_ = false;
+  Reduction reduction_;
+  Chunks chunks_{};
+  Tiles tiles_{};
+  std::vector<Cursor> cursors_;
+  std::vector<uint32_t> unheard_;  ///< links whose note hasn't been compared yet
+  std::vector<NoteContent> notes_;
+  std::vector<PeerBuffers> buffers_;
+};
+
+}  // namespace rf::cpu

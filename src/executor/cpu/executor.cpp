@@ -1,0 +1,129 @@
+#include "executor/cpu/executor.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+namespace rf {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Idle turns before a wait starts to yield its core, and before it starts to sleep.
+constexpr uint32_t kSpins = 2000;
+constexpr uint32_t kYields = 2000;
+constexpr uint32_t kCrowdedYields = 32;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
+}  // namespace
+
+CpuExecutor::CpuExecutor(const ExecutorSetup& setup, bool crowded)
+    : setup_(setup),
+      crowded_(crowded),
+      gpu_peers_(std::ranges::any_of(setup.links.neighbours(), &Neighbour::on_gpu)),
+      collectives_(setup, crowded),
+      exchanges_(setup, crowded) {}
+
+void CpuExecutor::run(std::span<const Assignment> assignments) {
+  for (const Assignment& assignment : assignments) {
+    assignment.executor->jobs_ = assignment.jobs;
+    assignment.executor->begun_ = false;
+  }
+  const CpuExecutor& first = *assignments[0].executor;
+  const uint32_t spins = first.crowded_ ? 0 : kSpins;
+  const uint32_t yields = spins + (first.crowded_ ? kCrowdedYields : kYields);
+  // Only the first rank's bell is heard, and a GPU rings none.
+  const auto nap = assignments.size() > 1 || first.gpu_peers_ ? 50us : 2000us;
+  Bell& bell = first.setup_.links.bell();
+
+  for (uint32_t idle = 0;;) {
+    if (idle >= yields) bell.arm();
+    bool moved = false;
+    bool finished = true;
+    for (const Assignment& assignment : assignments) {
+      const Turn turn = assignment.executor->take_turn(idle >= yields);
+      moved |= turn == Turn::Moved;
+      finished &= turn == Turn::Finished;
+    }
+    if (finished) return;
+    if (moved) {
+      idle = 0;
+    } else if (idle >= yields) {
+      for (const Assignment& assignment : assignments) {
+        if (Network* network = assignment.executor->setup_.links.network()) network->hand_over();
+      }
+      bell.sleep(nap);
+    } else if (idle++ >= spins) {
+      ::sched_yield();
+    } else {
+      relax();
+    }
+  }
+}
+
+CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
+  if (jobs_.empty()) return Turn::Finished;
+  const Job& job = *jobs_[0];
+  if (failed_) {
+    if (begun_ && !job.is_exchange() && !collectives_.quit()) return Turn::Waiting;
+    jobs_ = {};
+    return Turn::Finished;
+  }
+  if (cpu::acquire(status_.stop) != 0) return end_with({Fault::Stopped, -1, 0, {}, {}});
+
+  attempt_.reset();
+  try {
+    if (!std::exchange(begun_, true)) {
+      job.is_exchange() ? exchanges_.begin(job) : collectives_.begin(job);
+    }
+    job.is_exchange() ? exchanges_.advance(attempt_) : collectives_.advance(attempt_);
+    if (Network* network = setup_.links.network()) attempt_.moved |= network->progress();
+  } catch (...) {
+    // Peers may be using this rank's buffers, so the call still has to be left in order.
+    error_ = std::current_exception();
+    return end_with({Fault::Stopped, -1, 0, {}, {}});
+  }
+  if (attempt_.fault.fault != Fault::None) return end_with(attempt_.fault);
+
+  if (attempt_.moved || attempt_.done) waiting_since_ = {};
+  if (attempt_.done) {
+    jobs_ = jobs_.subspan(1);
+    begun_ = false;
+    return jobs_.empty() ? Turn::Finished : Turn::Moved;
+  }
+  if (attempt_.moved) return Turn::Moved;
+  if (check_clock) {
+    if (const FaultReport fault = overdue(); fault.fault != Fault::None) return end_with(fault);
+  }
+  return Turn::Waiting;
+}
+
+FaultReport CpuExecutor::overdue() {
+  const Clock::time_point now = Clock::now();
+  if (waiting_since_ == Clock::time_point{}) waiting_since_ = now;
+  const double waited_ms = std::chrono::duration<double, std::milli>(now - waiting_since_).count();
+  if (waited_ms > Status::kStallMs) {
+    for (const int peer : attempt_.awaited) status_.note_stall(waited_ms, peer);
+  }
+  // A wait for data lasts a little longer than one for a note, whose peer is the likelier culprit.
+  const double limit_ms =
+      setup_.timeout_seconds * 1e3 + (attempt_.for_note ? 0 : 2 * Status::kStallMs);
+  if (waited_ms <= limit_ms || attempt_.awaited.empty()) return {};
+  const int peer = attempt_.awaited[0];
+  return jobs_[0]->is_exchange() ? exchanges_.fault(Fault::Timeout, peer)
+                                 : collectives_.fault(Fault::Timeout, peer);
+}
+
+CpuExecutor::Turn CpuExecutor::end_with(const FaultReport& fault) {
+  failed_ = true;
+  status_.report = fault;
+  cpu::release(status_.reported, 1U);  // pairs with the watchdog's acquire
+  return Turn::Moved;
+}
+
+}  // namespace rf

@@ -1,0 +1,118 @@
+// How a CPU rank reads and writes notes and flags. Every store releases and every load acquires,
+// each pairing with the other end's, or with a kernel's fence.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <vector>
+
+#include "executor/status.hpp"
+#include "transport/bell.hpp"
+
+namespace rf::cpu {
+
+template <class T>
+T acquire(T& word) {
+  return std::atomic_ref(word).load(std::memory_order_acquire);
+}
+
+template <class T>
+void release(T& word, T value) {
+  std::atomic_ref(word).store(value, std::memory_order_release);
+}
+
+inline Flags& flags_in(std::byte* inbox, uint32_t queue) {
+  return *reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));
+}
+
+inline Note& note_in(std::byte* inbox, NoteKind kind, uint64_t number) {
+  return *reinterpret_cast<Note*>(inbox + InboxLayout::note_at(kind, number));
+}
+
+struct NoteContent {
+  Signature signature;
+  uint64_t input = 0;
+  uint64_t output = 0;
+};
+
+inline void post_note(const LinkEnds& link, NoteKind kind, uint64_t number,
+                      const NoteContent& content) {
+  Note& note = note_in(link.out, kind, number);
+  release(note.word[0], tagged(content.signature.count, number));
+  release(note.word[1], tagged(content.signature.kind, number));
+  release(note.word[2], tagged(content.input, number));
+  release(note.word[3], tagged(content.output, number));
+}
+
+inline std::optional<NoteContent> read_note(const LinkEnds& link, NoteKind kind, uint64_t number) {
+  Note& note = note_in(link.in, kind, number);
+  std::array<uint64_t, Note::kWords> words{};
+  for (int i = Note::kWords; i-- > 0;) {
+    const uint64_t word = acquire(note.word[i]);
+    if (!has_tag(word, number)) return std::nullopt;
+    words[i] = word & kNoteContent;
+  }
+  return NoteContent{{words[0], words[1]}, words[2], words[3]};
+}
+
+/// This rank's end of one queue of a link, in both directions.
+class Queue {
+ public:
+  Queue(const LinkEnds& link, const InboxLayout& layout, uint32_t queue)
+      : in_(&flags_in(link.in, queue)),
+        out_(&flags_in(link.out, queue)),
+        in_slots_(link.in + layout.slot_at(queue, 0)),
+        out_slots_(link.out + layout.slot_at(queue, 0)),
+        slot_bytes_(layout.slot_bytes),
+        sent_(static_cast<uint32_t>(layout.start)),
+        received_(sent_),
+        drained_(sent_) {}
+
+  [[nodiscard]] bool has_message() const { return acquire(in_->filled) != received_; }
+  [[nodiscard]] const std::byte* message() const { return in_slots_ + place(received_); }
+  void consume() { release(out_->drained, ++received_); }
+
+  /// Remembers what the peer has drained, which spares most sends a cache miss.
+  bool has_room() {
+    if (sent_ - drained_ < kSlotsPerLink) return true;
+    drained_ = acquire(in_->drained);
+    return sent_ - drained_ < kSlotsPerLink;
+  }
+  [[nodiscard]] std::byte* room() const { return out_slots_ + place(sent_); }
+  void send(uint32_t bytes) {
+    out_->bytes[sent_ % kSlotsPerLink] = bytes;
+    release(out_->filled, ++sent_);
+  }
+
+ private:
+  [[nodiscard]] size_t place(uint32_t message) const {
+    return size_t{message % kSlotsPerLink} * slot_bytes_;
+  }
+  Flags* in_;
+  Flags* out_;
+  std::byte* in_slots_;
+  std::byte* out_slots_;
+  uint32_t slot_bytes_;
+  uint32_t sent_;
+  uint32_t received_;
+  uint32_t drained_;
+};
+
+/// What a call found when it tried to go on. None of a CPU rank's parts ever blocks, so that one
+/// thread can drive several ranks.
+struct Attempt {
+  bool moved = false;
+  bool done = false;
+  bool for_note = false;     ///< it waits for peers to make their call, not for data
+  std::vector<int> awaited;  ///< the ranks that it waits for
+  FaultReport fault;
+
+  void reset() {
+    moved = done = for_note = false;
+    awaited.clear();
+    fault.fault = Fault::None;
+  }
+};
+
+}  // namespace rf::cpu

@@ -1,0 +1,247 @@
+// executor/reduction.hpp on the GPU. Type and operator are values, not template arguments: where a
+// caller passes constants the branches fold away, and elsewhere they are uniform and cost less than
+// the memory access beside them. So there is one kernel for all types, and it builds in seconds.
+#pragma once
+
+#include <cfloat>
+
+#include "executor/reduction.hpp"
+#include "platform/device.hpp"
+
+namespace rf::kernels {
+
+using device::Pack;
+
+/// The accumulators for one Pack of elements: 1, 2 or 4 Packs of them.
+struct Accumulators {
+  Pack quad[4];
+  RF_DEVICE uint32_t& operator[](int i) { return quad[i / 4].word[i % 4]; }
+  RF_DEVICE uint32_t operator[](int i) const { return quad[i / 4].word[i % 4]; }
+};
+
+RF_DEVICE float as_float(uint32_t bits) { return bits_as<float>(bits); }
+RF_DEVICE uint32_t as_word(float value) { return bits_as<uint32_t>(value); }
+
+class Arithmetic {
+ public:
+  RF_DEVICE explicit Arithmetic(const Reduction& reduction)
+      : type_(reduction.type),
+        op_(reduction.op),
+        average_(reduction.op == Op::Avg),
+        premultiplies_(reduction.op == Op::PreMulSum),
+        reduction_(reduction) {}
+
+  /// Whether `with_type` may be used: sums and averages of the types that training uses.
+  [[nodiscard]] RF_DEVICE bool common() const {
+    return (op_ == Op::Sum || op_ == Op::Avg) &&
+           (type_ == rfFloat32 || type_ == rfFloat16 || type_ == rfBfloat16);
+  }
+  /// Calls `body` with a copy of this whose type and operator the compiler knows.
+  template <class Body>
+  RF_DEVICE void with_type(Body body) const {
+    if (type_ == rfFloat32) {
+      body(fixed(rfFloat32));
+    } else if (type_ == rfFloat16) {
+      body(fixed(rfFloat16));
+    } else {
+      body(fixed(rfBfloat16));
+    }
+  }
+
+  [[nodiscard]] RF_DEVICE bool premultiplies() const { return premultiplies_; }
+  [[nodiscard]] RF_DEVICE int wide_packs() const { return static_cast<int>(wide_ratio(type_)); }
+
+  [[nodiscard]] RF_DEVICE Accumulators widen(const Pack& pack, Form form) const {
+    Accumulators wide = widen(pack);
+    if (average_ && form == Form::Raw && is_float(type_)) {
+      const float scale = reduction_.average_scale();
+      each_float(wide, [&](auto value) { return value * scale; });
+    }
+    return wide;
+  }
+
+  RF_DEVICE void combine(Accumulators& total, const Accumulators& next) const {
+    combine(total, next, op_);
+  }
+
+  [[nodiscard]] RF_DEVICE Pack narrow(Accumulators total, bool finish) const {
+    if (average_ && is_float(type_)) average_floats(total, finish);
+    if (average_ && !is_float(type_) && finish) average_integers(total);
+    return narrow(total);
+  }
+
+  [[nodiscard]] RF_DEVICE Pack premultiply(const Pack& pack) const {
+    uint64_t scalars = reduction_.scalar;
+    for (uint32_t bits = 8 * size_of(type_); bits < 64; bits *= 2) scalars |= scalars << bits;
+    Accumulators product = widen(pack);
+    combine(product, widen(Pack::of(scalars, scalars)), Op::Prod);
+    return narrow(product);
+  }
+
+ private:
+  [[nodiscard]] RF_DEVICE Arithmetic fixed(rfDataType_t type) const {
+    Arithmetic known = *this;
+    known.type_ = type;
+    known.op_ = Op::Sum;
+    known.premultiplies_ = false;
+    return known;
+  }
+  [[nodiscard]] RF_DEVICE bool is_signed() const {
+    return type_ == rfInt8 || type_ == rfInt32 || type_ == rfInt64;
+  }
+
+  /// Calls `body` with the index of each 32-bit accumulator.
+  template <class Body>
+  RF_DEVICE void each_word(Body body) const {
+    const uint32_t quads = 4 / size_of(type_);
+#pragma unroll
+    for (int quad = 0; quad < 4; ++quad) {
+      if (quad > 0 && static_cast<uint32_t>(quad) >= quads) break;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) body(4 * quad + i);
+    }
+  }
+
+  template <class T, class Body>
+  RF_DEVICE static void each_pair(Accumulators& a, const Accumulators& b, Body body) {
+    const auto at = [&](int i) {
+      return bits_as<uint64_t>(body(bits_as<T>(a.quad[0].half(i)), bits_as<T>(b.quad[0].half(i))));
+    };
+    a.quad[0] = Pack::of(at(0), at(1));
+  }
+
+  template <class Body>
+  RF_DEVICE void each_float(Accumulators& a, Body body) const {
+    if (type_ == rfFloat64) {
+      each_pair<double>(a, a, [&](double value, double) { return body(value); });
+    } else {
+      each_word([&](int i) { a[i] = as_word(body(as_float(a[i]))); });
+    }
+  }
+
+  /// Applies `floats` or `integers` to each pair. Integers arrive with `flip` xor-ed in, which
+  /// makes an unsigned comparison right for signed types.
+  template <class Floats, class Integers>
+  RF_DEVICE void zip(Accumulators& a, const Accumulators& b, bool flip, Floats floats,
+                     Integers integers) const {
+    if (type_ == rfFloat64) {
+      each_pair<double>(a, b, floats);
+    } else if (is_float(type_)) {
+      each_word([&](int i) { a[i] = as_word(floats(as_float(a[i]), as_float(b[i]))); });
+    } else if (size_of(type_) == 8) {
+      const uint64_t top = flip ? uint64_t{1} << 63 : 0;
+      each_pair<uint64_t>(a, b,
+                          [&](uint64_t x, uint64_t y) { return integers(x ^ top, y ^ top) ^ top; });
+    } else {
+      const uint32_t top = flip ? 1U << (8 * size_of(type_) - 1) : 0;
+      each_word([&](int i) { a[i] = integers(a[i] ^ top, b[i] ^ top) ^ top; });
+    }
+  }
+
+  RF_DEVICE void combine(Accumulators& a, const Accumulators& b, Op op) const {
+    if (op == Op::Prod) {
+      const auto times = [](auto x, auto y) { return x * y; };
+      zip(a, b, false, times, times);
+    } else if (op == Op::Max || op == Op::Min) {
+      const bool max = op == Op::Max;
+      const auto pick = [&](auto x, auto y) { return (max ? y > x : y < x) || y != y ? y : x; };
+      zip(a, b, is_signed(), pick, pick);
+    } else {
+      const auto plus = [](auto x, auto y) { return x + y; };
+      zip(a, b, false, plus, plus);
+    }
+  }
+
+  [[nodiscard]] RF_DEVICE Accumulators widen(const Pack& pack) const {
+    Accumulators wide{{pack}};
+    if (size_of(type_) == 2) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        float low = as_float(pack.word[i] << 16);
+        float high = as_float(pack.word[i] & 0xffff0000);
+        if (type_ == rfFloat16) device::widen_halves(pack.word[i], low, high);
+        wide[2 * i] = as_word(low);
+        wide[2 * i + 1] = as_word(high);
+      }
+    } else if (size_of(type_) == 1) {
+      each_word([&](int i) { wide[i] = pack.word[i / 4] >> i % 4 * 8 & 0xff; });
+      if (type_ == rfFloat8e4m3) {
+        each_word([&](int i) { wide[i] = as_word(Float8E4M3::widen(wide[i])); });
+      } else if (type_ == rfFloat8e5m2) {
+        each_word([&](int i) { wide[i] = as_word(Float8E5M2::widen(wide[i])); });
+      }
+    }
+    return wide;
+  }
+
+  [[nodiscard]] RF_DEVICE Pack narrow(Accumulators total) const {
+    if (type_ == rfFloat64) {
+      each_pair<double>(total, total, [](double x, double) {
+        return x != x ? bits_as<double>(~uint64_t{0} >> 1) : x;
+      });
+    } else if (type_ == rfFloat32) {
+      each_word([&](int i) {
+        if (as_float(total[i]) != as_float(total[i])) total[i] = ~0U >> 1;
+      });
+    } else if (type_ == rfFloat8e4m3) {
+      each_word([&](int i) { total[i] = Float8E4M3::narrow(as_float(total[i])); });
+    } else if (type_ == rfFloat8e5m2) {
+      each_word([&](int i) { total[i] = Float8E5M2::narrow(as_float(total[i])); });
+    }
+    Pack pack = total.quad[0];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (size_of(type_) == 2) {
+        const float low = as_float(total[2 * i]);
+        const float high = as_float(total[2 * i + 1]);
+        pack.word[i] = type_ == rfFloat16 ? device::narrow_halves(low, high)
+                                          : device::narrow_bfloats(low, high);
+      } else if (size_of(type_) == 1) {
+        pack.word[i] = (total[4 * i] & 0xff) | (total[4 * i + 1] & 0xff) << 8 |
+                       (total[4 * i + 2] & 0xff) << 16 | total[4 * i + 3] << 24;
+      }
+    }
+    return pack;
+  }
+
+  [[nodiscard]] RF_DEVICE float largest() const {
+    if (type_ == rfFloat16) return Float16::widen(Float16::kLargest);
+    if (type_ == rfBfloat16) return Bfloat16::widen(Bfloat16::kLargest);
+    return FLT_MAX;  // fp8 clamps as it is narrowed
+  }
+
+  RF_DEVICE void average_floats(Accumulators& total, bool finish) const {
+    const float divisor = finish ? reduction_.average_divisor() : 1;
+    const float most_float = largest();
+    each_float(total, [&](auto sum) {
+      using T = decltype(sum);
+      const T most = sizeof(T) == 8 ? static_cast<T>(DBL_MAX) : most_float;
+      const T mean = divisor == 1 ? sum : sum / divisor;
+      const bool finite = sum - sum == 0;
+      return finite && mean > most ? most : finite && mean < -most ? -most : mean;
+    });
+  }
+
+  RF_DEVICE void average_integers(Accumulators& total) const {
+    const auto divide = [&](auto sum, auto top) {
+      const auto mask = top | (top - 1);
+      const bool negative = is_signed() && (sum & top) != 0;
+      const auto size = ((negative ? 0 - sum : sum) & mask) / reduction_.ranks;
+      return negative ? 0 - size : size;
+    };
+    if (size_of(type_) == 8) {
+      each_pair<uint64_t>(total, total,
+                          [&](uint64_t sum, uint64_t) { return divide(sum, uint64_t{1} << 63); });
+    } else {
+      each_word([&](int i) { total[i] = divide(total[i], 1U << (8 * size_of(type_) - 1)); });
+    }
+  }
+
+  rfDataType_t type_;
+  Op op_;
+  bool average_;
+  bool premultiplies_;
+  Reduction reduction_;
+};
+
+}  // namespace rf::kernels

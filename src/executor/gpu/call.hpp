@@ -1,0 +1,211 @@
+// What every path of the kernels shares: how a call starts and ends, bounded waits, and notes.
+#pragma once
+
+#include "executor/gpu/work.hpp"
+#include "executor/reduction.hpp"
+#include "platform/device.hpp"
+
+namespace rf::kernels {
+
+using namespace device;  // NOLINT(google-build-using-namespace): it is the kernels' vocabulary
+
+/// Shared memory allows no constructor, so this holds a T without running one.
+template <class T>
+struct Uninitialized {
+  alignas(16) uint64_t words[(sizeof(T) + 7) / 8];
+  RF_DEVICE T& get() { return *reinterpret_cast<T*>(words); }
+};
+
+/// The part of shared memory that every path has.
+struct Common {
+  Context context;
+  uint64_t calls;  ///< BlockState's, as the launch found them
+  uint64_t works;
+  uint64_t scalar;
+};
+
+/// One Work, as a thread sees it.
+struct Call {
+  const Work& work;
+  const Common& common;
+  uint64_t number;
+
+  [[nodiscard]] RF_DEVICE const Context& context() const { return common.context; }
+  [[nodiscard]] RF_DEVICE const LinkEnds& link(uint32_t i) const { return context().links[i]; }
+  [[nodiscard]] RF_DEVICE Reduction reduction() const {
+    return {work.signature.type(), work.signature.op(), context().ranks, common.scalar};
+  }
+};
+
+/// All loads are independent, so this costs one trip to memory. A barrier must follow.
+RF_DEVICE void load_common(const Work& work, Common& common) {
+  const auto* from = reinterpret_cast<const uint64_t*>(&work.state->context);
+  auto* to = reinterpret_cast<uint64_t*>(&common.context);
+  const uint32_t words = (offsetof(Context, links) + work.links * sizeof(LinkEnds)) / 8;
+  const BlockState& mine = work.state->blocks[blockIdx.x];
+  if (threadIdx.x == blockDim.x - 1) {
+    const Pack counters = load(reinterpret_cast<const std::byte*>(&mine), Keep::Normal);
+    common.calls = counters.half(0);
+    common.works = counters.half(1);
+    uint64_t scalar = work.scalar;
+    if (work.scalar_in_memory) {
+      const auto* bytes = reinterpret_cast<const uint8_t*>(scalar);
+      scalar = 0;
+      for (uint32_t i = size_of(work.signature.type()); i-- > 0;) scalar = scalar << 8 | bytes[i];
+    }
+    common.scalar = scalar;
+  }
+  for (uint32_t i = threadIdx.x; i < words; i += blockDim.x) to[i] = observe(from + i);
+}
+
+/// Ends a launch of `works` Works, `calls` of them collectives. Every thread of the block calls.
+RF_DEVICE void leave(const Work& work, const Common& common, uint32_t calls, uint32_t works) {
+  __syncthreads();
+  const uint32_t block = blockIdx.x + threadIdx.x * gridDim.x;
+  if (block >= kBlocks) return;
+  BlockState& state = work.state->blocks[block];
+  store(reinterpret_cast<std::byte*>(&state), Pack::of(common.calls + calls, common.works + works),
+        Keep::Normal);
+  if (work.ticket == 0) return;  // a graph's launch, which events order
+  fence_device();                // pairs with the gate's poll
+  announce(&state.ticket, work.ticket);
+}
+
+/// Fails this rank. The first report is the one that the host gets.
+RF_DEVICE void report(State& state, const FaultReport& fault) {
+  if (atomicCAS(&state.context.failed, 0U, 1U) != 0) return;
+  Status& status = *state.context.status;
+  status.report = fault;
+  fence_system();  // pairs with the watchdog's acquire of `reported`
+  announce(&status.reported, 1U);
+}
+
+RF_DEVICE void report(const Call& call, Fault fault, int peer, const Signature& theirs = {}) {
+  report(*call.work.state,
+         {fault, peer, call.number - call.context().layout.start, call.work.signature, theirs});
+}
+
+/// Bounds one wait. The flags that it reads order nothing.
+class Wait {
+ public:
+  /// A wait for data lasts a little longer than one for a note, whose peer is the likelier culprit.
+  enum class For : uint8_t { Note, Data };
+
+  /// Call it after each look that found nothing. On anything but None the wait must end.
+  RF_DEVICE Fault look(State& state, const Context& context, int peer, For what) {
+    if (++looks_ % kLooksPerCheck != 0) return Fault::None;
+    if (observe(&state.context.failed) != 0) return Fault::Stopped;
+    if (looks_ == kLooksPerCheck && since_ == 0) {
+      since_ = now();
+      return Fault::None;
+    }
+    if (observe(&context.status->stop) != 0) return Fault::Stopped;
+    const uint64_t waited = now() - since_;
+    const uint64_t stall = Status::kStallMs * context.ticks_per_ms;
+    if (waited > stall && peer >= 0) {
+      const float ms = static_cast<float>(waited) / static_cast<float>(context.ticks_per_ms);
+      announce(&context.status->stalls[peer % Status::kStalls],
+               Status::stall(static_cast<uint64_t>(ms), peer));
+    }
+    const uint64_t limit = context.timeout_ticks + (what == For::Data ? 2 * stall : 0);
+    return waited > limit ? Fault::Timeout : Fault::None;
+  }
+
+  /// The same, and reports the fault.
+  RF_DEVICE bool gives_up(const Call& call, int peer, For what) {
+    const Fault fault = look(*call.work.state, call.context(), peer, what);
+    if (fault != Fault::None) report(call, fault, peer);
+    return fault != Fault::None;
+  }
+
+ private:
+  static constexpr uint32_t kLooksPerCheck = 128;
+  uint32_t looks_ = 0;
+  uint64_t since_ = 0;
+};
+
+RF_DEVICE Flags* flags_in(std::byte* inbox, uint32_t queue) {
+  return reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));
+}
+
+/// Comes between the fence and the flag: see gpu::flush_register.
+RF_DEVICE void flush(const LinkEnds& link) {
+  if (link.flush != nullptr) announce(link.flush, 1U);
+}
+
+RF_DEVICE void post_note(const LinkEnds& link, NoteKind kind, uint64_t number,
+                         const Signature& signature, uint64_t input, uint64_t output) {
+  std::byte* at = link.out + InboxLayout::note_at(kind, number);
+  store_packet(at, Pack::of(tagged(signature.count, number), tagged(signature.kind, number)));
+  store_packet(at + sizeof(Pack), Pack::of(tagged(input, number), tagged(output, number)));
+  flush(link);
+}
+
+struct PeerNote {
+  bool whole;
+  Signature signature;
+  uint64_t input;
+  uint64_t output;
+};
+
+RF_DEVICE PeerNote read_note(const LinkEnds& link, NoteKind kind, uint64_t number) {
+  const std::byte* at = link.in + InboxLayout::note_at(kind, number);
+  const Pack a = load_packet(at);
+  const Pack b = load_packet(at + sizeof(Pack));
+  return {has_tag(a.half(0), number) && has_tag(a.half(1), number) && has_tag(b.half(0), number) &&
+              has_tag(b.half(1), number),
+          {a.half(0) & kNoteContent, a.half(1) & kNoteContent},
+          b.half(0) & kNoteContent,
+          b.half(1) & kNoteContent};
+}
+
+/// One wave tells every neighbour of this call.
+RF_DEVICE void post_notes(const Call& call, uint64_t input, uint64_t output) {
+  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+    post_note(call.link(i), NoteKind::Call, call.number, call.work.signature, input, output);
+  }
+}
+
+/// One wave waits until `ready(link)` has held for every link. `ready` may report a fault and set
+/// its second argument, which ends the wait. Returns whether all went well, to every lane.
+template <class Ready>
+RF_DEVICE bool await_links(const Call& call, Wait::For what, Ready ready) {
+  // A lane looks at all its links in turn, so that a late peer doesn't hide another's mismatch.
+  uint32_t pending = 0;
+  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) pending = pending << 1 | 1;
+  Wait wait;
+  for (;;) {
+    bool failed = false;
+    int peer = -1;
+    for (uint32_t bit = 0; pending >> bit != 0; ++bit) {
+      if ((pending >> bit & 1) == 0) continue;
+      const uint32_t i = lane() + bit * wave_size();
+      if (ready(i, failed)) {
+        pending &= ~(1U << bit);
+      } else {
+        peer = call.link(i).peer;
+      }
+    }
+    if (pending != 0 && !failed) failed = wait.gives_up(call, peer, what);
+    if (any(failed)) return false;
+    if (!any(pending != 0)) return true;
+    pause();
+  }
+}
+
+RF_DEVICE bool matches(const Call& call, uint32_t link, const PeerNote& note) {
+  if (note.signature == call.work.signature) return true;
+  report(call, Fault::Mismatch, call.link(link).peer, note.signature);
+  return false;
+}
+
+/// One wave waits for every neighbour's note, and compares it with this call.
+RF_DEVICE bool check_notes(const Call& call) {
+  return await_links(call, Wait::For::Note, [&](uint32_t link, bool& failed) {
+    const PeerNote note = read_note(call.link(link), NoteKind::Call, call.number);
+    if (note.whole && !matches(call, link, note)) failed = true;
+    return note.whole;
+  });
+}
+
+}  // namespace rf::kernels

@@ -1,0 +1,186 @@
+// Sends and receives. Each peer and direction is a lane that one thread watches, and the block
+// moves whatever is ready, so no order among the lanes can deadlock. Block b serves pair queue b.
+#pragma once
+
+#include "executor/gpu/call.hpp"
+#include "executor/gpu/movers.hpp"
+
+namespace rf::kernels {
+
+inline constexpr uint32_t kMaxLanes = 2 * kMaxExchangePeers + 1;
+static_assert(kMaxLanes <= kThreads);
+
+struct ExchangeMemory {
+  Entry moves[kMaxLanes][2];
+  uint32_t ready[2];  ///< how many moves there are; turns alternate
+  uint32_t state[2];  ///< kBusy and kFailed, from any lane
+};
+
+/// The transfers with one peer in one direction.
+class Lane {
+ public:
+  RF_DEVICE Lane(const Call& call, const Transfer* transfers)
+      : call_(call), transfers_(transfers) {}
+
+  [[nodiscard]] RF_DEVICE bool busy() const { return busy_; }
+  [[nodiscard]] RF_DEVICE bool failed() const { return failed_; }
+
+  RF_DEVICE void begin(uint32_t index) {
+    transfer_ = transfers_[index];
+    busy_ = true;
+    sends_ = transfer_.signature.collective() == Collective::Send;
+    done_ = 0;
+    matched_ = blockIdx.x != 0 || transfer_.local != 0;
+    if (transfer_.local != 0) return;
+    message_ = static_cast<uint32_t>(layout().start) + count();
+    if (matched_) return;
+    note_ = ++pair().notes[sends_ ? 0 : 1];
+    post_note(transfer_.link, sends_ ? NoteKind::Send : NoteKind::Recv, layout().start + note_,
+              transfer_.signature, 0, 0);
+  }
+
+  /// Fills in the move if one can be made now.
+  RF_DEVICE bool look(Entry& source, Entry& target) {
+    if (!matched_) match();
+    const uint64_t at = offset();
+    if (failed_ || at >= transfer_.signature.bytes()) return false;
+    const LinkEnds& link = transfer_.link;
+    const auto bytes = static_cast<uint32_t>(
+        lesser<uint64_t>(layout().slot_bytes, transfer_.signature.bytes() - at));
+    source = target = {transfer_.buffer + at, bytes, Place::Link, Form::Raw, 0, Keep::Normal};
+    if (transfer_.local != 0) {
+      target.at = link.out + at;
+      return true;
+    }
+    const Flags* flags = flags_in(link.in, blockIdx.x);
+    const uint32_t seen = sends_ ? poll(&flags->drained) + kSlotsPerLink : poll(&flags->filled);
+    if (static_cast<int32_t>(seen - message_) <= 0) return false;
+    acquire_polled();  // pairs with the peer's fence in `moved`
+    if (sends_) {
+      target.at = link.out + layout().slot_at(blockIdx.x, message_);
+      announce(&flags_in(link.out, blockIdx.x)->bytes[message_ % kSlotsPerLink], bytes);
+    } else {
+      source.at = link.in + layout().slot_at(blockIdx.x, message_);
+    }
+    return true;
+  }
+
+  RF_DEVICE void moved() {
+    ++done_;
+    wait_ = {};
+    if (transfer_.local != 0) return;
+    fence_system();  // pairs with the peer's poll in `look`
+    Flags* flags = flags_in(transfer_.link.out, blockIdx.x);
+    flush(transfer_.link);
+    announce(sends_ ? &flags->filled : &flags->drained, ++message_);
+  }
+
+  /// Returns the transfer to begin now, or 0.
+  RF_DEVICE uint32_t end_turn(bool has_moved) {
+    if (matched_ && offset() >= transfer_.signature.bytes()) {
+      if (transfer_.local == 0) count() = message_ - static_cast<uint32_t>(layout().start);
+      busy_ = false;
+      wait_ = {};
+      return transfer_.next;
+    }
+    if (!has_moved && !failed_) {
+      const Fault fault = wait_.look(*call_.work.state, call_.context(), transfer_.link.peer,
+                                     matched_ ? Wait::For::Data : Wait::For::Note);
+      if (fault != Fault::None) fail(fault, {});
+    }
+    return 0;
+  }
+
+ private:
+  [[nodiscard]] RF_DEVICE const InboxLayout& layout() const { return call_.context().layout; }
+  [[nodiscard]] RF_DEVICE PairState& pair() const {
+    return reinterpret_cast<PairState*>(call_.work.state + 1)[transfer_.link.peer];
+  }
+  [[nodiscard]] RF_DEVICE uint32_t& count() const {
+    Counts& counts = pair().counts[blockIdx.x];
+    return sends_ ? counts.sent : counts.received;
+  }
+  [[nodiscard]] RF_DEVICE uint64_t offset() const {
+    return (uint64_t{done_} * layout().pair_queues + blockIdx.x) * layout().slot_bytes;
+  }
+
+  RF_DEVICE void match() {
+    const PeerNote note =
+        read_note(transfer_.link, sends_ ? NoteKind::Recv : NoteKind::Send, layout().start + note_);
+    if (!note.whole) return;
+    matched_ = note.signature == transfer_.signature.counterpart();
+    if (!matched_) fail(Fault::Mismatch, note.signature);
+  }
+
+  RF_DEVICE void fail(Fault fault, const Signature& theirs) {
+    report(*call_.work.state, {fault, transfer_.link.peer, note_, transfer_.signature, theirs});
+    failed_ = true;
+  }
+
+  const Call& call_;
+  const Transfer* transfers_;
+  Transfer transfer_{};
+  Wait wait_;
+  uint64_t note_ = 0;
+  uint32_t message_ = 0;
+  uint32_t done_ = 0;
+  bool busy_ = false;
+  bool sends_ = false;
+  bool matched_ = false;
+  bool failed_ = false;
+};
+
+RF_DEVICE void make_moves(const Call& call, const ExchangeMemory& memory, uint32_t moves) {
+  const uint32_t piece_bytes = wave_size() * kPack * kDepth;
+  const uint32_t pieces = moves * ceil_div(call.context().layout.slot_bytes, piece_bytes);
+  for (uint32_t i = wave(); i < pieces; i += blockDim.x / wave_size()) {
+    const Entry* move = memory.moves[i % moves];
+    const uint32_t begin = i / moves * piece_bytes;
+    const Piece piece{move, move + 1, 1, 1, begin, lesser(begin + piece_bytes, move->bytes)};
+    if (piece.begin >= piece.end) continue;
+    if ((low_bits(move[0].at) | low_bits(move[1].at) | piece.end) % kPack == 0) {
+      spread_aligned(piece);
+    } else {
+      move_any(piece, Arithmetic(Reduction{}), Action::Spread);
+    }
+  }
+}
+
+/// Every thread of the block calls.
+RF_DEVICE void run_exchange(const Call& call, ExchangeMemory& memory) {
+  constexpr uint32_t kBusy = 1;
+  constexpr uint32_t kFailed = 2;
+  auto* list = reinterpret_cast<ExchangeList*>(const_cast<uint64_t*>(call.work.program));
+  Lane mine(call, reinterpret_cast<const Transfer*>(list + 1));
+  if (threadIdx.x == 0) memory.ready[0] = memory.state[0] = 0;
+  __syncthreads();
+  bool begins = threadIdx.x < call.work.program_words;
+  uint32_t next = threadIdx.x;
+  for (uint32_t turn = 0;; turn ^= 1) {
+    if (begins) mine.begin(next);
+    Entry source{};
+    Entry target{};
+    const bool moves = mine.busy() && mine.look(source, target);
+    if (moves) {
+      Entry* move = memory.moves[atomicAdd(&memory.ready[turn], 1U)];
+      move[0] = source;
+      move[1] = target;
+    }
+    __syncthreads();
+    if (threadIdx.x == 0) memory.ready[turn ^ 1] = memory.state[turn ^ 1] = 0;
+    if (memory.ready[turn] != 0) {
+      make_moves(call, memory, memory.ready[turn]);
+      fence_block();  // with the barrier, pairs with the fence in Lane::moved
+      __syncthreads();
+    }
+    if (moves) mine.moved();
+    next = mine.busy() ? mine.end_turn(moves) : 0;
+    begins = next != 0;
+    if (mine.busy() || begins) atomicOr(&memory.state[turn], mine.failed() ? kFailed : kBusy);
+    __syncthreads();
+    if (memory.state[turn] != kBusy) break;
+  }
+  if (threadIdx.x == 0) announce(&list->finished[blockIdx.x], 1U);  // its reads are long over
+}
+
+}  // namespace rf::kernels

@@ -1,0 +1,62 @@
+// A GPU rank's memory on its device, and how its calls become Works.
+#pragma once
+
+#include <memory>
+
+#include "executor/executor.hpp"
+#include "executor/gpu/ordering.hpp"
+#include "executor/gpu/pools.hpp"
+
+namespace rf {
+
+class Crew;
+
+class GpuExecutor final : public Executor {
+ public:
+  /// Loads the kernels on the current device, and returns how many blocks run on it at once.
+  static int load_kernels();
+
+  /// `device` is current. Without `packets`, small messages go through slots too.
+  GpuExecutor(const ExecutorSetup& setup, int device, bool packets, std::shared_ptr<Crew> crew);
+
+  Status& status() override { return *reinterpret_cast<Status*>(status_.get()); }
+  void set_window(uint32_t link, uint32_t window, const Window& mapped) override;
+  bool quiesce(const Patience& patience) override;
+  void set_window_epoch(uint32_t epoch) override;
+
+  /// After Ordering::before. `capture` is the capture_id of the job's stream.
+  kernels::Work plan(const Job& job, uint64_t capture);
+
+  [[nodiscard]] int device() const { return device_; }
+  [[nodiscard]] int rank() const { return setup_.rank; }
+  [[nodiscard]] size_t device_bytes() const { return state_bytes_ + pool_.device_bytes(); }
+  /// Null unless other ranks of this process share the GPU.
+  [[nodiscard]] Crew* crew() const { return crew_.get(); }
+  Ordering& ordering() { return ordering_; }
+  /// Makes what `waiter` gets next follow what `stream` holds now.
+  void follow(gpu::StreamRef waiter, gpu::StreamRef stream) const;
+
+ private:
+  void plan_collective(const Job& job, uint64_t capture, kernels::Work& work);
+  void plan_exchange(const Job& job, uint64_t capture, kernels::Work& work);
+  const uint64_t* on_device(Code& code, const Job& job, uint64_t capture);
+  [[nodiscard]] kernels::State* state() const {
+    return reinterpret_cast<kernels::State*>(state_.get());
+  }
+  [[nodiscard]] Window* windows() const;
+
+  ExecutorSetup setup_;
+  int device_;
+  bool packets_;
+  std::shared_ptr<Crew> crew_;
+  Programs programs_;
+  size_t state_bytes_;
+  gpu::Memory state_;  ///< the State, a PairState for each rank, then the windows
+  gpu::Memory status_;
+  ProgramPool pool_;
+  ExchangeLists lists_;
+  Ordering ordering_;
+  gpu::Event hand_over_ = gpu::make_event();
+};
+
+}  // namespace rf

@@ -1,0 +1,166 @@
+// The inner loops of the slot path: one wave copies or reduces one piece of a step.
+#pragma once
+
+#include "executor/gpu/access.hpp"
+#include "executor/gpu/arithmetic.hpp"
+#include "schedule/step.hpp"
+
+namespace rf::kernels {
+
+/// An operand, resolved to one tile.
+struct alignas(16) Entry {
+  std::byte* at;
+  uint32_t bytes;
+  Place place;
+  Form form;
+  uint8_t link;
+  Keep keep;
+};
+
+/// The same bytes of some sources and some targets.
+struct Piece {
+  const Entry* sources;
+  const Entry* targets;
+  uint32_t source_count;
+  uint32_t target_count;
+  uint32_t begin;
+  uint32_t end;
+};
+
+/// Packs that a lane has in flight.
+inline constexpr uint32_t kDepth = 8;
+
+/// For whole, aligned Packs, at most kDepth for each lane.
+RF_DEVICE void spread_aligned(const Piece& piece) {
+  const uint32_t stride = device::wave_size() * kPack;
+  const uint32_t first = piece.begin + device::lane() * kPack;
+  const Entry source = piece.sources[0];
+  Pack packs[kDepth];
+#pragma unroll
+  for (uint32_t i = 0; i < kDepth; ++i) {
+    packs[i] = first + i * stride < piece.end
+                   ? device::load(source.at + first + i * stride, source.keep)
+                   : Pack{};
+  }
+#pragma unroll 1
+  for (uint32_t t = 0; t < piece.target_count; ++t) {
+    const Entry target = piece.targets[t];
+    if (target.at == source.at) continue;
+#pragma unroll
+    for (uint32_t i = 0; i < kDepth; ++i) {
+      if (first + i * stride < piece.end) {
+        device::store(target.at + first + i * stride, packs[i], target.keep);
+      }
+    }
+  }
+}
+
+/// For whole, aligned Packs. Loads `Rows` Packs from each of kDepth / Rows sources at once.
+template <uint32_t Rows>
+RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, bool finish) {
+  constexpr uint32_t kColumns = kDepth / Rows;
+  const uint32_t stride = device::wave_size() * kPack;
+#pragma unroll 1
+  for (uint32_t first = piece.begin + device::lane() * kPack; first < piece.end;
+       first += Rows * stride) {
+    Accumulators totals[Rows] = {};
+#pragma unroll 1
+    for (uint32_t s = 0; s < piece.source_count; s += kColumns) {
+      Pack packs[kColumns][Rows] = {};
+#pragma unroll
+      for (uint32_t c = 0; c < kColumns; ++c) {
+        if (s + c >= piece.source_count) break;
+        const Entry source = piece.sources[s + c];
+#pragma unroll
+        for (uint32_t r = 0; r < Rows; ++r) {
+          if (first + r * stride < piece.end) {
+            packs[c][r] = device::load(source.at + first + r * stride, source.keep);
+          }
+        }
+      }
+#pragma unroll
+      for (uint32_t c = 0; c < kColumns; ++c) {
+        if (s + c >= piece.source_count) break;
+#pragma unroll
+        for (uint32_t r = 0; r < Rows; ++r) {
+          const Accumulators next = arithmetic.widen(packs[c][r], piece.sources[s + c].form);
+          if (s + c == 0) {
+            totals[r] = next;
+          } else {
+            arithmetic.combine(totals[r], next);
+          }
+        }
+      }
+    }
+    Pack results[Rows];
+#pragma unroll
+    for (uint32_t r = 0; r < Rows; ++r) results[r] = arithmetic.narrow(totals[r], finish);
+#pragma unroll 1
+    for (uint32_t t = 0; t < piece.target_count; ++t) {
+      const Entry target = piece.targets[t];
+#pragma unroll
+      for (uint32_t r = 0; r < Rows; ++r) {
+        if (first + r * stride < piece.end) {
+          device::store(target.at + first + r * stride, results[r], target.keep);
+        }
+      }
+    }
+  }
+}
+
+/// For any alignment, length, type and operator. Wide operands are slots, which have room for whole
+/// Packs.
+RF_DEVICE void move_any(const Piece& piece, const Arithmetic& arithmetic, Action action) {
+  const bool reduces = action == Action::Reduce || action == Action::Finish;
+  const int wide_packs = arithmetic.wide_packs();
+#pragma unroll 1
+  for (uint32_t at = piece.begin + device::lane() * kPack; at < piece.end;
+       at += device::wave_size() * kPack) {
+    const uint32_t bytes = lesser(kPack, piece.end - at);
+    const auto fetch = [&](const Entry& source) {
+      return load_bytes(source.at + at, bytes, source.keep);
+    };
+    Accumulators total{};
+    Pack pack{};
+    Pack ahead = fetch(piece.sources[0]);
+#pragma unroll 1
+    for (uint32_t s = 0; s < piece.source_count; ++s) {
+      const Entry source = piece.sources[s];
+      pack = ahead;
+      if (s + 1 < piece.source_count) ahead = fetch(piece.sources[s + 1]);
+      if (arithmetic.premultiplies() && source.place == Place::Input) {
+        pack = arithmetic.premultiply(pack);
+      }
+      if (!reduces) break;
+      Accumulators next = arithmetic.widen(pack, source.form);
+      if (source.form == Form::Wide && wide_packs > 1) {
+#pragma unroll
+        for (int q = 0; q < 4; ++q) {
+          if (q >= wide_packs) break;
+          next.quad[q] = device::load(source.at + at * wide_packs + q * kPack, source.keep);
+        }
+      }
+      if (s == 0) {
+        total = next;
+      } else {
+        arithmetic.combine(total, next);
+      }
+    }
+    if (reduces) pack = arithmetic.narrow(total, action == Action::Finish);
+#pragma unroll 1
+    for (uint32_t t = 0; t < piece.target_count; ++t) {
+      const Entry target = piece.targets[t];
+      if (reduces && target.form == Form::Wide && wide_packs > 1) {
+#pragma unroll
+        for (int q = 0; q < 4; ++q) {
+          if (q >= wide_packs) break;
+          device::store(target.at + at * wide_packs + q * kPack, total.quad[q], target.keep);
+        }
+      } else {
+        store_bytes(target.at + at, pack, bytes, target.keep);
+      }
+    }
+  }
+}
+
+}  // namespace rf::kernels

@@ -1,0 +1,19 @@
+// One large call.
+#include "executor/gpu/slots.hpp"
+
+namespace rf::kernels {
+
+__global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMENT Work work) {
+  __shared__ Uninitialized<Common> shared;
+  __shared__ SlotMemory memory;
+  Common& common = shared.get();
+  load_common(work, common);
+  open_queue(work, memory.queue);
+  __syncthreads();
+  if (common.context.failed == 0) run_slots({work, common, common.calls + 1}, memory);
+  leave(work, common, 1, 1);
+}
+
+const void* slot_kernel() { return reinterpret_cast<const void*>(ringfence_slots); }
+
+}  // namespace rf::kernels

@@ -1,0 +1,121 @@
+// What the host hands to kernels, and what they keep in device memory between calls.
+#pragma once
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): kernels read these
+#include <cstdint>
+
+#include "executor/program.hpp"
+#include "executor/status.hpp"
+
+namespace rf::kernels {
+
+inline constexpr uint32_t kBlocks = 64;  ///< the most that one rank's call uses
+inline constexpr uint32_t kPairQueues = 8;
+/// A block's first threads steer, as one wave of 64 or two of 32. The rest move data.
+inline constexpr uint32_t kSteeringThreads = 64;
+inline constexpr uint32_t kThreads = 512;
+/// The longest program that the packet path keeps in shared memory.
+inline constexpr uint32_t kPacketProgramWords = 1024;
+inline constexpr uint32_t kBatchWorks = 32;
+
+/// What a block copies into shared memory when a call starts.
+struct Context {
+  uint32_t failed;        ///< for good: later calls return at once, so that peers get no stale data
+  uint32_t window_epoch;  ///< counts the windows that this rank has withdrawn
+  Status* status;
+  const Window* windows;  ///< kMaxWindows for each link; null among ranks of one process
+  uint64_t timeout_ticks;
+  uint64_t ticks_per_ms;
+  InboxLayout layout;
+  int32_t rank;
+  uint32_t ranks;
+  LinkEnds links[kMaxLinks];
+};
+
+/// Every launch updates all kBlocks of these, so a block reads only its own and needs no atomic.
+struct alignas(32) BlockState {
+  uint64_t calls;    ///< collectives so far, from layout.start
+  uint64_t works;    ///< Works so far
+  uint64_t arrived;  ///< the Work whose end this block has reached, inside a batch
+  uint32_t ticket;   ///< of the latest launch that is over
+};
+
+/// Messages so far, from layout.start.
+struct Counts {
+  uint32_t sent;
+  uint32_t received;
+};
+
+struct State {
+  Context context;
+  BlockState blocks[kBlocks];
+  Counts counts[kBlocks][kMaxLinks];
+};
+
+/// One for each rank, after the State.
+struct PairState {
+  uint64_t notes[2];  ///< sends, then receives
+  Counts counts[kPairQueues];
+};
+
+enum class Path : uint8_t { Packets, Slots, Exchange };
+
+/// One call of one rank.
+struct Work {
+  State* state;
+  const std::byte* input;
+  std::byte* output;
+  const uint64_t* program;   ///< its variants, program_words apart; an ExchangeList for Exchange
+  const uint64_t* in_place;  ///< the program to run if every rank offers its buffers, or null
+  Signature signature;
+  uint64_t locators[2];
+  uint64_t scalar;  ///< PreMulSum: the element, or its address
+  uint64_t chunk_bytes;
+  uint32_t tile_bytes;
+  uint32_t ticket;
+  uint32_t window_epoch;   ///< the locators are void once the Context has another
+  uint32_t program_words;  ///< for Exchange, the number of lanes
+  uint8_t links;
+  uint8_t blocks;
+  uint8_t variants;
+  Path path;
+  bool scalar_in_memory;
+  bool serial;   ///< see Job::serial
+  uint8_t keep;  ///< two bits of device::Keep each for send buffers, receive buffers and slots
+};
+
+/// Row y of the grid runs Works [y * each, (y + 1) * each) in order, for one rank.
+struct Batch {
+  uint32_t each;
+  Work works[kBatchWorks];
+};
+static_assert(sizeof(Batch) <= 4096, "the limit on a kernel's arguments");
+
+/// A send, a receive, or a copy to this rank itself, whose target is `link.out`.
+struct Transfer {
+  std::byte* buffer;
+  Signature signature;
+  LinkEnds link;
+  uint32_t next;  ///< the following one with this peer in this direction, or 0
+  uint32_t local;
+};
+
+/// Lies in pinned memory, and its Transfers follow it. The first of them start the lanes.
+struct ExchangeList {
+  uint32_t finished[kPairQueues];  ///< each block sets its own when it has read its last
+};
+
+/// Waits until the launch with that ticket is over.
+struct Gate {
+  State* state;
+  uint32_t ticket;
+};
+
+// The kernels, as gpu::Kernel. Each takes the struct named; null in a build without them.
+const void* packet_kernel();  // Work
+const void* slot_kernel();    // Work
+const void* batch_kernel();   // Batch
+const void* gate_kernel();    // Gate
+
+}  // namespace rf::kernels
+// NOLINTEND(modernize-avoid-c-arrays)

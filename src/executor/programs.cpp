@@ -1,0 +1,145 @@
+#include "executor/programs.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "executor/gpu/work.hpp"
+
+namespace rf {
+namespace {
+
+constexpr uint32_t kMaxBoxes = 255;
+constexpr uint64_t kLeastTile = 4096;
+constexpr uint64_t kPack = 16;
+
+size_t program_words(const Schedule& schedule) {
+  size_t bytes = sizeof(Program);
+  for (const Step& step : schedule.steps) {
+    bytes += sizeof(Instruction) + (step.sources.size() + step.targets.size()) * sizeof(Operand);
+  }
+  return bytes / sizeof(uint64_t);
+}
+
+uint32_t most_messages_on_a_link(const Schedule& schedule) {
+  std::map<int, uint32_t> sent;
+  uint32_t most = 0;
+  for (const Step& step : schedule.steps) {
+    for (const Ref& target : step.targets) {
+      if (target.place == Place::Link) most = std::max(most, ++sent[target.peer]);
+    }
+  }
+  return most;
+}
+
+Schedule as_single_round(Schedule schedule) {
+  std::ranges::stable_sort(schedule.steps, {}, &Step::lag);
+  return schedule;
+}
+
+void write_program(const Schedule& schedule, const Links& links, uint64_t* words) {
+  Program head{static_cast<uint32_t>(schedule.steps.size()), schedule.chunks, schedule.interleave,
+               0};
+  std::vector<Instruction> instructions;
+  std::vector<Operand> operands;
+  std::array<std::array<uint8_t, kMaxLinks>, 2> boxes{};
+  const auto add = [&](const std::vector<Ref>& refs, std::array<uint8_t, kMaxLinks>& counts) {
+    if (refs.empty() || refs.size() > kMaxStepRefs) {
+      fail(rfInternalError, "a step has {} operands on one side", refs.size());
+    }
+    for (const Ref& ref : refs) {
+      const bool own = ref.place == Place::Input || ref.place == Place::Output;
+      const int link = own ? 0 : links.link_to(ref.peer);
+      if (link < 0) fail(rfInternalError, "a schedule names rank {}, which has no link", ref.peer);
+      const uint8_t box = ref.place == Place::Link ? counts[link]++ : 0;
+      operands.push_back({ref.place, ref.form, static_cast<uint8_t>(link), box, ref.chunk});
+    }
+  };
+  for (const Step& step : schedule.steps) {
+    instructions.push_back({static_cast<uint32_t>(operands.size()), step.lag,
+                            static_cast<uint16_t>(step.sources.size()),
+                            static_cast<uint16_t>(step.targets.size()), step.action});
+    add(step.sources, boxes[0]);
+    add(step.targets, boxes[1]);
+    head.most_lag = std::max(head.most_lag, step.lag);
+  }
+  auto* at = reinterpret_cast<std::byte*>(words);
+  const auto append = [&](const auto& item) {
+    std::memcpy(at, &item, sizeof item);
+    at += sizeof item;
+  };
+  append(head);
+  std::ranges::for_each(instructions, append);
+  std::ranges::for_each(operands, append);
+}
+
+}  // namespace
+
+Routine& Programs::get(const Shape& shape) {
+  auto found = routines_.find(shape);
+  if (found == routines_.end()) found = routines_.emplace(shape, make(shape)).first;
+  return found->second;
+}
+
+Code Programs::compile(const std::vector<Schedule>& variants) const {
+  Code code;
+  code.variants = static_cast<uint32_t>(variants.size());
+  for (const Schedule& schedule : variants) {
+    code.words_each = std::max(code.words_each, static_cast<uint32_t>(program_words(schedule)));
+  }
+  code.words.resize(variants.size() * code.words_each);
+  for (size_t i = 0; i < variants.size(); ++i) {
+    write_program(variants[i], links_, &code.words[i * code.words_each]);
+  }
+  return code;
+}
+
+Routine Programs::make(const Shape& shape) const {
+  Routine routine;
+  std::vector<Schedule> variants;
+  const int count = std::min<int>(variant_count(placement_, shape), sizing_.layout.channels);
+  for (Shape variant = shape; variant.variant < count; ++variant.variant) {
+    variants.push_back(build_schedule(placement_, variant, rank_));
+  }
+  routine.staged = compile(variants);
+  if (placement_.nodes.size() > 1) return routine;
+
+  if (shape.algorithm == rfAlgoDirect) {
+    Shape in_place = shape;
+    in_place.reach = reach_;
+    in_place.eager = false;
+    routine.in_place = compile({build_schedule(placement_, in_place, rank_)});
+  }
+  if (sizing_.layout.packet_bytes != 0) {
+    size_t words = 0;
+    for (int rank = 0; rank < placement_.ranks; ++rank) {
+      const Schedule schedule = build_schedule(placement_, shape, rank);
+      routine.boxes = std::max(routine.boxes, most_messages_on_a_link(schedule));
+      words = std::max(words, program_words(schedule));
+    }
+    if (routine.boxes <= kMaxBoxes && words <= kernels::kPacketProgramWords) {
+      routine.packets = compile({as_single_round(variants[0])});
+    }
+  }
+  return routine;
+}
+
+Tiles Programs::tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_bytes) const {
+  const InboxLayout& layout = sizing_.layout;
+  uint64_t most = layout.slot_bytes;
+  if (shape.algorithm == rfAlgoDirect && placement_.nodes.size() > 1) {
+    most /= wide_ratio(type);
+  } else if (shape.algorithm == rfAlgoDirect) {
+    // A direct step fills a slot of every peer. Small tiles keep all of them in the cache.
+    const uint64_t share = sizing_.step_bytes / std::max(placement_.ranks - 1, 1);
+    most = std::min(most, std::max<uint64_t>(share / kLeastTile, 1) * kLeastTile);
+  }
+  if (layout.channels == 1) return {static_cast<uint32_t>(most), 1};
+  const auto channels = static_cast<uint32_t>(
+      std::clamp<uint64_t>(ceil_div(chunk_bytes, std::min(most, kLeastTile)), 1, layout.channels));
+  const uint64_t even = round_up<uint64_t>(ceil_div<uint64_t>(chunk_bytes, channels), 512);
+  return {static_cast<uint32_t>(std::clamp<uint64_t>(even, kPack, most)), channels};
+}
+
+}  // namespace rf

@@ -1,0 +1,59 @@
+// Turns schedules into programs, each at its first use, and decides how a message is cut for them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "executor/program.hpp"
+#include "executor/sizing.hpp"
+#include "schedule/schedule.hpp"
+#include "transport/links.hpp"
+
+namespace rf {
+
+/// The variants of a program, one after another.
+struct Code {
+  std::vector<uint64_t> words;
+  uint32_t words_each = 0;
+  uint32_t variants = 0;
+  const uint64_t* on_device = nullptr;  ///< once a GPU's executor has copied it there
+
+  [[nodiscard]] const Program& variant(uint32_t channel) const {
+    return *reinterpret_cast<const Program*>(&words[size_t{channel % variants} * words_each]);
+  }
+};
+
+/// All that one Shape may run as.
+struct Routine {
+  Code staged;
+  Code in_place;  ///< empty unless the shape is direct, on one node
+  Code packets;   ///< a single round; empty unless every rank can run it as packets
+  /// The most messages that any link of any rank carries in a round of `packets`.
+  uint32_t boxes = 0;
+};
+
+class Programs {
+ public:
+  Programs(const Placement& placement, const Links& links, int rank, const Sizing& sizing,
+           Reach reach)
+      : placement_(placement), links_(links), rank_(rank), sizing_(sizing), reach_(reach) {}
+
+  /// The reference stays valid.
+  Routine& get(const Shape& shape);
+  /// For the staged program. Every rank gets the same answer.
+  [[nodiscard]] Tiles tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_bytes) const;
+
+ private:
+  [[nodiscard]] Routine make(const Shape& shape) const;
+  [[nodiscard]] Code compile(const std::vector<Schedule>& variants) const;
+
+  const Placement& placement_;
+  const Links& links_;
+  int rank_;
+  const Sizing& sizing_;
+  Reach reach_;
+  std::map<Shape, Routine> routines_;
+};
+
+}  // namespace rf

@@ -1,0 +1,72 @@
+#include "executor/sizing.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.hpp"
+#include "executor/gpu/work.hpp"
+
+namespace rf {
+namespace {
+
+constexpr uint64_t kKiB = 1024;
+constexpr uint64_t kMiB = kKiB * kKiB;
+
+// With the little else that a rank holds, these stay under 64 MiB.
+constexpr uint64_t kSlotBudget = 52 * kMiB;
+constexpr uint64_t kPacketBudget = 8 * kMiB;
+
+uint32_t choose_channels(const Placement& placement, const Census& census) {
+  if (!census.any_gpu) return 1;
+  if (census.blocks_given) return census.blocks;
+  // Links between GPUs are filled by fewer blocks than the memory of one is.
+  int wanted = census.one_gpu ? kMaxBlocks : 32;
+  if (placement.nodes.size() > 1) wanted = 16;
+  if (census.any_cpu) wanted = 4;
+  return std::min(wanted, static_cast<int>(std::bit_floor(unsigned(census.blocks))));
+}
+
+uint32_t checked_knob(const Settings& settings, const char* key, uint64_t otherwise, uint64_t unit,
+                      uint64_t most) {
+  const uint64_t value = settings.knob(key, otherwise);
+  if (value == 0 || value % unit != 0 || value > most) {
+    fail(rfInvalidArgument, "RINGFENCE_KNOBS has {}={}; use a multiple of {} up to {}", key, value,
+         unit, most);
+  }
+  return static_cast<uint32_t>(value);
+}
+
+}  // namespace
+
+Sizing choose_sizing(const Placement& placement, const Census& census, const Settings& settings) {
+  uint64_t peers = 1;
+  for (const Placement::Node& node : placement.nodes) {
+    peers = std::max<uint64_t>(peers, node.ranks.size() - 1);
+  }
+  const bool one_node = placement.nodes.size() == 1;
+
+  Sizing sizing;
+  InboxLayout& layout = sizing.layout;
+  layout.start = settings.knob("start", 0);
+  layout.channels = choose_channels(placement, census);
+  if (!census.any_gpu) layout.channels = checked_knob(settings, "channels", 1, 1, kMaxBlocks);
+  layout.pair_queues = std::min(layout.channels, kernels::kPairQueues);
+
+  const uint64_t affordable = kSlotBudget / (peers * layout.queues() * kSlotsPerLink);
+  const uint64_t largest = census.any_gpu || one_node ? 64 * kKiB : 512 * kKiB;
+  layout.slot_bytes = checked_knob(
+      settings, "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest),
+      256, 4 * kMiB);
+  sizing.step_bytes = settings.knob("step_bytes", census.any_gpu ? 56 * kKiB : 128 * kKiB);
+
+  if (one_node && !census.any_cpu && settings.peer_mapping) {
+    layout.packet_bytes =
+        static_cast<uint32_t>(std::min(std::bit_floor(kPacketBudget / (2 * peers)), 2 * kMiB));
+    sizing.packet_limit = std::min(settings.knob("packet_limit", 2 * kMiB), 64 * kMiB);
+  }
+  sizing.streaming_bytes = settings.knob("streaming_bytes", 4 * kMiB);
+  sizing.streaming_keep = static_cast<uint8_t>(settings.knob("keep", 0b00'01'01));
+  return sizing;
+}
+
+}  // namespace rf

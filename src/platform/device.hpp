@@ -1,0 +1,62 @@
+// What kernels need from the hardware: waves, clocks, ordering and 16-byte accesses.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/float_formats.hpp"
+#include "platform/runtime.hpp"
+
+// Everything is inlined: a call would need a stack, and scratch memory has caused page faults.
+#define RF_DEVICE __device__ __attribute__((always_inline)) inline
+
+#if defined(RF_GPU_CUDA)
+#define RF_KERNEL_ARGUMENT const __grid_constant__
+#else
+#define RF_KERNEL_ARGUMENT const
+#endif
+
+namespace rf::device {
+
+/// Sixteen bytes, the unit in which data moves.
+struct alignas(16) Pack {
+  uint32_t word[4];
+
+  [[nodiscard]] RF_DEVICE uint64_t half(int i) const {
+    return word[2 * i] | uint64_t{word[2 * i + 1]} << 32;
+  }
+  RF_DEVICE static Pack of(uint64_t low, uint64_t high) {
+    return {{static_cast<uint32_t>(low), static_cast<uint32_t>(low >> 32),
+             static_cast<uint32_t>(high), static_cast<uint32_t>(high >> 32)}};
+  }
+};
+
+/// How long the L2 cache should hold what an access touches.
+enum class Keep : uint8_t { Normal, Briefly, Long };
+
+}  // namespace rf::device
+
+// Each of these defines the same functions:
+//
+// - wave_size, ballot, from_lane, sync_wave, pause, and now (ticks of DeviceInfo::clock_hz);
+// - observe and announce: relaxed atomic accesses at system scope, of 1, 4 or 8 bytes;
+// - poll: an observe that is an acquire once acquire_polled has followed it;
+// - fence_system, fence_device, fence_block: acquire and release; fence_total: and store-to-load;
+// - load and store: a Pack, unordered; load_packet and store_packet: as two relaxed 8-byte atomics;
+// - widen_halves, narrow_halves, narrow_bfloats: two elements in a word, as in float_formats.hpp.
+#if defined(RF_GPU_CUDA)
+#include "platform/device_nvidia.hpp"
+#else
+#include "platform/device_amd.hpp"
+#endif
+
+namespace rf::device {
+
+RF_DEVICE uint32_t lane() { return threadIdx.x % wave_size(); }
+RF_DEVICE uint32_t wave() { return threadIdx.x / wave_size(); }
+RF_DEVICE bool any(bool value) { return ballot(value) != 0; }
+RF_DEVICE uint32_t first_lane(uint64_t mask) {
+  return __ffsll(static_cast<unsigned long long>(mask)) - 1;
+}
+
+}  // namespace rf::device

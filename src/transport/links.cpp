@@ -1,0 +1,261 @@
+#include "transport/links.hpp"
+
+#include <algorithm>
+#include <new>
+
+#include "topology/node_links.hpp"
+
+namespace rf {
+namespace {
+
+constexpr uint64_t kPatternStep = 0x9e3779b97f4a7c15;
+
+/// Tells a peer where its inbox is.
+struct Offer {
+  uint64_t token = 0;  ///< 0: there is none
+  uint64_t offset = 0;
+  uint64_t arena_bytes = 0;
+  gpu::IpcHandle handle{};
+};
+
+Offer read_offer(const Message& message, const InboxLayout& layout) {
+  const auto offer = Reader(message.body).get<Offer>();
+  if (offer.token != 0 &&
+      (offer.offset % InboxLayout::kAlignment != 0 || offer.offset > offer.arena_bytes ||
+       layout.bytes() > offer.arena_bytes - offer.offset)) {
+    fail(rfRemoteError, "rank {} offered an inbox that lies outside its memory", message.from);
+  }
+  return offer;
+}
+
+std::shared_ptr<Arena> shared_in_process(const Offer& offer, int peer) {
+  auto arena = Arena::find(offer.token);
+  if (!arena || arena->size() != offer.arena_bytes) {
+    fail(rfRemoteError, "rank {} gave up while the communicator was being made", peer);
+  }
+  return arena;
+}
+
+std::string pci_address(int device) {
+  return device == kHost ? std::string() : gpu::device_info(device).pci_address;
+}
+
+}  // namespace
+
+Links::Links(Mesh& mesh, Options options, std::vector<Neighbour> neighbours,
+             const Patience& patience)
+    : mesh_(mesh),
+      options_(std::move(options)),
+      neighbours_(std::move(neighbours)),
+      media_(neighbours_.size(), Medium::None),
+      peer_bells_(neighbours_.size()) {
+  for (const Neighbour& peer : neighbours_)
+    ends_.push_back({nullptr, nullptr, nullptr, peer.rank, 0});
+  const Hand hand(options_.device);
+  if (options_.device != kHost) map_peers(hand, patience);
+  share_host_memory(hand, patience);
+
+  std::vector<int> remote;
+  for (size_t link = 0; link < neighbours_.size(); ++link) {
+    if (neighbours_[link].local) continue;
+    remote.push_back(neighbours_[link].rank);
+    ends_[link] = open_network_link(remote.back(), false);
+    media_[link] = Medium::Network;
+  }
+  if (network_) network_->await(remote, patience);
+}
+
+int Links::link_to(int peer) const {
+  const auto found = std::ranges::lower_bound(neighbours_, peer, {}, &Neighbour::rank);
+  return found != neighbours_.end() && found->rank == peer
+             ? static_cast<int>(found - neighbours_.begin())
+             : -1;
+}
+
+const LinkEnds& Links::pair_link(int peer) {
+  if (const int link = link_to(peer); link >= 0) return ends_[link];
+  auto found = pair_links_.find(peer);
+  if (found == pair_links_.end()) {
+    found = pair_links_.emplace(peer, open_network_link(peer, true)).first;
+  }
+  return found->second;
+}
+
+int Links::count(Medium medium) const {
+  return static_cast<int>(std::ranges::count(media_, medium));
+}
+
+Arena& Links::keep(std::shared_ptr<Arena> arena) { return *arenas_.emplace_back(std::move(arena)); }
+
+void Links::map_peers(const Hand& hand, const Patience& patience) {
+  std::vector<size_t> links;
+  for (size_t link = 0; link < neighbours_.size(); ++link) {
+    if (neighbours_[link].local && neighbours_[link].on_gpu) links.push_back(link);
+  }
+  if (links.empty()) return;
+
+  Offer offer;
+  offer.arena_bytes = links.size() * layout().bytes();
+  const gpu::Memory memory =
+      options_.peer_mapping ? gpu::allocate_coherent(offer.arena_bytes) : nullptr;
+  if (memory) {
+    keep(Arena::publish(std::make_unique<Arena>(memory, offer.arena_bytes), offer.token));
+    device_bytes_ = offer.arena_bytes;
+    hand.initialize_inboxes(memory.get(), links.size(), layout());
+    if (std::ranges::any_of(links, [&](size_t link) { return !neighbours_[link].same_process; })) {
+      offer.handle = gpu::export_memory(memory.get()).value_or(gpu::IpcHandle{});
+    }
+  }
+  for (const size_t link : links) {
+    mesh_.send(neighbours_[link].rank, Topic::Setup, Writer().put(offer).take());
+    if (memory) ends_[link].in = memory.get() + offer.offset;
+    offer.offset += layout().bytes();
+  }
+  for (const size_t link : links) {
+    const Neighbour& peer = neighbours_[link];
+    const Message theirs = mesh_.receive(peer.rank, Topic::Setup, patience);
+    if (memory) ends_[link].out = map_peer(peer, theirs);
+    if (const auto device = gpu::find_device(peer.uuid); device && ends_[link].out != nullptr) {
+      ends_[link].flush = gpu::flush_register(options_.device, *device);
+    }
+  }
+
+  const std::vector<bool> good = test(links, hand, !options_.lose_test_writes, patience);
+  for (size_t i = 0; i < links.size(); ++i) {
+    if (good[i]) {
+      media_[links[i]] = Medium::PeerMapping;
+    } else {
+      ends_[links[i]].flush = nullptr;
+    }
+  }
+}
+
+std::byte* Links::map_peer(const Neighbour& peer, const Message& message) {
+  const Offer offer = read_offer(message, layout());
+  if (offer.token == 0) return nullptr;
+  const auto device = gpu::find_device(peer.uuid);
+  if (device && *device != options_.device && !gpu::enable_peer_access(options_.device, *device)) {
+    return nullptr;
+  }
+  if (peer.same_process) {
+    return keep(shared_in_process(offer, peer.rank)).address(options_.device) + offer.offset;
+  }
+  if (offer.handle == gpu::IpcHandle{}) return nullptr;
+  const gpu::Memory mapped = gpu::import_memory(offer.handle, offer.arena_bytes);
+  if (!mapped) return nullptr;
+  keep(std::make_shared<Arena>(mapped, offer.arena_bytes));
+  return mapped.get() + offer.offset;
+}
+
+void Links::share_host_memory(const Hand& hand, const Patience& patience) {
+  std::vector<size_t> links;
+  for (size_t link = 0; link < neighbours_.size(); ++link) {
+    if (neighbours_[link].local && media_[link] == Medium::None) links.push_back(link);
+  }
+  Offer offer;
+  offer.offset = InboxLayout::kAlignment;  // the bell comes first
+  offer.arena_bytes = offer.offset + links.size() * layout().bytes();
+  Arena& arena = keep(Arena::publish(
+      std::make_unique<Arena>(SharedMemory::create(offer.arena_bytes)), offer.token));
+  if (options_.device != kHost && !links.empty()) {
+    place_memory_near(arena.host().data(), arena.size(), pci_address(options_.device));
+  }
+  bell_ = new (arena.host().data()) Bell;
+  for (const size_t link : links) {
+    const Neighbour& peer = neighbours_[link];
+    initialize_inbox(arena.host().data() + offer.offset, layout());
+    ends_[link].in = arena.address(options_.device) + offer.offset;
+    mesh_.send(peer.rank, Topic::Setup, Writer().put(offer).take(),
+               peer.same_process ? -1 : arena.host().fd().get());
+    offer.offset += layout().bytes();
+  }
+  for (const size_t link : links) {
+    attach_host_memory(link, mesh_.receive(neighbours_[link].rank, Topic::Setup, patience));
+  }
+  const std::vector<bool> good = test(links, hand, true, patience);
+  for (size_t i = 0; i < links.size(); ++i) {
+    if (!good[i]) {
+      fail(rfSystemError, "the link to rank {} through shared host memory lost its test pattern",
+           neighbours_[links[i]].rank);
+    }
+    media_[links[i]] = Medium::HostMemory;
+  }
+}
+
+void Links::attach_host_memory(size_t link, const Message& message) {
+  const Neighbour& peer = neighbours_[link];
+  const Offer offer = read_offer(message, layout());
+  const auto map = [&](size_t offset, size_t bytes) -> Arena& {
+    return keep(std::make_shared<Arena>(SharedMemory::map(message.fd, offset, bytes, true)));
+  };
+  Arena& front = peer.same_process ? keep(shared_in_process(offer, peer.rank))
+                                   : map(0, InboxLayout::kAlignment);
+  ends_[link].out = peer.same_process
+                        ? front.address(options_.device) + offer.offset
+                        : map(offer.offset, layout().bytes()).address(options_.device);
+  if (!peer.on_gpu) peer_bells_[link] = reinterpret_cast<Bell*>(front.host().data());
+}
+
+/// Each end writes a pattern to the other's first slot. Both get the same verdict on a link.
+std::vector<bool> Links::test(const std::vector<size_t>& links, const Hand& hand, bool writes,
+                              const Patience& patience) {
+  const size_t at = layout().slot_at(0, 0);
+  const size_t bytes = std::min<size_t>(layout().slot_bytes, 4096);
+  const auto pattern = [&](int from, int to) { return mesh_.id() + (uint64_t(from) << 32) + to; };
+  // Tells each peer this end's finding, and combines it with theirs.
+  const auto agree = [&](std::vector<bool> findings) {
+    for (size_t i = 0; i < links.size(); ++i) {
+      mesh_.send(ends_[links[i]].peer, Topic::Setup,
+                 Writer().put(static_cast<uint8_t>(findings[i])).take());
+    }
+    for (size_t i = 0; i < links.size(); ++i) {
+      const Message theirs = mesh_.receive(ends_[links[i]].peer, Topic::Setup, patience);
+      if (Reader(theirs.body).get<uint8_t>() == 0) findings[i] = false;
+    }
+    return findings;
+  };
+
+  std::vector<bool> mapped;
+  for (const size_t link : links) {
+    const LinkEnds& ends = ends_[link];
+    mapped.push_back(ends.out != nullptr);
+    if (mapped.back() && writes) {
+      hand.fill(ends.out + at, bytes, pattern(mesh_.rank(), ends.peer), kPatternStep, ends.flush);
+    }
+  }
+  hand.finish();
+  mapped = agree(mapped);
+
+  std::vector<bool> arrived = mapped;
+  for (size_t i = 0; i < links.size(); ++i) {
+    const LinkEnds& ends = ends_[links[i]];
+    arrived[i] = mapped[i] &&
+                 hand.holds(ends.in + at, bytes, pattern(ends.peer, mesh_.rank()), kPatternStep);
+  }
+  arrived = agree(arrived);
+  for (size_t i = 0; i < links.size(); ++i) {
+    if (mapped[i] && !arrived[i]) lossy_peers_.push_back(ends_[links[i]].peer);
+  }
+  return arrived;
+}
+
+LinkEnds Links::open_network_link(int peer, bool pairs_only) {
+  const std::string near = pci_address(options_.device);
+  if (!network_) {
+    network_ = std::make_unique<Network>(
+        mesh_, Network::Options{layout(), options_.interfaces, near,
+                                [bell = bell_] { bell->ring(true); }, options_.on_broken});
+  }
+  const size_t each =
+      pairs_only ? round_up(layout().pair_bytes(), InboxLayout::kAlignment) : layout().bytes();
+  Arena& arena = keep(std::make_shared<Arena>(SharedMemory::create(2 * each)));
+  std::byte* host = arena.host().data();
+  if (!near.empty()) place_memory_near(host, arena.size(), near);
+  initialize_inbox(host, layout());
+  initialize_inbox(host + each, layout());
+  network_->open(peer, host, host + each, pairs_only);
+  std::byte* seen = arena.address(options_.device);
+  return {seen, seen + each, nullptr, peer, 1};
+}
+
+}  // namespace rf

@@ -1,0 +1,86 @@
+// A rank's links to its neighbours. Making them is collective, and tests each one.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bootstrap/mesh.hpp"
+#include "transport/arena.hpp"
+#include "transport/bell.hpp"
+#include "transport/network.hpp"
+
+namespace rf {
+
+struct Neighbour {
+  int rank = -1;
+  bool local = false;  ///< on this node
+  bool same_process = false;
+  bool on_gpu = false;
+  std::array<uint8_t, 16> uuid{};
+};
+
+enum class Medium : uint8_t { None, PeerMapping, HostMemory, Network };
+
+class Links {
+ public:
+  struct Options {
+    int device = kHost;  ///< current while the links are made
+    InboxLayout layout;
+    bool peer_mapping = true;
+    bool lose_test_writes = false;  ///< plays a peer mapping that drops data
+    std::string interfaces;
+    std::function<void(int peer, const std::string& cause)> on_broken;
+  };
+
+  /// `neighbours` ascend by rank, and a link is known by its position among them.
+  Links(Mesh& mesh, Options options, std::vector<Neighbour> neighbours, const Patience& patience);
+
+  [[nodiscard]] const InboxLayout& layout() const { return options_.layout; }
+  [[nodiscard]] std::span<const Neighbour> neighbours() const { return neighbours_; }
+  [[nodiscard]] std::span<const LinkEnds> ends() const { return ends_; }
+  /// -1 if `peer` is no neighbour.
+  [[nodiscard]] int link_to(int peer) const;
+  /// For sends and receives. A rank that is no neighbour gets a network link at its first use.
+  const LinkEnds& pair_link(int peer);
+
+  [[nodiscard]] int count(Medium medium) const;
+  [[nodiscard]] size_t device_bytes() const { return device_bytes_; }
+  /// Peers whose mapping the driver offered, but which lost the test pattern.
+  [[nodiscard]] const std::vector<int>& lossy_peers() const { return lossy_peers_; }
+
+  /// Every rank has one, and hears network arrivals on it. Null for a peer that never sleeps.
+  [[nodiscard]] Bell& bell() const { return *bell_; }
+  [[nodiscard]] Bell* peer_bell(uint32_t link) const { return peer_bells_[link]; }
+  /// Null on a single node.
+  [[nodiscard]] Network* network() const { return network_.get(); }
+
+ private:
+  void map_peers(const Hand& hand, const Patience& patience);
+  std::byte* map_peer(const Neighbour& peer, const Message& offer);
+  void share_host_memory(const Hand& hand, const Patience& patience);
+  void attach_host_memory(size_t link, const Message& offer);
+  std::vector<bool> test(const std::vector<size_t>& links, const Hand& hand, bool writes,
+                         const Patience& patience);
+  LinkEnds open_network_link(int peer, bool pairs_only);
+  Arena& keep(std::shared_ptr<Arena> arena);
+
+  Mesh& mesh_;
+  Options options_;
+  std::vector<Neighbour> neighbours_;
+  std::vector<LinkEnds> ends_;
+  std::vector<Medium> media_;
+  std::vector<Bell*> peer_bells_;
+  std::map<int, LinkEnds> pair_links_;
+  std::vector<int> lossy_peers_;
+  size_t device_bytes_ = 0;
+  Bell* bell_ = nullptr;
+  std::vector<std::shared_ptr<Arena>> arenas_;
+  std::unique_ptr<Network> network_;  // last, so that it stops before its inboxes go
+};
+
+}  // namespace rf
