@@ -54,6 +54,7 @@ std::optional<Access> granted_access(void* pointer, int device) {
 const char* runtime_name() { return "HIP"; }
 const char* call_prefix() { return "hip"; }
 const char* pinned_allocator() { return "hipHostMalloc"; }
+bool maps_hidden_peers() { return false; }
 bool runtime_started() { return hsa::started(); }
 
 std::string runtime_version() {

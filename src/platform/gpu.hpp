@@ -90,6 +90,9 @@ struct PeerLink {
 };
 /// From a GPU to itself: Fabric, with no hops.
 PeerLink peer_link(int device, int peer);
+/// Whether a GPU that this process doesn't see may be mapped, and taken for coherent. On AMD its
+/// BAR and its flush register would be unknown.
+bool maps_hidden_peers();
 /// Lets kernels on `device` reach the memory of `peer`. False if that is refused.
 bool enable_peer_access(int device, int peer);
 /// The register that a kernel on `device` writes 1 to, after its fence and before its flag, so that
@@ -125,6 +128,9 @@ using Stream = std::shared_ptr<void>;
 using Event = std::shared_ptr<void>;
 
 Stream make_stream();  ///< doesn't synchronize with the null stream
+/// For housekeeping that must not queue behind a kernel that is waiting. HIP's streams share a few
+/// hardware queues, but each priority has its own, and this takes the one that callers seldom use.
+Stream make_side_stream();
 Event make_event(bool timed = false);
 void record(const Event& event, StreamRef stream);
 void wait(StreamRef stream, const Event& event);

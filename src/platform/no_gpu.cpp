@@ -16,6 +16,7 @@ const char* pinned_allocator() { return "hipHostMalloc"; }
 const char* built_targets() { return ""; }
 std::string runtime_version() { return {}; }
 std::string driver_version() { return {}; }
+bool maps_hidden_peers() { return false; }
 bool runtime_started() { return false; }
 int device_count() { return 0; }
 
@@ -53,6 +54,7 @@ Memory allocate_managed(size_t) { refuse(); }
 Memory pin(void*, size_t) { refuse(); }
 Memory import_memory(const IpcHandle&, size_t) { refuse(); }
 Stream make_stream() { refuse(); }
+Stream make_side_stream() { refuse(); }
 Event make_event(bool) { refuse(); }
 void record(const Event&, StreamRef) { refuse(); }
 void wait(StreamRef, const Event&) { refuse(); }

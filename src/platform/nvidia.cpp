@@ -84,6 +84,7 @@ std::string driver_version() {
   return version == 0 ? std::string() : version_text(version);
 }
 
+bool maps_hidden_peers() { return true; }
 uint32_t* flush_register(int /*device*/, int /*peer*/) { return nullptr; }
 
 uint64_t stream_id(StreamRef stream) {

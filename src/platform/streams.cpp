@@ -26,6 +26,16 @@ Stream make_stream() {
   return own(stream, [](hipStream_t owned) { succeeded(hipStreamDestroy(owned)); });
 }
 
+Stream make_side_stream() {
+  const DeviceScope scope(current_device());
+  int least = 0;
+  int greatest = 0;
+  check(hipDeviceGetStreamPriorityRange(&least, &greatest), "asking for a stream's priorities");
+  hipStream_t stream = nullptr;
+  check(hipStreamCreateWithPriority(&stream, hipStreamNonBlocking, least), "creating a stream");
+  return own(stream, [](hipStream_t owned) { succeeded(hipStreamDestroy(owned)); });
+}
+
 Event make_event(bool timed) {
   const DeviceScope scope(current_device());
   hipEvent_t event = nullptr;

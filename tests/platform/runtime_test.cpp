@@ -70,7 +70,7 @@ TEST_F(PlatformOnGpu, FailuresLeaveNoErrorBehind) {
 TEST_F(PlatformOnGpu, AnEventOrdersTwoStreams) {
   const Memory number = allocate_pinned(8);
   const Stream first = make_stream();
-  const Stream second = make_stream();
+  const Stream second = make_side_stream();
   const Event event = make_event();
   EXPECT_NE(stream_id(first.get()), stream_id(second.get()));
   append(number, 1, first);
