@@ -11,6 +11,16 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON) # a build folder can be moved to the machine with the GPUs
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # ROCm is seldom on the loader's path
 
+# Most of the compiler's time goes to the standard headers, so a target's sources are compiled as one
+# file: several times quicker. Names in anonymous namespaces must therefore differ within a folder.
+# Other build types keep the files apart, for those who change one at a time.
+if(NOT DEFINED CMAKE_UNITY_BUILD AND CMAKE_BUILD_TYPE STREQUAL "Release")
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# GCC takes an included source for a header.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+
 # Fused multiply-adds would make the bits of a result depend on the device.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off>")
 if(RINGFENCE_WERROR)

@@ -1,7 +1,14 @@
 # The system's libraries, as the interface targets rf_hwloc and rf_ucx. The build downloads nothing.
 
 find_package(Threads REQUIRED)
-find_package(fmt QUIET)
+
+# Headers only: src/base compiles what it needs of fmt, so the library doesn't link it.
+find_path(RINGFENCE_FMT_INCLUDE_DIR fmt/format.h)
+if(NOT RINGFENCE_FMT_INCLUDE_DIR)
+  message(FATAL_ERROR "Ringfence needs fmt's headers: install libfmt-dev, or add their prefix to "
+                      "CMAKE_PREFIX_PATH")
+endif()
+include_directories(SYSTEM ${RINGFENCE_FMT_INCLUDE_DIR})
 
 find_path(RINGFENCE_HWLOC_INCLUDE_DIR hwloc.h)
 find_library(RINGFENCE_HWLOC_LIBRARY hwloc)

@@ -10,6 +10,7 @@ option(RINGFENCE_PROGRAMS "Build ringfence and ringfence-bench" ${PROJECT_IS_TOP
 option(RINGFENCE_DROP_IN "Build the NCCL or RCCL drop-in" ${PROJECT_IS_TOP_LEVEL})
 option(RINGFENCE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(RINGFENCE_KERNEL_LINES "Give kernels line tables, for profilers and tests/isa" OFF)
+option(RINGFENCE_QUICK_BUILD "Optimize the programs and the tests only lightly" OFF)
 option(RINGFENCE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

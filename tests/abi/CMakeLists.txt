@@ -1,7 +1,3 @@
-if(NOT TARGET ringfence)
-  return()
-endif()
-
 # The C++ program is the same source under another name.
 configure_file(pins.c pins.cpp COPYONLY)
 add_executable(abi_c99 pins.c)

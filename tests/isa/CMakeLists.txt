@@ -1,4 +1,4 @@
-if(NOT RF_GPU STREQUAL "hip" OR NOT TARGET rf_executor)
+if(NOT RF_GPU STREQUAL "hip")
   return()
 endif()
 

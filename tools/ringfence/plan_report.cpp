@@ -38,13 +38,13 @@ void write_plan_text(const PlanReport& report, std::ostream& out) {
     out << text("{:<15}{}\n", label, value);
   };
   const Shape& shape = report.shape;
-  std::string call = name(shape.collective);
+  std::string call = rf::name(shape.collective);
   if (shape.collective != Collective::Barrier) {
-    call += text(" of {} bytes of {}", report.size, name(report.type));
+    call += text(" of {} bytes of {}", report.size, rf::name(report.type));
   }
   row("call", has_root(shape.collective) ? text("{}, root {}", call, shape.root) : call);
   row("ranks", text("{} on {}", report.ranks, how_many(report.nodes.size(), "node")));
-  row("algorithm", text("{}{}{}", name(shape.algorithm), shape.eager ? ", in one hop" : "",
+  row("algorithm", text("{}{}{}", rf::name(shape.algorithm), shape.eager ? ", in one hop" : "",
                         report.rings > 1 ? text(", {} side by side", report.rings) : ""));
   row("longest chain", text("{} inside nodes, {} between them", how_many(report.node_hops, "hop"),
                             report.network_hops));
@@ -77,12 +77,12 @@ void write_plan_json(const PlanReport& report, std::ostream& out) {
     nodes.push_back(
         {{"ranks", node.ranks}, {"sent_bytes", node.sent}, {"received_bytes", node.received}});
   }
-  const Json all{{"collective", name(shape.collective)},
+  const Json all{{"collective", rf::name(shape.collective)},
                  {"size", report.size},
-                 {"type", name(report.type)},
+                 {"type", rf::name(report.type)},
                  {"root", has_root(shape.collective) ? Json(shape.root) : Json()},
                  {"ranks", report.ranks},
-                 {"algorithm", name(shape.algorithm)},
+                 {"algorithm", rf::name(shape.algorithm)},
                  {"eager", shape.eager},
                  {"rings", report.rings},
                  {"node_hops", report.node_hops},

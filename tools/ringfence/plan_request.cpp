@@ -24,9 +24,9 @@ Enum named(const char* flag, const std::string& word, Enum last) {
   std::string choices;
   for (int index = 0; index <= static_cast<int>(last); ++index) {
     const auto value = static_cast<Enum>(index);
-    if (without_case_or_dashes(word) == without_case_or_dashes(name(value))) return value;
+    if (without_case_or_dashes(word) == without_case_or_dashes(rf::name(value))) return value;
     if (index > 0) choices += value == last ? " or " : ", ";
-    choices += name(value);
+    choices += rf::name(value);
   }
   fail(rfInvalidArgument, "{} is \"{}\"; use {}", flag, word, choices);
 }
@@ -95,7 +95,7 @@ PlanRequest::PlanRequest(const PlanOptions& options)
   if (!has_schedule(placement, collective)) {
     fail(rfUnsupported,
          "across nodes {} runs as sends and receives, so it has no plan; use one node",
-         name(collective));
+         rf::name(collective));
   }
 
   const bool count_is_whole =
