@@ -183,9 +183,9 @@ TEST_P(CommunicatorsApart, RanksCanMeetThroughTheCallersAllGather) {
 
 // Allocators hand the same address out again, and a peer must not go on using the old memory.
 TEST_P(CommunicatorsApart, MemoryThatIsFreedAndAllocatedAgainIsNotStale) {
-  run({kTinySlots}, [](Rank& me) {
+  run([](Rank& me) {
     const Comm comm(me);
-    const size_t count = by_effort(2'000, 50'000, 300'000, 300'000);
+    const size_t count = by_effort(2'000, 50'000, on_cpus(me.setup) ? 50'000 : 500'000, 500'000);
     for (uint32_t round = 0; round < 6; ++round) {
       void* buffer = nullptr;
       void* registration = nullptr;

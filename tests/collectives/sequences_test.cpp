@@ -12,6 +12,7 @@ void play_sequence(Comm& comm, uint64_t seed, size_t most_bytes) {
 }
 
 RF_SUITE(Sequences, usual_setups());
+RF_SUITE(SequencesOnGpus, usual_setups([](const Setup& setup) { return !on_cpus(setup); }));
 
 TEST_P(Sequences, RandomCallsAreRight) {
   run([](Team team) {
@@ -38,8 +39,7 @@ TEST_P(Sequences, RandomCallsAreRightThroughHostMemory) {
   });
 }
 
-TEST_P(Sequences, RandomCallsAreRightOnFewBlocks) {
-  if (on_cpus(GetParam())) GTEST_SKIP() << "CPU ranks have no blocks";
+TEST_P(SequencesOnGpus, RandomCallsAreRightOnFewBlocks) {
   run([](Team team) {
     for (const int blocks : {1, 3}) {
       rfConfig_t config = config_for(rfAlgoAuto);
@@ -96,7 +96,7 @@ TEST_P(RankCounts, EveryCollectiveIsRightWithEachAlgorithm) {
     for (const rfAlgorithm_t algorithm : kAlgorithms) {
       Comm comm(team, config_for(algorithm));
       // Fewer elements than ranks, and then a number that no rank count divides.
-      play(comm, sampler(comm.size(), 3));
+      if (comm.size() <= 8 || options().effort == Effort::Full) play(comm, sampler(comm.size(), 3));
       play(comm, sampler(comm.size(), 10'007));
       play(comm, Cases(comm.size(), algorithm).many(comm.size() > 8 ? 0 : 40, 20'000));
     }

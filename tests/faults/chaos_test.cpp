@@ -81,9 +81,11 @@ void suffer(Rank& me, const Plot& plot) {
   const std::string message = rfGetLastError(comm.get());
   const int64_t limit = 2'000 + static_cast<int64_t>(1'000 * config.timeoutSeconds);
   EXPECT_LE(milliseconds_now() - board().notes[0], limit) << message;
-  EXPECT_TRUE(result == rfRemoteError || (result == rfTimeout && plot.blow == Blow::Stop))
-      << result_name(result) << ": " << message;
-  EXPECT_TRUE(names_rank(message, plot.victim)) << message;
+  EXPECT_EQ(result, plot.blow == Blow::Stop ? rfTimeout : rfRemoteError) << message;
+  // A rank may time out on one that is itself waiting for the stopped one.
+  const bool silent = message.find(text("rank {}: no answer", plot.victim)) != std::string::npos;
+  EXPECT_TRUE(plot.blow == Blow::Stop ? silent : names_rank(message, plot.victim)) << message;
+  EXPECT_EQ(lost_ranks(comm.get()), std::vector{plot.victim});
   expect_shrink_recovers(me, comm.get(), plot.victim);
 
   // A rank that wakes in mid-call must not write to the buffers that its peers had then.

@@ -5,6 +5,12 @@
 #include <sstream>
 
 namespace rf::test {
+namespace {
+
+/// The lines after it are the flight recorder's, which name every rank and its call.
+std::string first_line(const std::string& message) { return message.substr(0, message.find('\n')); }
+
+}  // namespace
 
 std::vector<Setup> fault_setups(bool (*fits)(const Setup&)) {
   std::vector<Setup> setups = choose({{Backend::Host, 3, Launch::Processes},
@@ -20,7 +26,7 @@ std::vector<Setup> fault_setups(bool (*fits)(const Setup&)) {
 std::vector<Setup> signal_setups() { return fault_setups(has_own_processes); }
 
 void expect_error(rfResult_t result, rfResult_t wanted, rfComm_t comm, const Facts& facts) {
-  const std::string message = rfGetLastError(comm);
+  const std::string message = first_line(rfGetLastError(comm));
   EXPECT_EQ(result_name(result), result_name(wanted)) << message;
   for (const std::string& fact : facts) {
     EXPECT_TRUE(message.find(fact) != std::string::npos)
@@ -29,7 +35,7 @@ void expect_error(rfResult_t result, rfResult_t wanted, rfComm_t comm, const Fac
 }
 
 bool names_rank(const std::string& message, int rank) {
-  std::istringstream words(message);
+  std::istringstream words(first_line(message));
   bool in_list = false;
   for (std::string word; words >> word;) {
     char* rest = nullptr;

@@ -53,7 +53,7 @@ TEST_P(Lifetime, RanksThatDifferInSettingsAreNamed) {
     const std::string last = text("rank {}", me.size - 1);
     expect_no_communicator(me, shared_id({&me, 1}), me.id, me.size,
                            config_for(is_last(me) ? rfAlgoTree : rfAlgoRing), rfMismatch,
-                           {"rank 0", last, "ring", "tree"});
+                           {"rank 0", last, "RINGFENCE_ALGO"});
     expect_no_communicator(me, shared_id({&me, 1}), me.id, me.size,
                            config_for(rfAlgoAuto, is_last(me)), rfMismatch,
                            {"rank 0", last, "REPRODUCIBLE"});

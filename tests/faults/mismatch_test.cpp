@@ -106,6 +106,15 @@ TEST_P(Mismatch, ASendThatMeetsAnotherReceiveFailsBothEnds) {
   });
 }
 
+TEST_P(Mismatch, ASendToSelfWithoutItsReceiveIsRefused) {
+  run_and_recover(GetParam(), {}, [](Rank& me) {
+    const auto send = [&](rfComm_t comm) {
+      return rfSend(me.arena(), 8, rfInt32, me.id, comm, me.stream());
+    };
+    expect_refusal(me, {send, {"itself"}, rfInvalidUsage});
+  });
+}
+
 TEST_P(Mismatch, AlltoAllvCountsThatDisagreeFailBothEnds) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     for (const size_t expected : {7, 0}) {

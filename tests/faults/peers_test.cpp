@@ -33,12 +33,10 @@ void expect_loss(Rank& me, rfComm_t comm, rfResult_t result, int victim, const c
   me.meet();
 }
 
-/// One rank's own deadline ends the wait, and it may tell the others before theirs does.
 void expect_timeout(rfComm_t comm, rfResult_t result, int absent) {
   const std::string message = rfGetLastError(comm);
-  EXPECT_TRUE(result == rfTimeout || result == rfRemoteError) << result_name(result) << message;
+  expect_error(result, rfTimeout, comm, {"timed out"});
   EXPECT_TRUE(names_rank(message, absent)) << message;
-  if (result == rfTimeout) ++board().notes[1];
 }
 
 TEST_P(SignalsToPeers, ARankKilledBeforeACollectiveIsNamedAndShrinkWorks) {
@@ -97,11 +95,11 @@ TEST_P(SignalsToPeers, AStoppedRankIsNamedAtTheTimeoutAndFailsWhenItWakes) {
       EXPECT_NE(sum_until_failure(sum), rfSuccess);
     } else {
       expect_timeout(comm.get(), sum.call(), me.size - 1);
+      EXPECT_EQ(lost_ranks(comm.get()), std::vector{me.size - 1});
       expect_shrink_recovers(me, comm.get(), me.size - 1);
       if (++board().notes[2] == me.size - 1) kill(board().seats.at(me.size - 1).process, SIGCONT);
     }
     me.meet();
-    EXPECT_GE(board().notes[1], 1);
   });
 }
 
@@ -154,12 +152,11 @@ TEST_P(Peers, ARankThatNeverCallsIsNamedInAWarningAndThenAtTheTimeout) {
       if (names_rank(rfGetLastWarning(comm.get()), me.size - 1)) ++board().notes[2];
     }
     me.meet();
-    EXPECT_GE(board().notes[1], 1);
     // Between nodes, only its neighbours wait for it.
     EXPECT_GE(board().notes[2], me.setup.one_node() ? me.size - 1 : 1)
         << rfGetLastWarning(comm.get());
     if (is_last(me)) {
-      EXPECT_EQ(sum_until_failure(sum), rfRemoteError);
+      EXPECT_EQ(sum_until_failure(sum), rfTimeout);
     }
     me.meet();
   });
@@ -196,6 +193,25 @@ TEST_P(Peers, ARankThatDestroysItsCommunicatorEarlyIsNamed) {
           << rfGetLastError(comm.get());
       EXPECT_LE(milliseconds_now() - start, 2'000);
     }
+    me.meet();
+  });
+}
+
+TEST_P(Peers, ShrinkAlsoWorksOnACommunicatorThatHasNotFailed) {
+  run([](Rank& me) {
+    Comm comm(me);
+    const int excluded = 0;
+    if (me.id != excluded) {
+      rfComm_t handle = nullptr;
+      require(rfCommShrink(comm.get(), &excluded, 1, &handle, nullptr, RF_SHRINK_DEFAULT),
+              "rfCommShrink");
+      Comm rest(me, handle);
+      play(rest, sampler(rest.size()));
+    }
+    me.meet();
+    play(comm, sampler(me.size));
+    me.meet();
+    if (me.id != excluded) expect_shrink_recovers(me, comm.get(), excluded);
     me.meet();
   });
 }

@@ -52,7 +52,8 @@ Participant::Participant(Member& member, bool in_rank_order, const Call& call, s
   const size_t size = format_of(call.type).bytes;
   const bool in_place =
       call.in_place == InPlace::Yes || (call.in_place == InPlace::ByRank && random.one_in(2));
-  if (in_place && role_.can_be_in_place) {
+  const bool swaps = call.kind == Kind::AlltoAll && member.rank->setup.one_node();
+  if (in_place && (role_.can_be_in_place || swaps)) {
     std::byte* both = add_region("the buffer", std::max(role_.send_count, role_.recv_count), at);
     send_ = both + role_.send_at * size;
     recv_ = both + role_.recv_at * size;
