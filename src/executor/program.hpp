@@ -14,8 +14,10 @@ struct alignas(8) Operand {
   Form form;
   uint8_t link;
   uint8_t box;  ///< on a link, how many messages of the round come before this one
-  uint32_t chunk;
+  uint32_t chunk : 31;
+  bool is_target : 1;
 };
+static_assert(sizeof(Operand) == 8);
 
 struct alignas(8) Instruction {
   uint32_t first;  ///< the operand that starts its sources, which its targets follow

@@ -44,7 +44,7 @@ void write_program(const Schedule& schedule, const Links& links, uint64_t* words
   std::vector<Instruction> instructions;
   std::vector<Operand> operands;
   std::array<std::array<uint8_t, kMaxLinks>, 2> boxes{};
-  const auto add = [&](const std::vector<Ref>& refs, std::array<uint8_t, kMaxLinks>& counts) {
+  const auto add = [&](const std::vector<Ref>& refs, bool targets) {
     if (refs.empty() || refs.size() > kMaxStepRefs) {
       fail(rfInternalError, "a step has {} operands on one side", refs.size());
     }
@@ -52,16 +52,17 @@ void write_program(const Schedule& schedule, const Links& links, uint64_t* words
       const bool own = ref.place == Place::Input || ref.place == Place::Output;
       const int link = own ? 0 : links.link_to(ref.peer);
       if (link < 0) fail(rfInternalError, "a schedule names rank {}, which has no link", ref.peer);
-      const uint8_t box = ref.place == Place::Link ? counts[link]++ : 0;
-      operands.push_back({ref.place, ref.form, static_cast<uint8_t>(link), box, ref.chunk});
+      const uint8_t box = ref.place == Place::Link ? boxes[targets ? 1 : 0][link]++ : 0;
+      operands.push_back(
+          {ref.place, ref.form, static_cast<uint8_t>(link), box, ref.chunk, targets});
     }
   };
   for (const Step& step : schedule.steps) {
     instructions.push_back({static_cast<uint32_t>(operands.size()), step.lag,
                             static_cast<uint16_t>(step.sources.size()),
                             static_cast<uint16_t>(step.targets.size()), step.action});
-    add(step.sources, boxes[0]);
-    add(step.targets, boxes[1]);
+    add(step.sources, false);
+    add(step.targets, true);
     head.most_lag = std::max(head.most_lag, step.lag);
   }
   auto* at = reinterpret_cast<std::byte*>(words);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "platform/device.hpp"
+#include "schedule/step.hpp"
 
 namespace rf::kernels {
 
@@ -10,22 +11,34 @@ using device::Pack;
 
 inline constexpr uint32_t kPack = sizeof(Pack);
 
+/// An operand, resolved to some bytes.
+struct alignas(16) Entry {
+  std::byte* at;
+  uint32_t bytes;
+  Place place;
+  Form form;
+  uint8_t link;
+  Keep keep;
+};
+
 RF_DEVICE uint32_t low_bits(const std::byte* at) {
   return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(at));
 }
 
+/// load_bytes, where the address and the length are multiples of 4.
+RF_DEVICE Pack load_words(const std::byte* at, uint32_t bytes, Keep keep) {
+  if ((low_bits(at) | bytes) % kPack == 0) return device::load(at, keep);
+  Pack pack{};
+#pragma unroll
+  for (uint32_t i = 0; i < 4; ++i) {
+    if (4 * i < bytes) pack.word[i] = reinterpret_cast<const uint32_t*>(at)[i];
+  }
+  return pack;
+}
+
 /// Reads exactly `bytes`, 1 to 16. The rest of the Pack is zero.
 RF_DEVICE Pack load_bytes(const std::byte* at, uint32_t bytes, Keep keep) {
-  const uint32_t odd = low_bits(at) | bytes;
-  if (odd % kPack == 0) return device::load(at, keep);
-  if (odd % 4 == 0) {
-    Pack pack{};
-#pragma unroll
-    for (uint32_t i = 0; i < 4; ++i) {
-      if (4 * i < bytes) pack.word[i] = reinterpret_cast<const uint32_t*>(at)[i];
-    }
-    return pack;
-  }
+  if ((low_bits(at) | bytes) % 4 == 0) return load_words(at, bytes, keep);
   uint64_t low = 0;
   uint64_t high = 0;
 #pragma unroll 1

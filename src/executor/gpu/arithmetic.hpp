@@ -29,11 +29,15 @@ class Arithmetic {
         op_(reduction.op),
         average_(reduction.op == Op::Avg),
         premultiplies_(reduction.op == Op::PreMulSum),
-        reduction_(reduction) {}
+        ranks_(reduction.ranks),
+        scale_(average_ ? reduction.average_scale() : 1),
+        divisor_(average_ ? reduction.average_divisor() : 1),
+        scalar_(reduction.scalar) {}
 
-  /// Whether `with_type` may be used: sums and averages of the types that training uses.
+  /// Whether `with_type` may be used: sums of the types that training uses, and their
+  /// averages where that takes no division.
   [[nodiscard]] RF_DEVICE bool common() const {
-    return (op_ == Op::Sum || op_ == Op::Avg) &&
+    return (op_ == Op::Sum || op_ == Op::Avg) && divisor_ == 1 &&
            (type_ == rfFloat32 || type_ == rfFloat16 || type_ == rfBfloat16);
   }
   /// Calls `body` with a copy of this whose type and operator the compiler knows.
@@ -54,14 +58,19 @@ class Arithmetic {
   [[nodiscard]] RF_DEVICE Accumulators widen(const Pack& pack, Form form) const {
     Accumulators wide = widen(pack);
     if (average_ && form == Form::Raw && is_float(type_)) {
-      const float scale = reduction_.average_scale();
-      each_float(wide, [&](auto value) { return value * scale; });
+      each_float(wide, [&](auto value) { return value * scale_; });
     }
     return wide;
   }
 
-  RF_DEVICE void combine(Accumulators& total, const Accumulators& next) const {
-    combine(total, next, op_);
+  /// Combines by the operator. The `first` source starts the total.
+  RF_DEVICE void add(Accumulators& total, const Accumulators& next, bool first) const {
+    if (!first) {
+      combine(total, next, op_);
+      return;
+    }
+    total.quad[0] = next.quad[0];
+    each_word([&](int i) { total[i] = next[i]; });
   }
 
   [[nodiscard]] RF_DEVICE Pack narrow(Accumulators total, bool finish) const {
@@ -71,7 +80,7 @@ class Arithmetic {
   }
 
   [[nodiscard]] RF_DEVICE Pack premultiply(const Pack& pack) const {
-    uint64_t scalars = reduction_.scalar;
+    uint64_t scalars = scalar_;
     for (uint32_t bits = 8 * size_of(type_); bits < 64; bits *= 2) scalars |= scalars << bits;
     Accumulators product = widen(pack);
     combine(product, widen(Pack::of(scalars, scalars)), Op::Prod);
@@ -84,6 +93,7 @@ class Arithmetic {
     known.type_ = type;
     known.op_ = Op::Sum;
     known.premultiplies_ = false;
+    known.divisor_ = 1;
     return known;
   }
   [[nodiscard]] RF_DEVICE bool is_signed() const {
@@ -211,7 +221,7 @@ class Arithmetic {
   }
 
   RF_DEVICE void average_floats(Accumulators& total, bool finish) const {
-    const float divisor = finish ? reduction_.average_divisor() : 1;
+    const float divisor = finish ? divisor_ : 1;
     const float most_float = largest();
     each_float(total, [&](auto sum) {
       using T = decltype(sum);
@@ -226,7 +236,7 @@ class Arithmetic {
     const auto divide = [&](auto sum, auto top) {
       const auto mask = top | (top - 1);
       const bool negative = is_signed() && (sum & top) != 0;
-      const auto size = ((negative ? 0 - sum : sum) & mask) / reduction_.ranks;
+      const auto size = ((negative ? 0 - sum : sum) & mask) / ranks_;
       return negative ? 0 - size : size;
     };
     if (size_of(type_) == 8) {
@@ -241,7 +251,10 @@ class Arithmetic {
   Op op_;
   bool average_;
   bool premultiplies_;
-  Reduction reduction_;
+  uint32_t ranks_;
+  float scale_;
+  float divisor_;
+  uint64_t scalar_;
 };
 
 }  // namespace rf::kernels

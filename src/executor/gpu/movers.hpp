@@ -7,16 +7,6 @@
 
 namespace rf::kernels {
 
-/// An operand, resolved to one tile.
-struct alignas(16) Entry {
-  std::byte* at;
-  uint32_t bytes;
-  Place place;
-  Form form;
-  uint8_t link;
-  Keep keep;
-};
-
 /// The same bytes of some sources and some targets.
 struct Piece {
   const Entry* sources;
@@ -83,12 +73,8 @@ RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, 
         if (s + c >= piece.source_count) break;
 #pragma unroll
         for (uint32_t r = 0; r < Rows; ++r) {
-          const Accumulators next = arithmetic.widen(packs[c][r], piece.sources[s + c].form);
-          if (s + c == 0) {
-            totals[r] = next;
-          } else {
-            arithmetic.combine(totals[r], next);
-          }
+          arithmetic.add(totals[r], arithmetic.widen(packs[c][r], piece.sources[s + c].form),
+                         s + c == 0);
         }
       }
     }
@@ -140,11 +126,7 @@ RF_DEVICE void move_any(const Piece& piece, const Arithmetic& arithmetic, Action
           next.quad[q] = device::load(source.at + at * wide_packs + q * kPack, source.keep);
         }
       }
-      if (s == 0) {
-        total = next;
-      } else {
-        arithmetic.combine(total, next);
-      }
+      arithmetic.add(total, next, s == 0);
     }
     if (reduces) pack = arithmetic.narrow(total, action == Action::Finish);
 #pragma unroll 1

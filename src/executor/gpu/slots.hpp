@@ -89,7 +89,7 @@ class Dispatcher {
       std::byte* buffer = source ? const_cast<std::byte*>(work.input) : work.output;
       if (operand.place == Place::PeerInput) buffer = buffers_.inputs[operand.link];
       if (operand.place == Place::PeerOutput) buffer = buffers_.outputs[operand.link];
-      entry.at = buffer + operand.chunk * chunks_.each + offset;
+      entry.at = buffer + uint64_t{operand.chunk} * chunks_.each + offset;
       return entry;
     }
     const InboxLayout& layout = call_.context().layout;

@@ -15,7 +15,7 @@ inline constexpr uint32_t kPairQueues = 8;
 inline constexpr uint32_t kSteeringThreads = 64;
 inline constexpr uint32_t kThreads = 512;
 /// The longest program that the packet path keeps in shared memory.
-inline constexpr uint32_t kPacketProgramWords = 1024;
+inline constexpr uint32_t kPacketProgramWords = 768;
 inline constexpr uint32_t kBatchWorks = 32;
 
 /// What a block copies into shared memory when a call starts.
