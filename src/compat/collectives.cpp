@@ -1,4 +1,4 @@
-// Collectives, operators and groups, whose arguments pass through unchanged.
+// Collectives and operators, whose arguments pass through unchanged.
 #include "compat/abi.hpp"
 #include "compat/errors.hpp"
 
@@ -76,10 +76,6 @@ RF_EXPORT Result ncclRedOpDestroy(rfRedOp_t op, rfComm_t comm) {
   return forward(rfRedOpDestroy(op, comm));
 }
 
-RF_EXPORT Result ncclGroupStart() { return forward(rfGroupStart()); }
-
-RF_EXPORT Result ncclGroupEnd() { return forward(rfGroupEnd()); }
-
 // RCCL's first spelling of two names.
 RF_EXPORT Result ncclAllToAll(const void* send, void* recv, size_t count, rfDataType_t type,
                               rfComm_t comm, void* stream) {
@@ -108,8 +104,6 @@ RF_PROFILED(ncclSend);
 RF_PROFILED(ncclRecv);
 RF_PROFILED(ncclRedOpCreatePreMulSum);
 RF_PROFILED(ncclRedOpDestroy);
-RF_PROFILED(ncclGroupStart);
-RF_PROFILED(ncclGroupEnd);
 RF_PROFILED(ncclAllToAll);
 RF_PROFILED(ncclAllToAllv);
 

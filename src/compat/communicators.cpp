@@ -1,19 +1,31 @@
-// Communicators and memory.
+// Communicators, groups and memory.
+#include <utility>
+
 #include "compat/abi.hpp"
 #include "compat/errors.hpp"
+#include "compat/log.hpp"
 #include "compat/settings.hpp"
 
 namespace rf::compat {
 namespace {
 
+// A caller that creates non-blocking communicators in a group polls them only if the group's end
+// says that they are in progress.
+thread_local int group_depth = 0;
+thread_local bool group_in_progress = false;
+
 /// Calls `create` with the translated config. A refused config leaves the handle null.
 template <class Create>
 Result with_config(const NcclConfig* given, rfComm_t* made, Create create) {
+  start_logging();
   rfConfig_t config;
-  const Result result = make_config(given, config);
-  if (result == Result::Success) return forward(create(config));
-  if (made != nullptr) *made = nullptr;
-  return result;
+  if (const Result refusal = make_config(given, config); refusal != Result::Success) {
+    if (made != nullptr) *made = nullptr;
+    return refusal;
+  }
+  const rfResult_t result = create(config);
+  if (result == rfInProgress && group_depth > 0) group_in_progress = true;
+  return forward(result);
 }
 
 /// After a non-blocking split or shrink, NCCL's callers poll the parent and then use the child at
@@ -26,7 +38,7 @@ const rfConfig_t* for_child(const NcclConfig* given, rfConfig_t& config) {
 }  // namespace
 
 RF_EXPORT Result ncclGetVersion(int* version) {
-  if (version == nullptr) return refuse(Result::InvalidArgument, {"version is NULL"});
+  if (version == nullptr) return refuse(Result::InvalidArgument, {"version is null"});
   *version = kNcclVersion;
   return Result::Success;
 }
@@ -101,23 +113,39 @@ RF_EXPORT Result ncclCommCuDevice(rfComm_t comm, int* device) {
   return forward(rfCommDevice(comm, device));
 }
 
-// Callers size buffers by a count that may be zero, and free what they got.
-RF_EXPORT Result ncclMemAlloc(void** pointer, size_t size) {
-  if (size > 0 || pointer == nullptr) return forward(rfMemAlloc(pointer, size));
-  *pointer = nullptr;
-  return Result::Success;
+RF_EXPORT Result ncclGroupStart() {
+  const rfResult_t result = rfGroupStart();
+  if (result == rfSuccess) ++group_depth;
+  return forward(result);
 }
 
-RF_EXPORT Result ncclMemFree(void* pointer) {
-  return pointer != nullptr ? forward(rfMemFree(pointer)) : Result::Success;
+RF_EXPORT Result ncclGroupEnd() {
+  const Result result = forward(rfGroupEnd());
+  const bool in_progress =
+      group_depth > 0 && --group_depth == 0 && std::exchange(group_in_progress, false);
+  return result == Result::Success && in_progress ? Result::InProgress : result;
 }
+
+// The group has to end, or every later call on this thread would be queued and never run.
+RF_EXPORT Result ncclGroupSimulateEnd() {
+  const Result result = ncclGroupEnd();
+  if (result != Result::Success && result != Result::InProgress) return result;
+  return refuse(Result::InvalidUsage, {"ncclGroupSimulateEnd: Ringfence doesn't offer time "
+                                       "estimates; the group's calls were run"});
+}
+
+RF_EXPORT Result ncclMemAlloc(void** pointer, size_t size) {
+  return forward(rfMemAlloc(pointer, size));
+}
+
+RF_EXPORT Result ncclMemFree(void* pointer) { return forward(rfMemFree(pointer)); }
 
 RF_EXPORT Result ncclCommRegister(rfComm_t comm, void* buffer, size_t size, void** handle) {
   return forward(rfCommRegister(comm, buffer, size, handle));
 }
 
 RF_EXPORT Result ncclCommDeregister(rfComm_t comm, void* handle) {
-  return handle != nullptr ? forward(rfCommDeregister(comm, handle)) : Result::Success;
+  return forward(rfCommDeregister(comm, handle));
 }
 
 // A window is a registration: collectives use it in place. Kernels cannot read the handle.
@@ -149,6 +177,9 @@ RF_PROFILED(ncclCommAbort);
 RF_PROFILED(ncclCommCount);
 RF_PROFILED(ncclCommUserRank);
 RF_PROFILED(ncclCommCuDevice);
+RF_PROFILED(ncclGroupStart);
+RF_PROFILED(ncclGroupEnd);
+RF_PROFILED(ncclGroupSimulateEnd);
 RF_PROFILED(ncclMemAlloc);
 RF_PROFILED(ncclMemFree);
 RF_PROFILED(ncclCommRegister);

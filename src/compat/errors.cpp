@@ -1,12 +1,11 @@
 #include "compat/errors.hpp"
 
-#include <cstdio>
 #include <exception>
 #include <mutex>
 #include <string>
 #include <utility>
 
-#include "compat/settings.hpp"
+#include "compat/log.hpp"
 
 namespace rf::compat {
 namespace {
@@ -70,8 +69,10 @@ bool has_failed(rfComm_t comm) {
 }  // namespace
 
 Result translate(rfResult_t result, rfComm_t comm) noexcept {
+  if (result == rfInProgress) return Result::InProgress;
   try {
-    if (result != rfInProgress) remember(rfGetLastError(comm));
+    remember(rfGetLastError(comm));
+    if (comm == nullptr) warn(own_unread);  // a communicator logs its own failure, once
   } catch (const std::exception&) {
     own_unread.clear();  // no memory for the text, but the code still says what happened
   }
@@ -82,10 +83,8 @@ Result refuse(Result result, std::initializer_list<std::string_view> parts) noex
   try {
     std::string message;
     for (const std::string_view part : parts) message += part;
-    if (debug_level() >= rfLogWarn) {
-      (void)std::fprintf(stderr, "ringfence: warning: %s\n", message.c_str());
-    }
     remember(message);
+    warn(message);
   } catch (const std::exception&) {
     own_unread.clear();
   }

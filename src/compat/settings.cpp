@@ -1,12 +1,8 @@
 #include "compat/settings.hpp"
 
-#include <strings.h>
-
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 
 #include "compat/errors.hpp"
 
@@ -21,33 +17,9 @@ const char* variable(const char* name) {
   return value != nullptr && *value != '\0' ? value : nullptr;
 }
 
-bool debug_is(const char* word) {
-  const char* value = variable("NCCL_DEBUG");
-  return value != nullptr && ::strcasecmp(value, word) == 0;
-}
-
-void start_logging() {
-  const rfLogLevel_t level = debug_level();
-  if (level != rfLogOff) rfSetLog(level, nullptr, nullptr);
-  if (level != rfLogOff || debug_is("VERSION")) {
-    (void)std::fprintf(stderr, "ringfence: version %d.%d.%d, in place of NCCL %d.%d.%d\n", RF_MAJOR,
-                       RF_MINOR, RF_PATCH, kNcclVersion / 10000, kNcclVersion / 100 % 100,
-                       kNcclVersion % 100);
-  }
-}
-
 }  // namespace
 
-rfLogLevel_t debug_level() {
-  if (debug_is("TRACE")) return rfLogDebug;
-  if (debug_is("INFO") || debug_is("ABORT")) return rfLogInfo;
-  return debug_is("WARN") ? rfLogWarn : rfLogOff;
-}
-
 Result make_config(const NcclConfig* given, rfConfig_t& config) {
-  static std::once_flag logging;
-  std::call_once(logging, start_logging);
-
   config = RF_CONFIG_INITIALIZER;
   if (variable("RINGFENCE_SOCKET_IFNAME") == nullptr) {
     config.interfaces = variable("NCCL_SOCKET_IFNAME");
@@ -74,10 +46,5 @@ Result make_config(const NcclConfig* given, rfConfig_t& config) {
   }
   return Result::Success;
 }
-
-// Reads NCCL_DEBUG again.
-RF_EXPORT void ncclResetDebugInit() { rfSetLog(debug_level(), nullptr, nullptr); }
-RF_EXPORT void ncclResetDebugInitInternal() { ncclResetDebugInit(); }
-RF_PROFILED(ncclResetDebugInit);
 
 }  // namespace rf::compat

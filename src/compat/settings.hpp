@@ -7,11 +7,7 @@
 
 namespace rf::compat {
 
-/// What NCCL_DEBUG asks for.
-rfLogLevel_t debug_level();
-
-/// Fills `config` from the environment and from `given`, which may be null. The first call also
-/// turns on the logging that NCCL_DEBUG asks for.
+/// Fills `config` from the environment and from `given`, which may be null.
 Result make_config(const NcclConfig* given, rfConfig_t& config);
 
 }  // namespace rf::compat

@@ -103,14 +103,4 @@ RF_UNSUPPORTED(ncclCommInitRankMulti, "virtual devices; ncclCommInitRank lets ra
 RF_UNSUPPORTED(ncclCommRevoke, "revoking; use ncclCommShrink with NCCL_SHRINK_ABORT");
 RF_UNSUPPORTED(ncclSetEncryption, "encryption");
 
-// The group has to end, or every later call on this thread would be queued and never run.
-RF_EXPORT Result ncclGroupSimulateEnd() {
-  if (const Result result = forward(rfGroupEnd());
-      result != Result::Success && result != Result::InProgress) {
-    return result;
-  }
-  return unsupported("ncclGroupSimulateEnd", "time estimates; the group's calls were run");
-}
-RF_PROFILED(ncclGroupSimulateEnd);
-
 }  // namespace rf::compat

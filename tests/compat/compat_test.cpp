@@ -66,6 +66,7 @@ int settled_state(Comm comm) {
 class DropIn : public testing::Test {
  protected:
   void SetUp() override {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, in which nothing has logged
     ::setenv("RINGFENCE_BACKEND", "host", 1);
     ::setenv("RINGFENCE_TIMEOUT", "20", 1);
     ::setenv("RINGFENCE_SOCKET_IFNAME", "lo", 1);
@@ -99,7 +100,7 @@ TEST_F(DropIn, ReportsAReleaseThatHasAlltoAllButNoLaterCalls) {
   int version = 0;
   EXPECT_OK(ncclGetVersion(&version));
   EXPECT_EQ(version / 100, 228);
-  EXPECT_TRUE(gives(kInvalidArgument, ncclGetVersion(nullptr), "NULL"));
+  EXPECT_TRUE(gives(kInvalidArgument, ncclGetVersion(nullptr), "null"));
   for (int code = -1; code < 10; ++code) EXPECT_GT(std::strlen(ncclGetErrorString(code)), 0U);
 }
 
@@ -220,7 +221,7 @@ TEST_F(DropIn, NullHandlesAndEmptyAllocationsAreHarmless) {
   EXPECT_OK(ncclCommAbort(nullptr));
   on_ranks(1, [](int, Comm comm) {
     EXPECT_OK(ncclCommDeregister(comm, nullptr));
-    EXPECT_TRUE(gives(kInvalidArgument, ncclCommGetAsyncError(comm, nullptr), "NULL"));
+    EXPECT_TRUE(gives(kInvalidArgument, ncclCommGetAsyncError(comm, nullptr), "null"));
   });
 }
 
@@ -290,6 +291,24 @@ TEST_F(DropIn, NonBlockingCreationIsPolledAndItsChildrenAreReadyAtOnce) {
   Comm comm = nullptr;
   EXPECT_TRUE(gives(kInvalidArgument, ncclCommInitRankScalable(&comm, 1, 0, 0, ids.data(), nullptr),
                     "at least one id"));
+}
+
+TEST_F(DropIn, AGroupOfNonBlockingCreationsEndsInProgress) {
+  const Id id = new_id();
+  Config config;
+  config.blocking = 0;
+  std::array<Comm, 2> comms{};
+  for (int rank = 0; rank < 2; ++rank) {
+    EXPECT_OK(ncclGroupStart());
+    EXPECT_EQ(ncclCommInitRankConfig(&comms[rank], 2, id, rank, &config), kInProgress);
+  }
+  EXPECT_OK(ncclGroupEnd());
+  EXPECT_EQ(ncclGroupEnd(), kInProgress);
+  EXPECT_TRUE(gives(kInvalidUsage, ncclGroupEnd(), "GroupStart"));
+  EXPECT_OK(ncclGroupStart());
+  EXPECT_OK(ncclGroupEnd());
+  for (Comm comm : comms) EXPECT_OK(settled_state(comm));
+  for (Comm comm : comms) EXPECT_OK(ncclCommDestroy(comm));
 }
 
 TEST_F(DropIn, SplitAndShrinkLeaveRanksOut) {
@@ -402,25 +421,30 @@ TEST_F(DropIn, SimulatingIsRefusedButEndsTheGroup) {
 }
 
 TEST_F(DropIn, NcclSocketIfnameCountsUnlessRingfencesOwnIsSet) {
-  ::setenv("NCCL_SOCKET_IFNAME", "=no-such-link", 1);
-  Id id{};
-  EXPECT_OK(ncclGetUniqueId(&id));
-  ::unsetenv("RINGFENCE_SOCKET_IFNAME");
-  EXPECT_TRUE(gives(kInvalidArgument, ncclGetUniqueId(&id), "no-such-link"));
+  const auto make_id = [](const char* own) {
+    ::setenv("NCCL_DEBUG", "WARN", 1);
+    ::setenv("NCCL_SOCKET_IFNAME", "=nccl-choice", 1);
+    ::setenv("RINGFENCE_SOCKET_IFNAME", own, 1);
+    new_id();  // warns of a filter that no interface passes
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(make_id(""), testing::ExitedWithCode(0), "nccl-choice");
+  EXPECT_EXIT(make_id("=own-choice"), testing::ExitedWithCode(0), "own-choice");
 }
 
 TEST_F(DropIn, NcclDebugSetsWhatIsPrinted) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, in which nothing has logged
   const auto fail_once = [](const char* level) {
     ::setenv("NCCL_DEBUG", level, 1);
     on_ranks(
         1, [](int, Comm comm) { ncclAllReduce(nullptr, nullptr, 8, kInt32, kSum, comm, nullptr); });
+    ncclCommCount(nullptr, nullptr);
     std::_Exit(0);
   };
   EXPECT_EXIT(fail_once(""), testing::ExitedWithCode(0), "^$");
   EXPECT_EXIT(fail_once("VERSION"), testing::ExitedWithCode(0),
               "^ringfence: version [0-9.]+, in place of NCCL [0-9.]+\n$");
-  EXPECT_EXIT(fail_once("warn"), testing::ExitedWithCode(0), "warning: rank 0: .*buff");
+  EXPECT_EXIT(fail_once("warn"), testing::ExitedWithCode(0),
+              "^[^\n]*\n[^\n]*warning: rank 0: [^\n]*buff[^\n]*\n[^\n]*communicator is null\n$");
 }
 
 }  // namespace
