@@ -1,14 +1,17 @@
 #include "transport/network_library.hpp"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
-#include <csignal>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
-#include <utility>
+#include <list>
+#include <optional>
+#include <string_view>
+#include <vector>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -58,10 +61,50 @@ Function find_function(void* library, const char* name) {
   return reinterpret_cast<Function>(::dlsym(library, name));
 }
 
+std::vector<char*>& new_kept_list() {
+  static auto* const kept = new std::list<std::vector<char*>>;
+  return kept->emplace_back();
+}
+
+/// Adds, while it exists, the variables that UCX reads only as it is loaded. It swaps the whole
+/// environment, because setenv may free memory that another thread's getenv is reading.
+class LoadingEnvironment {
+ public:
+  LoadingEnvironment() : original_(environ) {
+    for (char** entry = original_; entry != nullptr && *entry != nullptr; ++entry) {
+      extended_.push_back(*entry);
+    }
+    for (const std::string_view entry : kAdded) {
+      const std::string name(entry.substr(0, entry.find('=')));
+      if (!is_set(name.c_str())) extended_.push_back(const_cast<char*>(entry.data()));
+    }
+    extended_.push_back(nullptr);
+    // Pairs with the dependent loads in other threads' getenv.
+    std::atomic_ref(environ).store(extended_.data(), std::memory_order_release);
+  }
+  LoadingEnvironment(const LoadingEnvironment&) = delete;
+  LoadingEnvironment& operator=(const LoadingEnvironment&) = delete;
+  ~LoadingEnvironment() {
+    char** expected = extended_.data();
+    std::atomic_ref(environ).compare_exchange_strong(expected, original_);
+  }
+
+ private:
+  static constexpr std::array<std::string_view, 3> kAdded{
+      // The default rewrites the code of mmap and others, under threads that may be running it.
+      "UCX_MEM_MMAP_HOOK_MODE=reloc",
+      // SIGSEGV, SIGHUP and the rest are the application's.
+      "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0"};
+
+  char** original_;
+  /// Never freed: another thread may still be reading it.
+  std::vector<char*>& extended_ = new_kept_list();
+};
+
 void* open_library() {
   const bool loaded = ::dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) != nullptr;
-  stack_t signal_stack{};
-  ::sigaltstack(nullptr, &signal_stack);
+  std::optional<LoadingEnvironment> environment;
+  if (!loaded) environment.emplace();
   void* library = ::dlopen("libucp.so.0", RTLD_NOW);
   if (library == nullptr) library = ::dlopen(RF_UCP_FOLDER "/libucp.so.0", RTLD_NOW);
   if (library == nullptr) {
@@ -71,12 +114,6 @@ void* open_library() {
          ::dlerror());
   }
   sole_user.store(!loaded, std::memory_order_relaxed);
-  // Loading takes over SIGSEGV, SIGHUP and others, which are the application's.
-  const auto give_back_signals = find_function<void (*)()>(library, "ucs_debug_disable_signals");
-  if (!loaded && !is_set("UCX_HANDLE_ERRORS") && give_back_signals != nullptr) {
-    give_back_signals();
-    ::sigaltstack(&signal_stack, nullptr);
-  }
   return library;
 }
 

@@ -1,6 +1,2 @@
-if(NOT TARGET rf_network)
-  include(${PROJECT_SOURCE_DIR}/src/transport/network.cmake)
-endif()
-
 rf_test(network_test SOURCES ends.cpp mirror_test.cpp network_test.cpp USES rf_network rf_test_meshes)
 target_compile_definitions(network_test PRIVATE RF_TEST_UCX=$<BOOL:${RF_HAVE_UCX}>)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
+#include <random>
 
 namespace rf::test {
 namespace {
@@ -14,15 +16,23 @@ Note& note_in(std::byte* inbox, NoteKind kind, uint64_t number) {
   return *reinterpret_cast<Note*>(inbox + InboxLayout::note_at(kind, number));
 }
 
+bool same_bytes(const Bytes& a, const Bytes& b) {
+  return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
+}
+
 }  // namespace
 
 Bytes sample_message(const InboxLayout& layout, uint32_t queue, uint32_t number) {
   const uint32_t most = layout.slot_bytes;
   const std::array lengths{most, 0U, 1U, most - 1, most / 2 + 3, 77U, most / 8};
-  Bytes message(lengths.at((number + queue) % lengths.size()));
-  uint32_t state = number * 977 + queue;
-  for (std::byte& byte : message) byte = static_cast<std::byte>((state += 0x9e3779b1) >> 24);
-  return message;
+  // Cut from one pool, since making each byte anew is slow under the sanitizers.
+  static const std::vector<uint64_t> pool = [] {
+    std::vector<uint64_t> words(size_t{1} << 17);
+    std::ranges::generate(words, std::mt19937_64(1));
+    return words;
+  }();
+  const std::byte* first = std::as_bytes(std::span(pool)).data() + (number * 977 + queue) % 65521;
+  return {first, first + lengths.at((number + queue) % lengths.size())};
 }
 
 End::End(const InboxLayout& layout, bool pairs_only)
@@ -49,7 +59,7 @@ End::End(const InboxLayout& layout, bool pairs_only)
 bool End::send(uint32_t queue, const Bytes& message) {
   uint32_t& number = sent_[queue];
   if (number - std::atomic_ref(flags_in(in(), queue).drained).load() >= kSlotsPerLink) return false;
-  std::ranges::copy(message, out() + layout_.slot_at(queue, number));
+  std::copy(message.begin(), message.end(), out() + layout_.slot_at(queue, number));
   flags_in(out(), queue).bytes[number % kSlotsPerLink] = static_cast<uint32_t>(message.size());
   std::atomic_ref(flags_in(out(), queue).filled).store(++number);
   return true;
@@ -91,8 +101,10 @@ bool End::exchange(uint32_t count) {
            sent_[queue] - std::atomic_ref(flags_in(in(), queue).drained).load() < kSlotsPerLink) {
       send(queue, sample_message(layout_, queue, sent_[queue]));
     }
-    while (const std::optional<Bytes> message = receive(queue)) {
-      if (*message != sample_message(layout_, queue, received_[queue] - 1)) {
+    for (uint32_t slot = 0; slot < kSlotsPerLink; ++slot) {
+      const std::optional<Bytes> message = receive(queue);
+      if (!message) break;
+      if (!same_bytes(*message, sample_message(layout_, queue, received_[queue] - 1))) {
         fail(rfInternalError, "message {} of queue {} is wrong", received_[queue] - 1, queue);
       }
     }

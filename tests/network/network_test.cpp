@@ -78,7 +78,7 @@ TEST(NoUcx, RefusesSeveralNodesWithTheRemedy) {
   EXPECT_TRUE(is_error(outcome_of([&] { Network(*meshes[0], {}); }), rfUnsupported, "libucx-dev"));
 }
 
-TEST_F(Links, LoadUcxOnlyWhenNeededAndLeaveSignalsAlone) {
+TEST_F(Links, LoadUcxOnlyWhenNeededAndLeaveTheProcessAlone) {
   if (::dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) != nullptr) GTEST_SKIP() << "run it alone";
   const auto handlers = [] {
     std::vector<void (*)(int)> all;
@@ -90,7 +90,13 @@ TEST_F(Links, LoadUcxOnlyWhenNeededAndLeaveSignalsAlone) {
     return all;
   };
   const auto before = handlers();
+  const auto mmap_code = [] {
+    return std::string(static_cast<const char*>(::dlsym(RTLD_NEXT, "munmap")), 16);
+  };
+  const std::string unpatched = mmap_code();
   EXPECT_TRUE(ucx_version().starts_with("1."));
+  EXPECT_EQ(mmap_code(), unpatched);
+  EXPECT_EQ(std::getenv("UCX_DEBUG_SIGNO"), nullptr);
   EXPECT_EQ(handlers(), before);
 }
 
