@@ -5,7 +5,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "base/text.hpp"
+#include "test_ranks.hpp"
 #include "topology/fake_system.hpp"
 
 namespace rf::cli {
@@ -194,6 +197,24 @@ TEST_F(Doctor, SaysWhenThereIsNoWayToOtherMachines) {
   expect_problems({"warning ucx: UCX 1.16.0 has no network transport"});
   ucx.clear();
   expect_problems({"note ucx: .*libucx-dev"});
+}
+
+TEST(Transfers, AreRightAlongTheRingsAndTreesOfATopologyFile) {
+  for (const auto& [file, count] : {std::pair{"mesh", 5}, {"ring", 6}, {"pcie", 8}}) {
+    ::setenv("RINGFENCE_TOPOLOGY", test::topology_fixture(file).c_str(), 1);
+    for (const char* algorithm : {"ring", "tree"}) {
+      ::setenv("RINGFENCE_ALGO", algorithm, 1);
+      // These compare every element, and throw if one is wrong.
+      EXPECT_NO_THROW({
+        TestRanks ranks(std::vector(count, kHost), 300004);
+        ranks.send_gbps(count - 1, 1);
+        ranks.all_reduce_gbps();
+      }) << file
+         << ", " << algorithm;
+    }
+  }
+  ::unsetenv("RINGFENCE_TOPOLOGY");
+  ::unsetenv("RINGFENCE_ALGO");
 }
 
 TEST(Speed, IsSlowBelowAThirdOfWhatIsExpected) {
