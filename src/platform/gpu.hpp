@@ -145,6 +145,8 @@ uint64_t stream_id(StreamRef stream);
 
 // ---- Kernels ----
 
+/// The most threads in a block of the library's kernels: device::kThreads.
+unsigned block_threads();
 /// Loads the kernel now, and returns how many blocks of it one processor holds. Throws
 /// rfUnsupported, naming the GPU, the built targets and the build option, if there is no code.
 int load(Kernel kernel, int threads);

@@ -16,6 +16,7 @@ const char* pinned_allocator() { return "hipHostMalloc"; }
 const char* built_targets() { return ""; }
 std::string runtime_version() { return {}; }
 std::string driver_version() { return {}; }
+unsigned block_threads() { return 0; }
 bool maps_hidden_peers() { return false; }
 bool runtime_started() { return false; }
 int device_count() { return 0; }

@@ -131,3 +131,15 @@ static_assert(CUDART_VERSION >= 12000, "Ringfence needs CUDA 12 or later");
 #else
 #error "platform/runtime.hpp is for builds with a GPU backend"
 #endif
+
+namespace rf::device {
+
+/// The most threads in a block. On gfx8 and gfx9 a block of 512 would leave each 128 registers, and
+/// the kernels would spill to scratch memory.
+#if defined(RF_GPU_HIP)
+inline constexpr unsigned kThreads = 256;
+#else
+inline constexpr unsigned kThreads = 512;
+#endif
+
+}  // namespace rf::device

@@ -74,6 +74,8 @@ void copy(void* to, const void* from, size_t bytes, StreamRef stream) {
   check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, native(stream)), "copying memory");
 }
 
+unsigned block_threads() { return device::kThreads; }
+
 int load(Kernel kernel, int threads) {
   const int device = current_device();
   vendor::require_code(device, false);

@@ -75,7 +75,12 @@ RF_DEVICE void leave(const Work& work, const Common& common, uint32_t calls, uin
 RF_DEVICE void report(State& state, const FaultReport& fault) {
   if (atomicCAS(&state.context.failed, 0U, 1U) != 0) return;
   Status& status = *state.context.status;
-  status.report = fault;
+  // Word by word: a copy of the whole would go through scratch memory on AMD.
+  status.report = {fault.fault,
+                   fault.peer,
+                   fault.call,
+                   {fault.mine.count, fault.mine.kind},
+                   {fault.theirs.count, fault.theirs.kind}};
   fence_system();  // pairs with the watchdog's acquire of `reported`
   announce(&status.reported, 1U);
 }

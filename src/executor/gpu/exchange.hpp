@@ -7,8 +7,8 @@
 
 namespace rf::kernels {
 
-inline constexpr uint32_t kMaxLanes = 2 * kMaxExchangePeers + 1;
-static_assert(kMaxLanes <= kThreads);
+inline constexpr uint32_t kMaxLanes = kThreads;
+static_assert(kMaxExchangePeers <= kMaxLanes, "an AlltoAllv's exchange has that many");
 
 struct ExchangeMemory {
   Entry moves[kMaxLanes][2];

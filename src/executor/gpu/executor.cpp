@@ -27,9 +27,10 @@ size_t state_bytes(const ExecutorSetup& setup) {
 
 int GpuExecutor::load_kernels() {
   gpu::load(kernels::gate_kernel(), kernels::kBlocks);
-  const int each = std::min({gpu::load(kernels::packet_kernel(), kernels::kThreads),
-                             gpu::load(kernels::slot_kernel(), kernels::kThreads),
-                             gpu::load(kernels::batch_kernel(), kernels::kThreads), 1});
+  const auto threads = static_cast<int>(gpu::block_threads());
+  const int each = std::min({gpu::load(kernels::packet_kernel(), threads),
+                             gpu::load(kernels::slot_kernel(), threads),
+                             gpu::load(kernels::batch_kernel(), threads), 1});
   return each * gpu::device_info(gpu::current_device()).processors;
 }
 
@@ -154,6 +155,12 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
 }
 
 void GpuExecutor::plan_exchange(const Job& job, uint64_t capture, Work& work) {
+  if (job.lanes.size() > gpu::block_threads()) {
+    fail(rfInvalidUsage,
+         "a group has {} peers, counting those sent to and those received from apart; the limit "
+         "on this GPU is {}",
+         job.lanes.size(), gpu::block_threads());
+  }
   const InboxLayout& layout = setup_.sizing.layout;
   size_t count = 0;
   size_t longest = 1;

@@ -52,7 +52,8 @@ RF_DEVICE Entrance enter_in_place(const Call& call, PeerBuffers& buffers) {
       return failed = true;
     }
     if (!note.whole) return false;
-    if (note.input == locator::kStaged) return staged = true;
+    staged |= note.input == locator::kStaged;
+    if (note.input == locator::kStaged) return true;
     if (!presence::reached(seen, presence::entered(call.number))) return false;
     buffers.inputs[i] = resolve(call, i, note.input, signature.input_bytes(ranks));
     buffers.outputs[i] = resolve(call, i, note.output, signature.output_bytes(ranks));

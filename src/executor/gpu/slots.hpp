@@ -86,7 +86,9 @@ class Dispatcher {
                 operand.place, operand.form,
                 operand.link,  Keep(work.keep >> (source ? 0 : 2) & 3)};
     if (operand.place != Place::Link) {
-      std::byte* buffer = source ? const_cast<std::byte*>(work.input) : work.output;
+      auto* const input = const_cast<std::byte*>(work.input);
+      std::byte* const output = work.output;
+      std::byte* buffer = source ? input : output;
       if (operand.place == Place::PeerInput) buffer = buffers_.inputs[operand.link];
       if (operand.place == Place::PeerOutput) buffer = buffers_.outputs[operand.link];
       entry.at = buffer + uint64_t{operand.chunk} * chunks_.each + offset;

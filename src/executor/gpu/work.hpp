@@ -13,7 +13,6 @@ inline constexpr uint32_t kBlocks = 64;  ///< the most that one rank's call uses
 inline constexpr uint32_t kPairQueues = 8;
 /// A block's first threads steer, as one wave of 64 or two of 32. The rest move data.
 inline constexpr uint32_t kSteeringThreads = 64;
-inline constexpr uint32_t kThreads = 512;
 /// The longest program that the packet path keeps in shared memory.
 inline constexpr uint32_t kPacketProgramWords = 768;
 inline constexpr uint32_t kBatchWorks = 32;
