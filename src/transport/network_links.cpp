@@ -131,6 +131,9 @@ void NetworkLinks::send_news(Clock::time_point now) {
   for (auto& [peer, link] : links_) {
     if (!link.connected || link.over || link.broken_at) continue;
     try {
+      link.hailed = link.hailed ||
+                    link.worker->hail(peer, {.secret = link.theirs->secret, .from = mesh_.rank()});
+      if (!link.hailed || !link.heard) continue;
       shipments_.clear();
       link.mirror->collect(now, shipments_);
       for (Shipment& shipment : shipments_) {
@@ -157,6 +160,7 @@ bool NetworkLinks::begin(const Packet& packet, size_t bytes, std::byte*& place) 
   if (found == links_.end()) return false;
   Link& link = found->second;
   if (!link.mirror || packet.secret != link.own.secret || link.over) return false;
+  link.heard = true;
   try {
     place = link.mirror->begin(packet, bytes);
     events_.arrived |= packet.note_kind != Packet::kNone || packet.drained_queue != Packet::kNone;

@@ -62,6 +62,8 @@ class NetworkLinks final : private Worker::Listener {
     std::optional<Greeting> theirs;
     Worker* worker = nullptr;  ///< once this rank has greeted
     bool connected = false;
+    bool hailed = false;  ///< see Worker::hail
+    bool heard = false;
     std::string ending;  ///< why it carries nothing more
     /// UCX saw the connection end. The peer's word that it closed the link may be on its way.
     std::optional<Clock::time_point> broken_at;

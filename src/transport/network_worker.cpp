@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <string_view>
+#include <utility>
 
 namespace rf {
 namespace {
 
 constexpr unsigned kPacketHandler = 1;
 constexpr std::chrono::milliseconds kMaxClosing{200};
+/// UCX's own settings can rule out sending at once.
+constexpr std::chrono::seconds kMaxHailing{1};
 
 ucp_request_param_t request_for(void* transfer) {
   ucp_request_param_t request{};
@@ -30,6 +34,7 @@ Worker::Worker(const std::string& devices, Listener& listener)
   only_tcp_ = std::ranges::all_of(transports_of(context_),
                                   [](const UcxTransport& each) { return each.transport == "tcp"; });
   if (only_tcp_) part_bytes_ = tcp_part_bytes();
+  fragile_ = only_tcp_ && std::string_view(ucx().ucp_get_version_string()).starts_with("1.13.");
 
   ucp_worker_params_t params{};
   params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
@@ -65,12 +70,20 @@ Worker::Worker(const std::string& devices, Listener& listener)
 
 Worker::~Worker() {
   const UcxCall call;
+  // A handshake that came after its endpoint was closed would leave a reply queued: see `hail`.
+  // Over TCP the worker's end cancels everything by itself.
+  if (!fragile_) close_endpoints();
+  worker_.reset();
+  context_.reset();
+}
+
+void Worker::close_endpoints() {
   const Clock::time_point deadline = Clock::now() + kMaxClosing;
   ucp_request_param_t forced{};
   forced.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
   forced.flags = UCP_EP_CLOSE_FLAG_FORCE;
   for (const auto& [peer, endpoint] : endpoints_) {
-    void* request = ucx().ucp_ep_close_nbx(endpoint, &forced);
+    void* request = ucx().ucp_ep_close_nbx(endpoint.handle, &forced);
     if (!UCS_PTR_IS_PTR(request)) continue;
     while (ucx().ucp_request_check_status(request) == UCS_INPROGRESS && Clock::now() < deadline) {
       progress();
@@ -79,8 +92,6 @@ Worker::~Worker() {
   }
   while ((progress() || spare_.size() < transfers_.size()) && Clock::now() < deadline) {
   }
-  worker_.reset();
-  context_.reset();
 }
 
 void Worker::connect(int peer, const Bytes& address) {
@@ -93,12 +104,29 @@ void Worker::connect(int peer, const Bytes& address) {
   params.err_handler.cb = [](void* self, ucp_ep_h failed, ucs_status_t status) {
     const Worker& worker = *static_cast<Worker*>(self);
     for (const auto& [rank, endpoint] : worker.endpoints_) {
-      if (endpoint == failed) worker.listener_.failed(rank, status);
+      if (endpoint.handle == failed) worker.listener_.failed(rank, status);
     }
   };
   ucp_ep_h endpoint = nullptr;
   check_ucx(ucx().ucp_ep_create(worker_.get(), &params, &endpoint), "connect");
-  endpoints_[peer] = endpoint;
+  endpoints_[peer] = {endpoint, Clock::now()};
+}
+
+// The first send that has to wait starts a handshake, and UCX 1.13 aborts the process if a TCP
+// connection ends while the reply is queued. So both ends first show, with a send that may not
+// wait, that their connections are up; the handshake follows while those are still idle.
+bool Worker::hail(int peer, const Packet& packet) {
+  Endpoint& endpoint = endpoints_.at(peer);
+  if (!fragile_ || Clock::now() - endpoint.made_at > kMaxHailing) {
+    send(peer, {packet, {}});
+    return true;
+  }
+  ucp_request_param_t request{};
+  request.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+  const ucs_status_t status = UCS_PTR_STATUS(ucx().ucp_am_send_nbx(
+      endpoint.handle, kPacketHandler, &packet, sizeof packet, nullptr, 0, &request));
+  if (status != UCS_OK && status != UCS_ERR_NO_RESOURCE) listener_.failed(peer, status);
+  return status == UCS_OK;
 }
 
 Worker::Transfer& Worker::start_transfer(int peer, const Packet& packet, size_t bytes) {
@@ -124,6 +152,9 @@ void Worker::send(int peer, const Shipment& shipment) {
   Transfer& transfer = start_transfer(peer, shipment.packet, shipment.payload.size());
   ucp_request_param_t request = request_for(&transfer);
   request.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+  Endpoint& endpoint = endpoints_.at(peer);
+  // Starts the handshake: see `hail`.
+  if (!std::exchange(endpoint.used, true)) request.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
   request.flags = only_tcp_ ? UCP_AM_SEND_FLAG_EAGER : 0;
   request.cb.send = [](void* finished, ucs_status_t status, void* data) {
     auto* sent = static_cast<Transfer*>(data);
@@ -131,7 +162,7 @@ void Worker::send(int peer, const Shipment& shipment) {
     ucx().ucp_request_free(finished);
   };
   void* pending =
-      ucx().ucp_am_send_nbx(endpoints_.at(peer), kPacketHandler, &transfer.packet, sizeof(Packet),
+      ucx().ucp_am_send_nbx(endpoint.handle, kPacketHandler, &transfer.packet, sizeof(Packet),
                             shipment.payload.data(), transfer.bytes, &request);
   if (!UCS_PTR_IS_PTR(pending)) end_transfer(transfer, UCS_PTR_STATUS(pending), false);
 }

@@ -37,6 +37,9 @@ class Worker {
   /// The longest payload to send at once.
   [[nodiscard]] uint32_t part_bytes() const { return part_bytes_; }
   void connect(int peer, const Bytes& address);
+  /// Sends the first packet to a peer, which is empty; false if that must be tried again. Nothing
+  /// else may be sent until the peer's has come.
+  bool hail(int peer, const Packet& packet);
   /// The payload must stay as it is until the peer has it.
   void send(int peer, const Shipment& shipment);
   bool progress();
@@ -54,6 +57,13 @@ class Worker {
     size_t bytes = 0;
   };
 
+  struct Endpoint {
+    ucp_ep_h handle = nullptr;
+    Clock::time_point made_at;
+    bool used = false;  ///< by `send`
+  };
+
+  void close_endpoints();
   Transfer& start_transfer(int peer, const Packet& packet, size_t bytes);
   void end_transfer(Transfer& transfer, ucs_status_t status, bool received);
   void receive(const Packet& packet, void* data, size_t bytes, bool rendezvous);
@@ -61,12 +71,13 @@ class Worker {
   Listener& listener_;
   std::deque<Transfer> transfers_;
   std::vector<Transfer*> spare_;
-  std::map<int, ucp_ep_h> endpoints_;
+  std::map<int, Endpoint> endpoints_;
   UcxContext context_;
   std::unique_ptr<ucp_worker, void (*)(ucp_worker_h)> worker_;
   Bytes address_;
   int fd_ = -1;
   bool only_tcp_ = false;
+  bool fragile_ = false;  ///< see `hail`
   uint32_t part_bytes_ = UINT32_MAX;
 };
 
