@@ -1,5 +1,8 @@
 #include "api/handles.hpp"
 
+#include <pthread.h>
+
+#include <algorithm>
 #include <array>
 #include <mutex>
 
@@ -21,6 +24,15 @@ constinit std::array<Entry, kMaxCommunicators> entries;
 std::mutex places_mutex;
 size_t places_used = 0;
 uintptr_t last_serial = 0;
+
+/// The threads that held these locks at a fork don't exist in the child.
+void unlock_in_child() {
+  std::construct_at(&places_mutex);
+  for (Entry& entry : std::span(entries).first(std::min(places_used + 1, kMaxCommunicators))) {
+    std::construct_at(&entry.mutex);
+  }
+}
+[[maybe_unused]] const int kForkHandler = ::pthread_atfork(nullptr, nullptr, unlock_in_child);
 
 /// Returns with the entry's lock held.
 Entry& locked_entry(rfComm_t handle, std::unique_lock<std::mutex>& lock) {

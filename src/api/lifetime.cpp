@@ -176,10 +176,18 @@ rfResult_t rfCommInitAllGather(rfComm_t* comm, int nranks, int rank, rfAllGather
 rfResult_t rfCommSplit(rfComm_t comm, int color, int key, rfComm_t* newcomm,
                        const rfConfig_t* config) {
   return with_communicator(comm, [&](const CommPtr& parent) {
-    required(newcomm, "newcomm") = nullptr;
-    const CommPtr child = make_child(*parent, config);
-    return create(color == RF_SPLIT_NOCOLOR ? nullptr : newcomm, child,
-                  split_meeting(parent, color, key), mode_of(config));
+    CommPtr child;
+    Communicator::Meeting meeting;
+    try {
+      required(newcomm, "newcomm") = nullptr;
+      child = make_child(*parent, config);
+      meeting = split_meeting(parent, color, key);
+    } catch (...) {
+      parent->health().fail(current_error());  // its other ranks may be waiting already
+      throw;
+    }
+    return create(color == RF_SPLIT_NOCOLOR ? nullptr : newcomm, child, std::move(meeting),
+                  mode_of(config));
   });
 }
 

@@ -93,6 +93,7 @@ rfResult_t rfCommGetLostRanks(rfComm_t comm, int* ranks, int capacity, int* coun
     int& total = required(count, "count");
     if (capacity < 0) fail(rfInvalidArgument, "capacity is {}", capacity);
     if (capacity > 0) required(ranks, "ranks");
+    (void)found->state();  // collects a fault that the executor has reported
     const std::vector<int> lost = found->health().lost_ranks();
     total = static_cast<int>(lost.size());
     std::copy_n(lost.begin(), std::min(total, capacity), ranks);

@@ -54,9 +54,10 @@ void Health::on_failure(std::function<void()> stop) {
   if (stop_ && failed()) stop_();
 }
 
-void Health::fail(const Error& error) {
+void Health::fail(const Error& error, int gone) {
   const std::scoped_lock lock(mutex_);
   if (!failed() && error.code() == rfAborted) lost_.insert(rank_);
+  if (!failed() && gone >= 0) lost_.insert(gone);
   adopt({rank_, error.code(), std::string(error.what()).substr(0, kMaxMessageChars)});
 }
 
@@ -170,6 +171,10 @@ Error Health::report() {
     return cause;
   }
   return {cause.code(), text("{}\n{}", cause.what(), summarize(records_, silent()))};
+}
+
+void Health::dump() {
+  if (failed() && !dump_directory_.empty()) report();
 }
 
 std::vector<Health::Departure> Health::departures() const {

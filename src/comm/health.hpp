@@ -33,7 +33,8 @@ class Health {
   /// `stop` ends the rank's waits. It is called on failure, or now if that has happened.
   void on_failure(std::function<void()> stop);
 
-  void fail(const Error& error);
+  /// `gone`, unless negative, is a rank whose leaving is the cause, and which counts as lost.
+  void fail(const Error& error, int gone = -1);
   /// A peer is gone. The watchdog decides when that is a failure.
   void lose(const Mesh::Loss& loss);
 
@@ -45,6 +46,8 @@ class Health {
   [[nodiscard]] Error cause() const;
   /// The same with the ranks' last calls, for which it may wait half a second.
   Error report();
+  /// Writes the flight recorder, if it has failed and that was asked for.
+  void dump();
 
   struct Departure {
     Mesh::Loss loss;

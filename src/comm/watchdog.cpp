@@ -23,7 +23,7 @@ std::string describe_call(const Signature& call, uint64_t number, int other_end)
 
 }  // namespace
 
-Watchdog::Watchdog(Health& health, Status& status, Bell& bell, const Settings& settings)
+Watchdog::Watchdog(Health& health, Status& status, SharedBell& bell, const Settings& settings)
     : health_(health),
       status_(status),
       timeout_seconds_(settings.timeout_seconds),
@@ -76,24 +76,22 @@ void Watchdog::translate() const {
   }
 }
 
-void Watchdog::watch() {
+bool Watchdog::rest() {
   std::unique_lock lock(mutex_);
-  while (!closing_.wait_for(lock, Patience::kPollInterval, [&] { return closed_; })) {
-    lock.unlock();
-    try {
+  return !closing_.wait_for(lock, Patience::kPollInterval, [&] { return closed_; });
+}
+
+void Watchdog::watch() {
+  try {
+    while (!health_.failed() && rest()) {
       collect();
       const std::map<int, uint64_t> stalls = take_stalls();
       judge_departures(stalls);
       warn_of(stalls);
-      if (health_.failed()) {
-        health_.report();  // writes the dump, even if nobody asks for the error
-        return;
-      }
-    } catch (...) {
-      health_.fail(current_error());
-      return;
     }
-    lock.lock();
+    health_.dump();  // even if nobody asks for the error, or the rank is freed at once
+  } catch (...) {
+    health_.fail(current_error());
   }
 }
 
@@ -117,7 +115,8 @@ void Watchdog::judge_departures(const std::map<int, uint64_t>& stalls) const {
       health_.fail(
           {rfRemoteError, text("rank {} destroyed its communicator without making the call "
                                "that waits for it",
-                               loss.peer)});
+                               loss.peer)},
+          loss.peer);
     } else if (!loss.goodbye && (awaited || overdue)) {
       health_.fail({rfRemoteError, text("rank {} {}", loss.peer, loss.cause)});
     }

@@ -15,7 +15,7 @@ namespace rf {
 
 class Watchdog {
  public:
-  Watchdog(Health& health, Status& status, Bell& bell, const Settings& settings);
+  Watchdog(Health& health, Status& status, SharedBell& bell, const Settings& settings);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
@@ -28,6 +28,8 @@ class Watchdog {
 
  private:
   void translate() const;
+  /// False once the watchdog is closing.
+  bool rest();
   void watch();
   std::map<int, uint64_t> take_stalls() const;
   void judge_departures(const std::map<int, uint64_t>& stalls) const;

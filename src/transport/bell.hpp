@@ -13,7 +13,7 @@
 namespace rf {
 
 /// It orders no data. A ring can be missed, and a GPU never rings, so every sleep is short.
-class Bell {
+class SharedBell {
  public:
   /// The owner arms the bell, looks at its inboxes once more, and only then sleeps.
   void arm() { armed_.exchange(1); }

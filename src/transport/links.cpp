@@ -160,7 +160,7 @@ void Links::share_host_memory(const Hand& hand, const Patience& patience) {
   if (options_.device != kHost && !links.empty()) {
     place_memory_near(arena.host().data(), arena.size(), pci_address(options_.device));
   }
-  bell_ = new (arena.host().data()) Bell;
+  bell_ = new (arena.host().data()) SharedBell;
   for (const size_t link : links) {
     const Neighbour& peer = neighbours_[link];
     initialize_inbox(arena.host().data() + offer.offset, layout());
@@ -193,7 +193,7 @@ void Links::attach_host_memory(size_t link, const Message& message) {
   ends_[link].out = peer.same_process
                         ? front.address(options_.device) + offer.offset
                         : map(offer.offset, layout().bytes()).address(options_.device);
-  if (!peer.on_gpu) peer_bells_[link] = reinterpret_cast<Bell*>(front.host().data());
+  if (!peer.on_gpu) peer_bells_[link] = reinterpret_cast<SharedBell*>(front.host().data());
 }
 
 /// Each end writes a pattern to the other's first slot. Both get the same verdict on a link.

@@ -54,8 +54,8 @@ class Links {
   [[nodiscard]] const std::vector<int>& lossy_peers() const { return lossy_peers_; }
 
   /// Every rank has one, and hears network arrivals on it. Null for a peer that never sleeps.
-  [[nodiscard]] Bell& bell() const { return *bell_; }
-  [[nodiscard]] Bell* peer_bell(uint32_t link) const { return peer_bells_[link]; }
+  [[nodiscard]] SharedBell& bell() const { return *bell_; }
+  [[nodiscard]] SharedBell* peer_bell(uint32_t link) const { return peer_bells_[link]; }
   /// Null on a single node.
   [[nodiscard]] Network* network() const { return network_.get(); }
 
@@ -74,11 +74,11 @@ class Links {
   std::vector<Neighbour> neighbours_;
   std::vector<LinkEnds> ends_;
   std::vector<Medium> media_;
-  std::vector<Bell*> peer_bells_;
+  std::vector<SharedBell*> peer_bells_;
   std::map<int, LinkEnds> pair_links_;
   std::vector<int> lossy_peers_;
   size_t device_bytes_ = 0;
-  Bell* bell_ = nullptr;
+  SharedBell* bell_ = nullptr;
   std::vector<std::shared_ptr<Arena>> arenas_;
   std::unique_ptr<Network> network_;  // last, so that it stops before its inboxes go
 };

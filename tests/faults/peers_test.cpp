@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstring>
 #include <thread>
 
 #include "faults/faults.hpp"
@@ -12,6 +13,9 @@ namespace {
 
 RF_SUITE(Peers, fault_setups());
 RF_SUITE(SignalsToPeers, signal_setups());
+RF_SUITE(SignalsOfForks, fault_setups([](const Setup& setup) {
+           return has_own_processes(setup) && setup.one_node();
+         }));
 
 constexpr size_t kLongCount = 1'000'000;
 
@@ -86,7 +90,7 @@ TEST_P(SignalsToPeers, ARankKilledInMidCollectiveIsNamedAndShrinkWorks) {
 
 TEST_P(SignalsToPeers, AStoppedRankIsNamedAtTheTimeoutAndFailsWhenItWakes) {
   RF_NEEDS_SIGNALS();
-  run_and_recover(GetParam(), {}, [](Rank& me) {
+  run_and_recover(GetParam(), {"RINGFENCE_KNOBS=warn_ms=200"}, [](Rank& me) {
     const Comm comm(me, impatient(me.setup));
     const Sum sum = sum_in_arena(me, comm.get(), 10);
     me.meet();
@@ -95,6 +99,9 @@ TEST_P(SignalsToPeers, AStoppedRankIsNamedAtTheTimeoutAndFailsWhenItWakes) {
       EXPECT_NE(sum_until_failure(sum), rfSuccess);
     } else {
       expect_timeout(comm.get(), sum.call(), me.size - 1);
+      const std::string warning = rfGetLastWarning(comm.get());
+      // Between nodes, only its neighbours wait for it.
+      EXPECT_TRUE(!me.setup.one_node() || names_rank(warning, me.size - 1)) << warning;
       EXPECT_EQ(lost_ranks(comm.get()), std::vector{me.size - 1});
       expect_shrink_recovers(me, comm.get(), me.size - 1);
       if (++board().notes[2] == me.size - 1) kill(board().seats.at(me.size - 1).process, SIGCONT);
@@ -139,6 +146,32 @@ TEST_P(SignalsToPeers, AChildThatComesAndGoesLeavesItsParentUnaffected) {
   });
 }
 
+// Another thread is often inside the library at the moment of the fork.
+TEST_P(SignalsOfForks, AChildIsRefusedItsParentsCommunicatorAndDoesNotHang) {
+  RF_NEEDS_SIGNALS();
+  run([](Rank& me) {
+    const Comm comm(me);
+    if (me.id == 0) {
+      const std::jthread poller([&](const std::stop_token& stop) {
+        while (!stop.stop_requested()) async_error(comm.get());
+      });
+      for (int round = 0; round < by_effort(4, 4, 20, 200); ++round) {
+        const pid_t child = fork();
+        if (child == 0) {
+          alarm(options().timeout_seconds);
+          const bool refused = rfCommDestroy(comm.get()) == rfInvalidHandle;
+          _exit(refused && std::strstr(rfGetLastError(nullptr), "forked") != nullptr ? 0 : 1);
+        }
+        int status = -1;
+        ASSERT_EQ(waitpid(child, &status, 0), child);
+        ASSERT_EQ(status, 0);
+      }
+    }
+    me.meet();
+    sum_in_arena(me, comm.get(), 10).check();
+  });
+}
+
 TEST_P(Peers, ARankThatNeverCallsIsNamedInAWarningAndThenAtTheTimeout) {
   run_and_recover(GetParam(), {"RINGFENCE_KNOBS=warn_ms=200"}, [](Rank& me) {
     const rfConfig_t config = impatient(me.setup);
@@ -179,20 +212,28 @@ TEST_P(Peers, ARankThatIsOnlyLateGetsAWarningAndARightResult) {
   });
 }
 
-TEST_P(Peers, ARankThatDestroysItsCommunicatorEarlyIsNamed) {
+TEST_P(Peers, ARankThatDestroysItsCommunicatorEarlyIsNamedAndShrinkWorks) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     Comm comm(me);
     me.meet();
-    if (is_last(me)) require(rfCommDestroy(comm.release()), "rfCommDestroy");
-    me.meet();
-    if (!is_last(me)) {
-      const int64_t start = milliseconds_now();
-      expect_error(sum_in_arena(me, comm.get(), 10).call(), rfRemoteError, comm.get(),
-                   {"destroyed"});
-      EXPECT_TRUE(names_rank(rfGetLastError(comm.get()), me.size - 1))
-          << rfGetLastError(comm.get());
-      EXPECT_LE(milliseconds_now() - start, 2'000);
+    if (is_last(me)) {
+      require(rfCommDestroy(comm.release()), "rfCommDestroy");
+      board().notes[0] = milliseconds_now();
     }
+    me.meet();
+    if (is_last(me)) return me.meet();
+    expect_loss(me, comm.get(), sum_in_arena(me, comm.get(), 10).call(), me.size - 1, "destroyed");
+  });
+}
+
+TEST_P(Peers, ARefusedSplitFailsTheRanksThatWaitInTheirs) {
+  run_and_recover(GetParam(), {}, [](Rank& me) {
+    const Comm comm(me);
+    rfComm_t child = nullptr;
+    const rfResult_t result = rfCommSplit(comm.get(), is_last(me) ? -7 : 0, 0, &child, nullptr);
+    expect_error(result, is_last(me) ? rfInvalidArgument : rfRemoteError, nullptr, {"color is -7"});
+    EXPECT_TRUE(is_last(me) || names_rank(rfGetLastError(nullptr), me.size - 1));
+    EXPECT_EQ(child, nullptr);
     me.meet();
   });
 }

@@ -65,5 +65,25 @@ TEST_P(FlightRecorder, ShowsWhoIsBehindAndWhere) {
   }
 }
 
+TEST_P(FlightRecorder, IsWrittenByARankThatAbortsWithoutAskingWhy) {
+  std::string directory = testing::TempDir() + "ringfence-dumps-XXXXXX";
+  ASSERT_NE(mkdtemp(directory.data()), nullptr);
+  run({"RINGFENCE_DUMP_DIR=" + directory}, [](Rank& me) {
+    const Comm comm(me);
+    me.meet();
+    if (is_last(me)) {
+      EXPECT_EQ(rfBcast(nullptr, 1, rfInt32, 0, comm.get(), me.stream()), rfInvalidBuffer);
+    }
+    while (async_error(comm.get()) == rfSuccess) sleep_milliseconds(1);
+  });
+  const std::vector<nlohmann::json> dumps = take_dumps(directory);
+  if (IsSkipped()) return;
+  EXPECT_EQ(std::ssize(dumps), GetParam().ranks);
+  for (const nlohmann::json& dump : dumps) {
+    EXPECT_EQ(dump.at("code"),
+              dump.at("rank") == GetParam().ranks - 1 ? rfInvalidBuffer : rfRemoteError);
+  }
+}
+
 }  // namespace
 }  // namespace rf::test

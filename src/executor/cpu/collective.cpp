@@ -49,7 +49,7 @@ FaultReport CollectiveRunner::fault(Fault kind, int peer, const Signature& their
 }
 
 void CollectiveRunner::ring(uint32_t link) const {
-  if (Bell* bell = setup_.links.peer_bell(link)) bell->ring(crowded_);
+  if (SharedBell* bell = setup_.links.peer_bell(link)) bell->ring(crowded_);
 }
 
 void CollectiveRunner::begin(const Job& job) {

@@ -22,7 +22,7 @@ class ExchangeRunner {
  private:
   struct Pair {
     LinkEnds link{};
-    Bell* bell = nullptr;
+    SharedBell* bell = nullptr;
     std::vector<Queue> queues;
     uint64_t sends = 0;
     uint64_t receives = 0;

@@ -39,14 +39,15 @@ void CpuExecutor::run(std::span<const Assignment> assignments) {
   const uint32_t yields = spins + (first.crowded_ ? kCrowdedYields : kYields);
   // Only the first rank's bell is heard, and a GPU rings none.
   const auto nap = assignments.size() > 1 || first.gpu_peers_ ? 50us : 2000us;
-  Bell& bell = first.setup_.links.bell();
+  SharedBell& bell = first.setup_.links.bell();
 
   for (uint32_t idle = 0;;) {
     if (idle >= yields) bell.arm();
     bool moved = false;
     bool finished = true;
     for (const Assignment& assignment : assignments) {
-      const Turn turn = assignment.executor->take_turn(idle >= yields);
+      // On a busy machine a single yield can take milliseconds.
+      const Turn turn = assignment.executor->take_turn(idle >= spins);
       moved |= turn == Turn::Moved;
       finished &= turn == Turn::Finished;
     }
