@@ -53,6 +53,7 @@ Communicator::~Communicator() {
 }
 
 void Communicator::create(const Meeting& meeting) noexcept {
+  std::optional<Error> unfit;
   try {
     const gpu::DeviceScope scope(device_);
     std::optional<gpu::CaptureRelaxed> relaxed;
@@ -60,13 +61,20 @@ void Communicator::create(const Meeting& meeting) noexcept {
     const Patience patience(settings_.timeout_seconds, [this] {
       if (health_->failed()) throw health_->cause();
     });
-    if (auto mesh = meeting(introduce(device_, settings_), patience)) {
+    Introduction self;
+    try {
+      self = introduce(device_, health_->rank(), settings_);
+    } catch (...) {
+      self = excuse(unfit.emplace(current_error()), settings_);
+    }
+    if (auto mesh = meeting(self, patience)) {
       health_->set_rank(mesh->rank());
+      if (unfit) throw Error(*unfit);
       engine_ = std::make_unique<Engine>(std::move(mesh), device_, settings_, health_);
       made_.store(engine_.get(), std::memory_order_release);
     }
   } catch (...) {
-    health_->fail(current_error());
+    health_->fail(unfit.value_or(current_error()));
   }
   const std::scoped_lock lock(mutex_);
   creating_ = false;

@@ -80,7 +80,10 @@ NodeLinks decode(const Bytes& bytes, size_t seats, int sender) {
 
 }  // namespace
 
-Introduction introduce(int device, const Settings& settings) {
+Introduction introduce(int device, int rank, const Settings& settings) {
+  if (settings.knob("unfit_rank", UINT64_MAX) == static_cast<uint64_t>(rank)) {
+    fail(rfUnsupported, "RINGFENCE_KNOBS makes its device unfit");
+  }
   Card card;
   describe_cpus(card);
   if (device != kHost) {
@@ -97,12 +100,21 @@ Introduction introduce(int device, const Settings& settings) {
                    settings.peer_mapping ? 1U : 0U,
                    hash_bytes(Writer().put_list(settings.node_sizes).take()),
                    hash_bytes(knobs.take())};
-  return {settings.interfaces, Writer().put(card).take()};
+  return {settings.interfaces, Writer().put(card).put_list(std::string()).take()};
+}
+
+Introduction excuse(const Error& error, const Settings& settings) {
+  const std::string why = std::string(error.what()).substr(0, kMaxCardBytes / 2);
+  return {settings.interfaces, Writer().put(Card{}).put_list(why).take()};
 }
 
 Roster::Roster(const Mesh& mesh, const Settings& settings) : mesh_(mesh) {
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    cards_.push_back(Reader(mesh.card(rank)).get<Card>());
+    Reader reader(mesh.card(rank));
+    cards_.push_back(reader.get<Card>());
+    if (const auto why = reader.get_list<std::string>(); !why.empty()) {
+      fail(rfRemoteError, "rank {} failed: {}", rank, why);
+    }
     cards_.back().pci_address.back() = '\0';
   }
   check_settings();

@@ -26,11 +26,13 @@ struct Card {
 };
 
 /// `device` is current. Throws if this build cannot run on it.
-Introduction introduce(int device, const Settings& settings);
+Introduction introduce(int device, int rank, const Settings& settings);
+/// For a rank that cannot take part: the others fail with its reason instead of waiting for it.
+Introduction excuse(const Error& error, const Settings& settings);
 
 class Roster {
  public:
-  /// Throws rfMismatch if the ranks' settings differ, or a limit is passed.
+  /// Throws if a rank is excused, the ranks' settings differ, or a limit is passed.
   Roster(const Mesh& mesh, const Settings& settings);
 
   /// Collective: the first rank of each node reads its topology, and tells the rest.

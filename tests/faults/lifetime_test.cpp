@@ -1,5 +1,6 @@
 // Creation that fails, handles that are dead, and what a communicator leaves behind.
 #include <array>
+#include <atomic>
 #include <thread>
 
 #include "faults/faults.hpp"
@@ -89,6 +90,42 @@ TEST_P(Lifetime, AbortDuringCreationReturnsAndFailsThePeers) {
   });
 }
 
+TEST_P(Lifetime, AbortFromAnotherThreadEndsACreationThatBlocks) {
+  run_and_recover(GetParam(), {}, [](Rank& me) {
+    const rfUniqueId id = shared_id({&me, 1});
+    if (!is_last(me)) {
+      return expect_no_communicator(me, id, me.id, me.size + 1, config_of(me), rfRemoteError,
+                                    {text("rank {} gave up", me.size - 1), "aborted"});
+    }
+    rfComm_t handle = nullptr;
+    std::jthread aborter([&] {
+      do {
+        sleep_milliseconds(300);
+      } while (std::atomic_ref(handle).load() == nullptr);
+      board().notes[0] = milliseconds_now();
+      EXPECT_EQ(rfCommAbort(std::atomic_ref(handle).load()), rfSuccess);
+    });
+    const rfConfig_t config = config_of(me);
+    expect_error(rfCommInitRankConfig(&handle, me.size + 1, id, me.id, &config), rfAborted, nullptr,
+                 {"aborted"});
+    aborter.join();
+    EXPECT_LE(milliseconds_now() - board().notes[0], 1'000);
+  });
+}
+
+// As when the build has no code for one of the GPUs.
+TEST_P(Lifetime, ARankWhoseDeviceIsUnfitFailsAllWithItsReason) {
+  run({"RINGFENCE_KNOBS=unfit_rank=1"}, [](Rank& me) {
+    expect_no_communicator(me, shared_id({&me, 1}), me.id, me.size, config_of(me),
+                           me.id == 1 ? rfUnsupported : rfRemoteError, {"rank 1", "unfit"});
+    std::array<rfComm_t, 2> handles{};
+    const std::array devices{me.device, me.device};
+    expect_error(rfCommInitAll(handles.data(), 2, devices.data()), rfRemoteError, nullptr,
+                 {"rank 1", "unfit"});
+    EXPECT_TRUE(handles[0] == nullptr && handles[1] == nullptr);
+  });
+}
+
 void expect_dead_handle(const Rank& me, rfComm_t dead) {
   void* const data = me.arena();
   void* registration = nullptr;
@@ -164,7 +201,7 @@ TEST_P(Leaks, CyclesOfCreationAndDestructionLeaveNothing) {
     for (int number = 0; number < 4; ++number) cycle(number);
     const Resources before = Resources::now();
     const bool quick = on_cpus(me.setup) && me.setup.one_node();
-    const int cycles = by_effort(4, 8, quick ? 100 : 12, 1'000);
+    const int cycles = by_effort(4, 8, quick ? 1'000 : 12, 1'000);
     for (int number = 0; number < cycles; ++number) cycle(number);
     EXPECT_EQ(before.growth(), "");
     EXPECT_LE(Resources::now().heap_bytes,
