@@ -192,10 +192,13 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
   }
   const bool overlaps = overlap(job.input, job.output);
   const bool swaps = overlaps && collective == Collective::AlltoAll;
-  if (overlaps && (!is_in_place(job, rank) || (swaps && placement.nodes.size() > 1))) {
+  if (overlaps && !is_in_place(job, rank)) {
     fail(rfInvalidBuffer,
          "sendbuff and recvbuff overlap, but not in the way that makes {} in place",
          name(collective));
+  }
+  if (swaps && placement.nodes.size() > 1) {
+    fail(rfInvalidBuffer, "sendbuff is recvbuff, which works on one node only; use two buffers");
   }
   apply_operator(request, engine, operators, job);
   if (collective == Collective::Barrier ? placement.nodes.size() == 1 : request.count == 0) return;

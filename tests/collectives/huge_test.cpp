@@ -129,9 +129,7 @@ void check_huge(Rank& me, size_t bytes, std::span<const Kind> kinds) {
 }
 
 TEST_P(Huge, TwoGiBAndOneByteAreRight) {
-  // The CPU takes seconds over it, and the next test passes this limit too.
-  if (options().effort < (on_gpus(GetParam()) ? Effort::Normal : Effort::Full))
-    GTEST_SKIP() << "needs a higher RF_TEST_EFFORT";
+  if (options().effort < Effort::Normal) GTEST_SKIP() << "needs RF_TEST_EFFORT=normal";
   run([](Rank& me) {
     check_huge(me, k2GiB + 1, std::array{Kind::Shift, Kind::AllReduce, Kind::Broadcast});
   });

@@ -1,5 +1,6 @@
 // Buffers that are refused, and odd ones that are not, on every backend.
 #include <algorithm>
+#include <numeric>
 
 #include "faults/faults.hpp"
 #include "faults/pages.hpp"
@@ -11,6 +12,7 @@ namespace {
 RF_SUITE(Buffers,
          fault_setups([](const Setup& setup) { return setup.one_node() || !on_cpus(setup); }));
 RF_SUITE(BuffersAnywhere, fault_setups());
+RF_SUITE(BuffersAcrossNodes, fault_setups([](const Setup& setup) { return !setup.one_node(); }));
 
 constexpr size_t kCount = 1'000;
 
@@ -131,8 +133,9 @@ TEST_P(Buffers, AnAddressThatIsAllocatedAgainSmallerIsRefused) {
       ASSERT_EQ(mmap(sum.send, kBytes - 65536, PROT_READ | PROT_WRITE, kFlags, -1, 0), sum.send);
     }
     me.meet();
-    expect_error(sum.call(), is_last(me) ? rfInvalidBuffer : rfRemoteError, comm.get(),
-                 {"needs 2097152 bytes", "ends after 2031616"});
+    expect_error(
+        sum.call(), is_last(me) ? rfInvalidBuffer : rfRemoteError, comm.get(),
+        {"sendbuff needs 2097152 bytes", "ends after 2031616", text("rank {}", me.size - 1)});
     me.meet();
   });
 }
@@ -156,13 +159,14 @@ TEST_P(Buffers, ACountThatOverflowsIsRefused) {
     std::byte* const recv = send + kArenaBytes / 2;
     // Each of these wraps around to a few bytes.
     const size_t elements = (SIZE_MAX >> 2) + 2;
-    expect_refusal(
-        me, {sum_of(me, send, recv, elements), {std::to_string(elements)}, rfInvalidArgument});
+    expect_refusal(me, {sum_of(me, send, recv, elements),
+                        {"overflow", std::to_string(elements)},
+                        rfInvalidArgument});
     const size_t each = SIZE_MAX / me.size + 1;
     expect_refusal(me, {[&](rfComm_t comm) {
                           return rfAllGather(send, recv, each, rfUint8, comm, me.stream());
                         },
-                        {std::to_string(each)},
+                        {"overflow", std::to_string(each)},
                         rfInvalidArgument});
     const std::vector<size_t> counts(me.size, 2);
     const std::vector<size_t> starts(me.size, SIZE_MAX >> 2);
@@ -171,7 +175,7 @@ TEST_P(Buffers, ACountThatOverflowsIsRefused) {
                                              counts.data(), starts.data(), rfInt32, comm,
                                              me.stream());
                         },
-                        {"AlltoAllv"},
+                        {"overflow", "displacement", "AlltoAllv"},
                         rfInvalidArgument});
   });
 }
@@ -200,12 +204,37 @@ TEST_P(Buffers, AnOverlapThatIsNotInPlaceIsRefused) {
     refuse("AlltoAll", [&](rfComm_t comm) {
       return rfAlltoAll(base, base + 4, kCount, rfInt32, comm, stream);
     });
+    refuse("Reduce", [&](rfComm_t comm) {
+      return rfReduce(base + 4, base, kCount, rfInt32, rfSum, root, comm, stream);
+    });
+    refuse("AlltoAllv", [&](rfComm_t comm) {
+      const std::vector<size_t> counts(me.size, 1);
+      std::vector<size_t> starts(me.size);
+      std::iota(starts.begin(), starts.end(), 0);
+      return rfAlltoAllv(base, counts.data(), starts.data(), base + 4, counts.data(), starts.data(),
+                         rfInt32, comm, stream);
+    });
     // In place for rank 0, but this is another.
+    refuse("Gather", [&](rfComm_t comm) {
+      return rfGather(base, base, kCount, rfInt32, root, comm, stream);
+    });
+    refuse("Scatter", [&](rfComm_t comm) {
+      return rfScatter(base, base, kCount, rfInt32, root, comm, stream);
+    });
     refuse("AllGather",
            [&](rfComm_t comm) { return rfAllGather(base, base, kCount, rfInt32, comm, stream); });
     refuse("ReduceScatter", [&](rfComm_t comm) {
       return rfReduceScatter(base, base, kCount, rfInt32, rfSum, comm, stream);
     });
+  });
+}
+
+TEST_P(BuffersAcrossNodes, AlltoAllInPlaceIsRefused) {
+  run_and_recover(GetParam(), {}, [](Rank& me) {
+    const auto swap = [&](rfComm_t comm) {
+      return rfAlltoAll(me.arena(), me.arena(), kCount, rfInt32, comm, me.stream());
+    };
+    expect_refusal(me, {swap, {"AlltoAll #2", "one node only"}});
   });
 }
 
@@ -326,7 +355,7 @@ TEST_P(Buffers, ARefusalInAGroupFailsTheGroup) {
       sum_of(me, nullptr, me.arena())(comm);
       return rfGroupEnd();
     };
-    expect_refusal(me, {group, {"sendbuff", "null"}});
+    expect_refusal(me, {group, {"AllReduce #3", "sendbuff", "null"}});
   });
 }
 
