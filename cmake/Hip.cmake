@@ -119,6 +119,9 @@ function(rf_use_hip)
   # Fused multiply-adds and flushed denormals would give other bits than the CPU's loops.
   list(APPEND flags ${header_flags} -ffp-contract=off -fno-gpu-flush-denormals-to-zero -fPIC
        -fvisibility=hidden -Wall -Wextra)
+  # Values hoisted out of the interpreter's outer loops would hold some 45 more vector registers,
+  # and bring the largest kernel to the brink of spilling.
+  list(APPEND flags -mllvm -disable-machine-licm)
   if(RINGFENCE_KERNEL_LINES)
     list(APPEND flags -gline-tables-only)
   endif()
