@@ -10,12 +10,13 @@ namespace {
 
 constexpr uint8_t kAllMapped = 1;
 constexpr uint8_t kNoFlush = 2;
+constexpr uint8_t kCoherent = 4;
 
 uint8_t quality_of(const Links& links) {
   const auto ends = links.ends();
   const bool mapped = links.count(Medium::PeerMapping) == std::ssize(ends);
   const bool flushes = std::ranges::any_of(ends, [](const LinkEnds& end) { return end.flush; });
-  return (mapped ? kAllMapped : 0) | (flushes ? 0 : kNoFlush);
+  return (mapped ? kAllMapped : 0) | (flushes ? 0 : kNoFlush) | (links.coherent() ? kCoherent : 0);
 }
 
 }  // namespace
@@ -48,8 +49,9 @@ void Engine::build(const Settings& settings) {
   const bool one_node = placement_.nodes.size() == 1;
   const uint8_t quality = agree(quality_of(*links_), patience);
   const bool all_mapped = one_node && !census.any_cpu && (quality & kAllMapped) != 0;
+  const bool coherent = all_mapped && (quality & kCoherent) != 0;
   Sharing sharing = Sharing::None;
-  if (placement_.ranks > 1 && (all_mapped || (one_node && !census.any_gpu))) {
+  if (placement_.ranks > 1 && (coherent || (one_node && !census.any_gpu))) {
     sharing = std::ranges::all_of(links_->neighbours(), &Neighbour::same_process)
                   ? Sharing::Addresses
                   : Sharing::Windows;

@@ -117,6 +117,7 @@ void Links::map_peers(const Hand& hand, const Patience& patience) {
     if (memory) ends_[link].out = map_peer(peer, theirs);
     if (const auto device = gpu::find_device(peer.uuid); device && ends_[link].out != nullptr) {
       ends_[link].flush = gpu::flush_register(options_.device, *device);
+      coherent_ = coherent_ && gpu::peer_link(options_.device, *device).coherent;
     }
   }
 
@@ -134,7 +135,7 @@ std::byte* Links::map_peer(const Neighbour& peer, const Message& message) {
   const Offer offer = read_offer(message, layout());
   if (offer.token == 0) return nullptr;
   const auto device = gpu::find_device(peer.uuid);
-  if (device && *device != options_.device && !gpu::enable_peer_access(options_.device, *device)) {
+  if (!(device ? gpu::enable_peer_access(options_.device, *device) : gpu::maps_hidden_peers())) {
     return nullptr;
   }
   if (peer.same_process) {

@@ -49,6 +49,8 @@ class Links {
   const LinkEnds& pair_link(int peer);
 
   [[nodiscard]] int count(Medium medium) const;
+  /// Whether every peer mapping also keeps ordinary device memory, a user's buffers, coherent.
+  [[nodiscard]] bool coherent() const { return coherent_; }
   [[nodiscard]] size_t device_bytes() const { return device_bytes_; }
   /// Peers whose mapping the driver offered, but which lost the test pattern.
   [[nodiscard]] const std::vector<int>& lossy_peers() const { return lossy_peers_; }
@@ -77,6 +79,7 @@ class Links {
   std::vector<SharedBell*> peer_bells_;
   std::map<int, LinkEnds> pair_links_;
   std::vector<int> lossy_peers_;
+  bool coherent_ = true;
   size_t device_bytes_ = 0;
   SharedBell* bell_ = nullptr;
   std::vector<std::shared_ptr<Arena>> arenas_;
