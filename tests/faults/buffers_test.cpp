@@ -359,6 +359,37 @@ TEST_P(Buffers, ARefusalInAGroupFailsTheGroup) {
   });
 }
 
+TEST_P(BuffersAnywhere, AfterARefusalShrinkGivesAFreshCommunicatorOfAll) {
+  run([](Rank& me) {
+    const Comm comm(me);
+    me.meet();
+    const Attempt attempt = sum_of(me, is_last(me) ? nullptr : me.arena(), me.arena());
+    expect_error(outcome(me, comm.get(), attempt(comm.get())),
+                 is_last(me) ? rfInvalidBuffer : rfRemoteError, comm.get(), {"null"});
+    rfComm_t handle = nullptr;
+    require(rfCommShrink(comm.get(), nullptr, 0, &handle, nullptr, RF_SHRINK_ABORT),
+            "rfCommShrink");
+    Comm fresh(me, handle);
+    EXPECT_EQ(fresh.size(), me.size);
+    play(fresh, sampler(me.size));
+    me.meet();
+  });
+}
+
+TEST_P(Buffers, AGroupOfTooManyCallsIsRefused) {
+  run_and_recover(GetParam(), {}, [](Rank& me) {
+    const auto group = [&](rfComm_t comm) {
+      EXPECT_EQ(rfGroupStart(), rfSuccess);
+      int calls = 0;
+      while (calls < 70'000 && rfSend(nullptr, 0, rfInt32, 0, comm, me.stream()) == rfSuccess)
+        ++calls;
+      EXPECT_EQ(calls, 65'536);
+      return rfGroupEnd();
+    };
+    expect_refusal(me, {group, {"group", "65536"}, rfInvalidUsage});
+  });
+}
+
 TEST_P(Buffers, ArgumentsOutOfRangeAreRefused) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     std::byte* const data = me.arena();
