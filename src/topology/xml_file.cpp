@@ -61,6 +61,22 @@ std::string bare_elements(std::string_view xml) {
   return bare;
 }
 
+/// hwloc wants each row of a matrix to state its length in characters, which an edit makes stale.
+void recount_rows(std::string& xml) {
+  for (const std::string_view start : {"<indexes length=\"", "<u64values length=\""}) {
+    std::string counted;
+    std::string_view rest = xml;
+    for (size_t at = 0; (at = rest.find(start)) != std::string_view::npos;) {
+      const size_t tag_end = rest.find('>', at);
+      const size_t row_end = rest.find('<', tag_end);
+      if (row_end == std::string_view::npos) break;
+      counted += text("{}{}\"", rest.substr(0, at + start.size()), row_end - tag_end - 1);
+      rest.remove_prefix(tag_end);
+    }
+    xml = counted.append(rest);
+  }
+}
+
 /// Refuses what would crash hwloc, which follows null pointers where an object has only one set of
 /// a pair, and recurses as deep as objects nest.
 void check_objects(const std::string& path, std::string_view xml) {
@@ -104,7 +120,13 @@ std::string read_topology_xml(const std::string& path) {
     refuse_file(path, text("is empty; {}", kRemedy));
   }
   if (content.starts_with("\x1f\x8b")) refuse_file(path, "is compressed; unpack it with gunzip");
-  const std::string xml = bare_elements(content);
+  const std::string_view declaration = std::string_view(content).substr(0, content.find('>'));
+  if (declaration.find("8859") != std::string_view::npos ||
+      declaration.find("1252") != std::string_view::npos) {
+    std::ranges::replace_if(content, [](unsigned char byte) { return byte >= 0x80; }, '?');
+  }
+  std::string xml = bare_elements(content);
+  recount_rows(xml);
   if (xml.empty()) {
     refuse_file(path, text("is {}; {}",
                            content.find("<system") != std::string::npos

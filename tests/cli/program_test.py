@@ -162,7 +162,7 @@ class Doctor(Case):
         self.report("--strict", status=1, **settings)
 
     def test_a_communicator_that_cannot_be_made_is_an_error(self) -> None:
-        settings = {"RINGFENCE_NODE_SIZES": "1", "RINGFENCE_SOCKET_IFNAME": "=absent0"}
+        settings = {"RINGFENCE_NODE_SIZES": "1", "UCX_NET_DEVICES": "absent0"}
         last = self.report(status=1, RINGFENCE_BACKEND="host", **settings)["findings"][-1]
         self.assertEqual((last["check"], last["status"]), ("communicator", "error"))
         self.assertIn("Creating a communicator failed: ", last["summary"])

@@ -99,10 +99,17 @@ TEST(File, ReadsTheSameAfterAnEditorOrWindowsHasSavedIt) {
   FakeSystem scratch;
   for (const std::string& saved :
        {"\xef\xbb\xbf" + xml, replaced(xml, "\n", "\r\n"), "\n\n" + xml, utf16,
-        replaced(xml, "<distances2 ", "<!-- x --><distances2 ")}) {
+        replaced(xml, "<distances2 ", "<!-- x --><distances2 "), replaced(xml, " </", "</"),
+        replaced(replaced(xml, "UTF-8", "ISO-8859-1"), "Example", "Ex\xe4mple")}) {
     EXPECT_EQ(plan_cpu_ranks(6, scratch.write("/saved.xml", saved)).rings,
               plan_cpu_ranks(6, topology_fixture("ring")).rings);
   }
+}
+
+TEST(File, ABandwidthMayBeEditedToMoreDigits) {
+  FakeSystem scratch;
+  const std::string xml = replaced(contents_of(topology_fixture("mesh")), "50000 ", "100000 ");
+  EXPECT_EQ(plan_cpu_ranks(5, scratch.write("/edited.xml", xml)).link_gbps, 100);
 }
 
 TEST(File, AnAbsurdLinkSpeedCountsAsUnknown) {
