@@ -98,10 +98,20 @@ class Network::Proxy {
     if (resting_.load() && resting_.exchange(false)) bell_.ring();
   }
 
-  bool progress() {
+  bool progress(const NetworkLinks::Intake& intake) {
     helped_.store(true, std::memory_order_relaxed);
     ever_helped_.store(true, std::memory_order_relaxed);
-    return work(Clock::now(), false);
+    return work(Clock::now(), false, intake);
+  }
+
+  void leave() {
+    if (sending_.load(std::memory_order_relaxed)) hand_over();
+  }
+
+  template <class Use>
+  auto with_links(Use use) {
+    const Lock lock(mutex_);
+    return use(links_);
   }
 
   void hand_over() {
@@ -129,12 +139,13 @@ class Network::Proxy {
     }
   }
 
-  bool work(Clock::time_point now, bool tend) {
+  bool work(Clock::time_point now, bool tend, const NetworkLinks::Intake& intake = {}) {
     const UcxCall call;
     Lock lock(mutex_);
     if (tend) links_.tend(now);
     if (tend && links_.introducing()) needs_tending_.store(true, std::memory_order_relaxed);
-    links_.pump(now);
+    links_.pump(now, intake);
+    sending_.store(links_.sending(), std::memory_order_relaxed);
     const NetworkLinks::Events events = links_.take_events();
     lock.unlock();
     if (tend || events.moved) changed_.notify_all();
@@ -214,6 +225,7 @@ class Network::Proxy {
   std::atomic<bool> needs_tending_{false};
   std::atomic<bool> helped_{false};  ///< since the proxy last looked
   std::atomic<bool> ever_helped_{false};
+  std::atomic<bool> sending_{false};
   std::atomic<bool> roused_{false};
   std::atomic<bool> resting_{false};
 
@@ -238,7 +250,20 @@ void Network::await(std::span<const int> peers, const Patience& patience) {
 
 void Network::flush(const Patience& patience) { proxy_->flush(patience); }
 void Network::rouse() { proxy_->rouse(); }
-bool Network::progress() { return proxy_->progress(); }
+bool Network::progress(Taker* taker) { return proxy_->progress({.taker = taker}); }
+void Network::send_now() { proxy_->progress({.deferred = true}); }
+void Network::leave() { proxy_->leave(); }
 void Network::hand_over() { proxy_->hand_over(); }
+
+bool Network::borrows() const { return proxy_->with_links(std::mem_fn(&NetworkLinks::borrows)); }
+
+void Network::lend(int peer, uint32_t queue, uint32_t message, const std::byte* data) {
+  proxy_->with_links([&](NetworkLinks& links) { links.lend(peer, queue, message, data); });
+}
+
+bool Network::has_loans() const {
+  return proxy_->with_links(std::mem_fn(&NetworkLinks::has_loans));
+}
+void Network::recall() { proxy_->with_links(std::mem_fn(&NetworkLinks::recall)); }
 
 }  // namespace rf

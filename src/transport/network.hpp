@@ -13,6 +13,7 @@
 #include "base/patience.hpp"
 #include "bootstrap/mesh.hpp"
 #include "transport/inbox.hpp"
+#include "transport/network_taker.hpp"
 
 namespace rf {
 
@@ -48,7 +49,22 @@ class Network {
   void rouse();
   /// Lets a CPU rank do the proxy's work while it waits, instead of competing with it for a core.
   /// The proxy stands back while this is being called. Returns whether anything moved.
-  bool progress();
+  /// What arrives meanwhile is first offered to `taker`, on this thread.
+  bool progress(Taker* taker = nullptr);
+  /// The same, but what can wait in the kernel stays there until the rank is ready to take it.
+  void send_now();
+  /// Says that the rank's call is over, so the proxy must finish what is still being sent.
+  void leave();
+
+  /// Whether messages may be lent. Only over TCP, where UCX needn't register their memory.
+  [[nodiscard]] bool borrows() const;
+  /// Sends that message from `data`, not from its slot. Call it before the message is counted as
+  /// filled, and keep the bytes as they are while `has_loans`, or until `recall`.
+  void lend(int peer, uint32_t queue, uint32_t message, const std::byte* data);
+  [[nodiscard]] bool has_loans() const;
+  /// For a rank that has failed: lent memory is never read again. UCX cannot cancel a send, so if
+  /// one is unfinished, all links stop for good.
+  void recall();
   /// Says that the rank stops calling `progress`, to sleep: the proxy takes over at once, instead
   /// of after a millisecond.
   void hand_over();

@@ -20,7 +20,14 @@ void Network::open(int /*peer*/, std::byte* /*in*/, std::byte* /*out*/, bool /*p
 void Network::await(std::span<const int> /*peers*/, const Patience& /*patience*/) {}
 void Network::flush(const Patience& /*patience*/) {}
 void Network::rouse() {}
-bool Network::progress() { return false; }
+bool Network::progress(Taker* /*taker*/) { return false; }
+void Network::send_now() {}
+void Network::leave() {}
+bool Network::borrows() const { return false; }
+void Network::lend(int /*peer*/, uint32_t /*queue*/, uint32_t /*message*/,
+                   const std::byte* /*data*/) {}
+bool Network::has_loans() const { return false; }
+void Network::recall() {}
 void Network::hand_over() {}
 // NOLINTEND(readability-convert-member-functions-to-static,performance-unnecessary-value-param)
 

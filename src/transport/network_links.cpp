@@ -72,6 +72,7 @@ void NetworkLinks::hear(const Message& message) {
 
 void NetworkLinks::tend(Clock::time_point now) {
   introducing_ = false;
+  if (halted_) return;
   for (auto& [peer, link] : links_) {
     if (link.over || !link.mirror) continue;
     if (const std::optional<Mesh::Loss> loss = mesh_.loss(peer)) {
@@ -122,9 +123,18 @@ void NetworkLinks::report(int peer, Link& link, const std::string& cause) {
   mesh_.send(peer, Topic::Network, Writer().put(Word::Broken).put_list(cause).take());
 }
 
-void NetworkLinks::pump(Clock::time_point now) {
+void NetworkLinks::pump(Clock::time_point now, const Intake& intake) {
+  if (halted_) return;
   send_news(now);
-  for (const auto& [devices, worker] : workers_) events_.moved |= worker->progress();
+  taker_ = intake.taker;
+  for (const auto& [devices, worker] : workers_) {
+    if (!intake.deferred || !worker->can_wait()) events_.moved |= worker->progress();
+  }
+  taker_ = nullptr;
+}
+
+bool NetworkLinks::sending() const {
+  return std::ranges::any_of(workers_, [](const auto& entry) { return entry.second->busy(); });
 }
 
 void NetworkLinks::send_news(Clock::time_point now) {
@@ -148,11 +158,33 @@ void NetworkLinks::send_news(Clock::time_point now) {
   }
 }
 
+bool NetworkLinks::borrows() const {
+  return std::ranges::all_of(workers_, [](const auto& entry) { return entry.second->only_tcp(); });
+}
+
+void NetworkLinks::lend(int peer, uint32_t queue, uint32_t message, const std::byte* data) {
+  if (std::optional<Mirror>& mirror = links_.at(peer).mirror) mirror->lend(queue, message, data);
+}
+
+bool NetworkLinks::has_loans() const {
+  const auto unsent = [](const auto& entry) {
+    return entry.second.mirror && entry.second.mirror->has_loans();
+  };
+  return std::ranges::any_of(links_, unsent) ||
+         std::ranges::any_of(workers_, [](const auto& entry) { return entry.second->has_loans(); });
+}
+
+void NetworkLinks::recall() {
+  if (!has_loans()) return;
+  halted_ = true;
+  for (const auto& [devices, worker] : workers_) worker->halt();
+}
+
 bool NetworkLinks::arm(Poller& poller) {
-  return std::ranges::all_of(workers_, [&](const auto& entry) {
-    poller.watch(entry.second->fd(), true);
-    return entry.second->arm();
-  });
+  return halted_ || std::ranges::all_of(workers_, [&](const auto& entry) {
+           poller.watch(entry.second->fd(), true);
+           return entry.second->arm();
+         });
 }
 
 bool NetworkLinks::begin(const Packet& packet, size_t bytes, std::byte*& place) noexcept {
@@ -169,6 +201,11 @@ bool NetworkLinks::begin(const Packet& packet, size_t bytes, std::byte*& place) 
     report(packet.from, link, error.what());
     return false;
   }
+}
+
+bool NetworkLinks::take(const Packet& packet, std::span<const std::byte> payload) noexcept {
+  return taker_ != nullptr && packet.queue != Packet::kPattern &&
+         taker_->take({packet.from, packet.queue, packet.message, packet.offset, payload});
 }
 
 void NetworkLinks::complete(const Packet& packet, size_t bytes) noexcept {

@@ -12,6 +12,7 @@
 #include "bootstrap/mesh.hpp"
 #include "bootstrap/poller.hpp"
 #include "transport/network_mirror.hpp"
+#include "transport/network_taker.hpp"
 #include "transport/network_worker.hpp"
 
 namespace rf {
@@ -23,6 +24,12 @@ class NetworkLinks final : private Worker::Listener {
     bool moved = false;
     bool arrived = false;
     std::vector<std::pair<int, std::string>> broken;
+  };
+
+  /// What `pump` does with arrivals.
+  struct Intake {
+    Taker* taker = nullptr;
+    bool deferred = false;  ///< leave them for later, where that holds nothing up
   };
 
   NetworkLinks(Mesh& mesh, const InboxLayout& layout, std::string interfaces);
@@ -37,12 +44,19 @@ class NetworkLinks final : private Worker::Listener {
   /// The slow work: connecting, and noticing losses.
   void tend(Clock::time_point now);
   /// The quick work: sends what the rank has written, and receives.
-  void pump(Clock::time_point now);
+  void pump(Clock::time_point now, const Intake& intake);
+  [[nodiscard]] bool sending() const;
   Events take_events() { return std::exchange(events_, {}); }
   /// Makes the poller wake for arrivals. Returns false if there is work already.
   bool arm(Poller& poller);
   /// A link waits for its route, which no descriptor announces.
   [[nodiscard]] bool introducing() const { return introducing_; }
+
+  // As in Network.
+  [[nodiscard]] bool borrows() const;
+  void lend(int peer, uint32_t queue, uint32_t message, const std::byte* data);
+  [[nodiscard]] bool has_loans() const;
+  void recall();
 
   /// Throws if the link has ended without its test pattern.
   [[nodiscard]] bool proven(int peer) const;
@@ -71,6 +85,7 @@ class NetworkLinks final : private Worker::Listener {
   };
 
   bool begin(const Packet& packet, size_t bytes, std::byte*& place) noexcept override;
+  bool take(const Packet& packet, std::span<const std::byte> payload) noexcept override;
   void complete(const Packet& packet, size_t bytes) noexcept override;
   void failed(int peer, ucs_status_t status) noexcept override;
 
@@ -85,7 +100,9 @@ class NetworkLinks final : private Worker::Listener {
   std::map<std::string, std::unique_ptr<Worker>> workers_;  ///< by their devices
   std::vector<Shipment> shipments_;
   Events events_;
+  Taker* taker_ = nullptr;  ///< only within `pump`
   bool introducing_ = false;
+  bool halted_ = false;  ///< by `recall`
 };
 
 }  // namespace rf

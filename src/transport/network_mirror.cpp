@@ -10,7 +10,7 @@ namespace {
 /// Several frames at any MTU, so a path that drops long ones is found at creation.
 constexpr uint32_t kPatternBytes = 20000;
 /// A note shares a packet only with a payload that is quick to arrive.
-constexpr size_t kMaxRideBytes = 65536;
+constexpr size_t kMaxRideBytes = 262144;
 /// How long a `drained` that the peer cannot be waiting for may wait for a ride.
 constexpr std::chrono::milliseconds kMaxReportDelay{2};
 
@@ -68,10 +68,15 @@ Mirror::Mirror(const InboxLayout& layout, std::byte* in, std::byte* out, bool pa
   notes_taken_.fill(layout.start);
 }
 
+void Mirror::lend(uint32_t queue, uint32_t message, const std::byte* data) {
+  queues_.at(queue).loans[message % kSlotsPerLink] = data;
+  ++loans_;
+}
+
 void Mirror::collect(Clock::time_point now, std::vector<Shipment>& shipments) {
   const size_t first = shipments.size();
   if (!std::exchange(pattern_sent_, true)) {
-    ship({.queue = Packet::kPattern}, test_pattern(), shipments);
+    ship({.queue = Packet::kPattern}, test_pattern(), false, shipments);
   }
   // Counts are read before notes and sent after them, so no message overtakes an earlier note.
   for (uint32_t queue = 0; queue < queues_.size(); ++queue) {
@@ -126,17 +131,19 @@ void Mirror::collect_messages(uint32_t queue, uint32_t filled, std::vector<Shipm
     if (length > layout_.slot_bytes) {
       fail(rfInternalError, "this rank wrote {} bytes to a slot of {}", length, layout_.slot_bytes);
     }
-    ship({.queue = queue, .message = state.sent},
-         {out_ + layout_.slot_at(queue, state.sent), length}, shipments);
+    const std::byte* loan = std::exchange(state.loans[state.sent % kSlotsPerLink], nullptr);
+    const std::byte* data = loan != nullptr ? loan : out_ + layout_.slot_at(queue, state.sent);
+    if (loan != nullptr) --loans_;
+    ship({.queue = queue, .message = state.sent}, {data, length}, loan != nullptr, shipments);
   }
 }
 
-void Mirror::ship(Packet packet, std::span<const std::byte> message,
+void Mirror::ship(Packet packet, std::span<const std::byte> message, bool lent,
                   std::vector<Shipment>& shipments) const {
   packet.length = static_cast<uint32_t>(message.size());
   do {
     const uint32_t bytes = std::min(part_bytes_, packet.length - packet.offset);
-    shipments.push_back({packet, message.subspan(packet.offset, bytes)});
+    shipments.push_back({packet, message.subspan(packet.offset, bytes), lent});
     packet.offset += bytes;
   } while (packet.offset < packet.length);
 }

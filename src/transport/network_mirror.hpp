@@ -46,6 +46,7 @@ struct Packet {
 struct Shipment {
   Packet packet;
   std::span<const std::byte> payload;
+  bool lent = false;  ///< the payload is not in a slot
 };
 
 class Mirror {
@@ -54,6 +55,10 @@ class Mirror {
 
   /// Longer messages then travel in several packets.
   void set_part_bytes(uint32_t bytes) { part_bytes_ = bytes; }
+  /// That message, which isn't filled yet, will be sent from `data`.
+  void lend(uint32_t queue, uint32_t message, const std::byte* data);
+  /// Some haven't been collected.
+  [[nodiscard]] bool has_loans() const { return loans_ != 0; }
   /// Appends what has to be sent. Throws if the rank broke the rules of the link.
   void collect(Clock::time_point now, std::vector<Shipment>& shipments);
 
@@ -88,12 +93,13 @@ class Mirror {
     uint32_t reported = 0;      ///< of those, as drained
     Clock::time_point report_by = Clock::time_point::max();
     std::array<Arrival, kSlotsPerLink> arrivals{};
+    std::array<const std::byte*, kSlotsPerLink> loans{};
   };
 
   void collect_notes(std::vector<Packet>& notes);
   void collect_messages(uint32_t queue, uint32_t filled, std::vector<Shipment>& shipments);
   void collect_drained(Clock::time_point now, size_t first, std::vector<Shipment>& shipments);
-  void ship(Packet packet, std::span<const std::byte> message,
+  void ship(Packet packet, std::span<const std::byte> message, bool lent,
             std::vector<Shipment>& shipments) const;
   void take_note(const Packet& packet);
   void take_drained(const Packet& packet);
@@ -104,6 +110,7 @@ class Mirror {
   std::byte* in_;
   std::byte* out_;
   uint32_t part_bytes_ = UINT32_MAX;
+  uint32_t loans_ = 0;
   std::vector<Queue> queues_;
   std::vector<uint32_t> filled_now_;
   std::vector<Packet> notes_now_;

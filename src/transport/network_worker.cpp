@@ -72,7 +72,7 @@ Worker::~Worker() {
   const UcxCall call;
   // A handshake that came after its endpoint was closed would leave a reply queued: see `hail`.
   // Over TCP the worker's end cancels everything by itself.
-  if (!fragile_) close_endpoints();
+  if (!fragile_ && !halted_) close_endpoints();
   worker_.reset();
   context_.reset();
 }
@@ -90,7 +90,7 @@ void Worker::close_endpoints() {
     }
     ucx().ucp_request_free(request);
   }
-  while ((progress() || spare_.size() < transfers_.size()) && Clock::now() < deadline) {
+  while ((progress() || busy()) && Clock::now() < deadline) {
   }
 }
 
@@ -145,11 +145,14 @@ void Worker::end_transfer(Transfer& transfer, ucs_status_t status, bool received
   } else if (received) {
     listener_.complete(transfer.packet, transfer.bytes);
   }
+  if (transfer.lent) --loans_;
   spare_.push_back(&transfer);
 }
 
 void Worker::send(int peer, const Shipment& shipment) {
   Transfer& transfer = start_transfer(peer, shipment.packet, shipment.payload.size());
+  transfer.lent = shipment.lent;
+  if (transfer.lent) ++loans_;
   ucp_request_param_t request = request_for(&transfer);
   request.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
   Endpoint& endpoint = endpoints_.at(peer);
@@ -171,7 +174,9 @@ void Worker::receive(const Packet& packet, void* data, size_t bytes, bool rendez
   std::byte* place = nullptr;
   if (!listener_.begin(packet, bytes, place)) return;
   if (!rendezvous) {
-    if (bytes > 0) std::memcpy(place, data, bytes);
+    if (bytes > 0 && !listener_.take(packet, {static_cast<const std::byte*>(data), bytes})) {
+      std::memcpy(place, data, bytes);
+    }
     listener_.complete(packet, bytes);
     return;
   }

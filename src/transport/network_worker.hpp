@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,8 @@ class Worker {
    public:
     /// Says whether the packet is wanted, and where its payload belongs.
     virtual bool begin(const Packet& packet, size_t bytes, std::byte*& place) noexcept = 0;
+    /// Says whether it has used a payload that lies in UCX's own buffer, so that it needs no copy.
+    virtual bool take(const Packet& packet, std::span<const std::byte> payload) noexcept = 0;
     virtual void complete(const Packet& packet, size_t bytes) noexcept = 0;
     virtual void failed(int peer, ucs_status_t status) noexcept = 0;
 
@@ -43,6 +46,14 @@ class Worker {
   /// The payload must stay as it is until the peer has it.
   void send(int peer, const Shipment& shipment);
   bool progress();
+  /// Something is on its way that only `progress` finishes.
+  [[nodiscard]] bool busy() const { return spare_.size() < transfers_.size(); }
+  [[nodiscard]] bool only_tcp() const { return only_tcp_; }
+  [[nodiscard]] bool has_loans() const { return loans_ != 0; }
+  /// The caller makes no further progress, and the worker's end makes none either.
+  void halt() { halted_ = true; }
+  /// Without `progress`, the kernel still keeps what arrives.
+  [[nodiscard]] bool can_wait() const { return only_tcp_ && !busy(); }
 
   /// Returns whether `fd` will now become readable when there is work; if not, there is some.
   bool arm();
@@ -55,6 +66,7 @@ class Worker {
     int peer = -1;
     Packet packet;
     size_t bytes = 0;
+    bool lent = false;
   };
 
   struct Endpoint {
@@ -76,7 +88,9 @@ class Worker {
   std::unique_ptr<ucp_worker, void (*)(ucp_worker_h)> worker_;
   Bytes address_;
   int fd_ = -1;
+  size_t loans_ = 0;
   bool only_tcp_ = false;
+  bool halted_ = false;
   bool fragile_ = false;  ///< see `hail`
   uint32_t part_bytes_ = UINT32_MAX;
 };

@@ -86,10 +86,10 @@ def expect_right_sums(ranks: Sequence[Process], nodes: int) -> None:
         rank.finish()
 
 
-def every_collective(sizes: Sequence[int], *mapping: str) -> None:
+def every_collective(sizes: Sequence[int], launch_flags: str, bench_flags: str) -> None:
     cluster = Cluster(len(sizes)).plug_in()
-    command = [*cluster.mpirun(sizes), *mapping, program("ringfence-bench"), "all"]
-    command += ["--algorithm", "ring,tree,direct", "--sizes", "100,3000004", "-r", "1"]
+    command = [*cluster.mpirun(sizes), *launch_flags.split(), program("ringfence-bench"), "all"]
+    command += ["--algorithm", "ring,tree,direct", "-r", "1", *bench_flags.split()]
     command += ["-n", "1", "--repeats", "1", "--format", "json"]
     output = subprocess.check_output(command, env=cluster.environment, timeout=PATIENCE * 2)
     report = json.loads(output)
@@ -102,11 +102,13 @@ def every_collective(sizes: Sequence[int], *mapping: str) -> None:
 
 
 def mpirun_on_two_nodes() -> None:
-    every_collective([3, 1])
+    # Small slots, each sent in several parts, so that short messages fill the pipeline.
+    knobs = "-x RINGFENCE_KNOBS=slot_bytes=16384,part=6144"
+    every_collective([3, 1], knobs, "--sizes 100,300004 -d bfloat16 --place in,out")
 
 
 def mpirun_on_three_nodes_with_ranks_dealt_in_turn() -> None:
-    every_collective([2, 1, 2], "--map-by", "node")
+    every_collective([2, 1, 2], "--map-by node", "--sizes 100,1200004")
 
 
 def interface_counters_agree_with_the_plan() -> None:

@@ -193,6 +193,33 @@ TEST_F(Links, LoseNothingToAPeerThatOpensLateAndOutlivesTheSender) {
   EXPECT_EQ(late.broken(), "");
 }
 
+TEST_F(Links, SendALentMessageFromWhereItLiesUnlessItIsRecalled) {
+  const Meshes meshes = meet_as_threads(2);
+  Node sender(*meshes[0], kHostLike);
+  Node receiver(*meshes[1], kHostLike);
+  sender.open();
+  receiver.open();
+  sender.await();
+  const Bytes lent = sample_message(kHostLike, 0, 0);
+  const Bytes in_slot(lent.size());
+  Network& network = *sender.network;
+  ASSERT_TRUE(network.borrows());
+
+  network.lend(1, 0, 0, lent.data());
+  EXPECT_TRUE(network.has_loans());
+  sender.end.send(0, in_slot);
+  std::optional<Bytes> received;
+  ASSERT_TRUE(eventually([&] { return (received = receiver.end.receive(0)).has_value(); }));
+  EXPECT_TRUE(received == lent);
+  ASSERT_TRUE(eventually([&] { return !network.has_loans(); }));
+
+  network.lend(1, 0, 1, lent.data());
+  network.recall();
+  sender.end.send(0, in_slot);
+  EXPECT_TRUE(is_error(outcome_of([&] { network.flush(Patience(0.2)); }), rfTimeout, "rank 1"));
+  EXPECT_FALSE(receiver.end.receive(0));
+}
+
 TEST_F(Links, WorkWithMessagesThatUcxSplitsOrFetchesItself) {
   // With a transport besides TCP, as with RDMA, whole messages are left to UCX's own protocols.
   ::setenv("UCX_TLS", "tcp,self", 1);

@@ -9,6 +9,9 @@ namespace {
 
 /// Small enough that the tile one rank has reduced is still in its cache when peers fetch it.
 constexpr uint32_t kInPlaceTile = 128 << 10;
+/// A shorter message is copied to its slot, so that the call needn't wait until it has left. With
+/// small slots, half of one is enough.
+constexpr uint32_t kLeastLoan = 16 << 10;
 
 bool takes_message(const Operand& source) {
   return source.place == Place::Link || source.place == Place::PeerOutput;
@@ -30,6 +33,7 @@ CollectiveRunner::CollectiveRunner(const ExecutorSetup& setup, bool crowded)
       notes_(ends_.size()),
       buffers_(ends_.size()) {
   const InboxLayout& layout = setup.sizing.layout;
+  trial_.awaited.reserve(ends_.size());
   for (uint32_t channel = 0; channel < layout.channels; ++channel) {
     for (const LinkEnds& link : ends_) {
       queues_.emplace_back(link, layout, layout.pair_queues + channel);
@@ -70,6 +74,8 @@ void CollectiveRunner::begin(const Job& job) {
   if (job.scalar_in_memory.size() != 0) {
     std::memcpy(&reduction_.scalar, job.scalar_in_memory.data(), job.scalar_in_memory.size());
   }
+  const Network* network = setup_.links.network();
+  lends_ = network != nullptr && network->borrows();
   phase_ = Phase::Entering;
   if (!entered_) start_steps(false);
 }
@@ -101,7 +107,7 @@ void CollectiveRunner::advance(Attempt& attempt) {
     }
     // Whatever it waits for might never come if the calls differ.
     if ((finished || !attempt.moved) && !check_notes(attempt)) return;
-    if (!finished) return;
+    if (!finished || !await_loans(attempt)) return;
     phase_ = Phase::Leaving;
     if (entered_) say(presence::done(number_));
   }
@@ -184,7 +190,17 @@ bool CollectiveRunner::enter(Attempt& attempt) {
   return true;
 }
 
+bool CollectiveRunner::await_loans(Attempt& attempt) {
+  if (borrower_ < 0 || !setup_.links.network()->has_loans()) {
+    borrower_ = -1;
+    return true;
+  }
+  attempt.awaited.push_back(borrower_);
+  return false;
+}
+
 bool CollectiveRunner::quit() {
+  if (std::exchange(borrower_, -1) >= 0) setup_.links.network()->recall();
   if (!entered_) return true;
   say(presence::kQuit);
   // Another process only reads, through a mapping of its own, and might be stopped.
@@ -211,12 +227,73 @@ bool CollectiveRunner::run_channel(uint32_t channel, Attempt& attempt) {
       if (!is_ready(step, operands, channel, attempt)) return false;
       run_step(step, operands, channel, tiles_.offset(due.begin + at.turn, channel));
       attempt.moved = true;
-      if (Network* network = setup_.links.network()) network->progress();
+      if (Network* network = setup_.links.network()) network->send_now();
     }
   }
   at.step = 0;
   attempt.moved = true;
   return ++at.beat == at.beats;
+}
+
+/// Looks for the step that will consume the message. That is often a later one than the cursor's,
+/// which waits for room that the peer announces only behind this message.
+bool CollectiveRunner::take(const Part& part) noexcept {
+  const uint32_t channel = part.queue - setup_.sizing.layout.pair_queues;
+  if (phase_ != Phase::Stepping || channel >= cursors_.size()) return false;
+  const auto from_peer = [&](const Operand& source) {
+    return source.place == Place::Link && ends_[source.link].peer == part.peer;
+  };
+  uint32_t earlier = 0;
+  bool current = true;
+  for (Cursor at = cursors_[channel]; at.beat < at.beats; ++at.beat, at.step = 0) {
+    for (; at.step < at.program->steps; ++at.step, at.turn = 0) {
+      const Instruction& step = at.program->instructions()[at.step];
+      const std::span from(at.program->operands() + step.first, step.sources);
+      const auto source = std::ranges::find_if(from, from_peer);
+      const Rounds due = rounds_in_beat(at.beat, step.lag, at.rounds, at.program->interleave);
+      for (uint32_t round = due.begin + at.turn; round < due.end; ++round, current = false) {
+        if (source == from.end()) continue;
+        if (queue(channel, source->link).next_message() + earlier++ != part.message) continue;
+        const uint64_t offset = tiles_.offset(round, channel);
+        return can_run_early(step, from.data(), channel, offset, *source, current) &&
+               take_at(step, from.data(), channel, offset, *source, part);
+      }
+    }
+  }
+  return false;
+}
+
+/// Only the `current` step can use other messages, or slots.
+bool CollectiveRunner::can_run_early(const Instruction& step, const Operand* operands,
+                                     uint32_t channel, uint64_t offset, const Operand& arriving,
+                                     bool current) {
+  if (job_->serial || (step.action == Action::Copy && step.sources > 1)) return false;
+  for (uint32_t i = 0; i < uint32_t{step.sources} + step.targets; ++i) {
+    const Operand& operand = operands[i];
+    if (operand.place != Place::Link || &operand == &arriving) continue;
+    Queue& end = queue(channel, operand.link);
+    const bool ready = i < step.sources ? current && end.has_message()
+                                        : loan_for(step, operands, operand, offset) != nullptr ||
+                                              (current && end.has_room());
+    if (!ready) return false;
+  }
+  trial_.reset();
+  return check_notes(trial_);
+}
+
+bool CollectiveRunner::take_at(const Instruction& step, const Operand* operands, uint32_t channel,
+                               uint64_t offset, const Operand& arriving, const Part& part) {
+  uint32_t& taken = queue(channel, arriving.link).taken(part.message);
+  const uint32_t ratio = widening(arriving);
+  const uint64_t left = chunks_.length(operands[0].chunk, offset, tiles_.bytes) - taken;
+  if (part.offset != taken * ratio || part.bytes.size() > left * ratio ||
+      part.bytes.size() % (size_of(reduction_.type) * ratio) != 0) {
+    return false;
+  }
+  const auto bytes = static_cast<uint32_t>(part.bytes.size() / ratio);
+  move_range(step, operands, channel, {offset, taken, bytes, &arriving, part.bytes.data()});
+  taken += bytes;
+  return true;
 }
 
 bool CollectiveRunner::is_ready(const Instruction& step, const Operand* operands, uint32_t channel,
@@ -238,16 +315,45 @@ bool CollectiveRunner::is_ready(const Instruction& step, const Operand* operands
   return !receives || check_notes(attempt);
 }
 
-void CollectiveRunner::run_step(const Instruction& step, const Operand* operands, uint32_t channel,
-                                uint64_t offset) {
+uint32_t CollectiveRunner::widening(const Operand& operand) const {
+  return operand.form == Form::Wide ? wide_ratio(reduction_.type) : 1;
+}
+
+/// Where the user's buffers hold the message for `target` once the step has run, if the network may
+/// send it from there. An output is written once. In place, an input is overwritten only by a
+/// result that depends on the message, unless the job is serial.
+const std::byte* CollectiveRunner::loan_for(const Instruction& step, const Operand* operands,
+                                            const Operand& target, uint64_t offset) const {
+  if (!lends_ || target.place != Place::Link || ends_[target.link].network == 0 ||
+      widening(target) != 1 ||
+      chunks_.length(target.chunk, offset, tiles_.bytes) < std::min(kLeastLoan, tiles_.bytes / 2)) {
+    return nullptr;
+  }
+  const std::span to(operands + step.sources, step.targets);
+  const bool copies = step.action == Action::Copy;
+  if (const auto kept = std::ranges::find(to, Place::Output, &Operand::place);
+      !copies && kept != to.end()) {
+    return job_->output.data() + kept->chunk * chunks_.each + offset;
+  }
+  const Operand& source = operands[copies ? &target - to.data() : 0];
+  const bool unchanged = (copies || step.action == Action::Spread) &&
+                         source.place == Place::Input && reduction_.op != Op::PreMulSum &&
+                         !job_->serial;
+  return unchanged ? job_->input.data() + source.chunk * chunks_.each + offset : nullptr;
+}
+
+void CollectiveRunner::move_range(const Instruction& step, const Operand* operands,
+                                  uint32_t channel, const Range& range) {
   // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): clearing them costs more than a small call
   std::array<Source, kMaxStepRefs> sources;
   std::array<Target, kMaxStepRefs> targets;
   // NOLINTEND(cppcoreguidelines-pro-type-member-init)
   const std::span from(operands, step.sources);
   const std::span to(operands + step.sources, step.targets);
+  const size_t taken = range.begin;
+  const uint64_t offset = range.tile + taken;
   const auto length = [&](const Operand& operand) {
-    return chunks_.length(operand.chunk, offset, tiles_.bytes);
+    return chunks_.length(operand.chunk, offset, range.most);
   };
   const auto within = [&](std::byte* buffer, const Operand& operand) {
     return length(operand) == 0 ? nullptr : buffer + operand.chunk * chunks_.each + offset;
@@ -257,8 +363,10 @@ void CollectiveRunner::run_step(const Instruction& step, const Operand* operands
     const Operand& source = from[i];
     const bool own = source.place == Place::Input;
     const std::byte* data = nullptr;
-    if (source.place == Place::Link) {
-      data = queue(channel, source.link).message();
+    if (&source == range.arriving) {
+      data = range.arrived;
+    } else if (source.place == Place::Link) {
+      data = queue(channel, source.link).message() + taken * widening(source);
     } else if (own) {
       data = within(job_->input.data(), source);
     } else {
@@ -269,27 +377,46 @@ void CollectiveRunner::run_step(const Instruction& step, const Operand* operands
   }
   size_t written = 0;
   for (const Operand& target : to) {
-    if (target.place == Place::Token) continue;
-    targets[written++] = {target.place == Place::Link ? queue(channel, target.link).room()
-                                                      : within(job_->output.data(), target),
-                          target.form};
-  }
-
-  if (step.action == Action::Copy) {
-    for (size_t i = 0; i < from.size(); ++i) {
-      move(Action::Spread, {&sources[i], 1}, {&targets[i], 1}, length(from[i]));
+    if (target.place == Place::Token || loan_for(step, operands, target, range.tile) != nullptr)
+      continue;
+    const Target place{target.place == Place::Link
+                           ? queue(channel, target.link).room() + taken * widening(target)
+                           : within(job_->output.data(), target),
+                       target.form};
+    if (step.action == Action::Copy) {
+      const auto pair = static_cast<size_t>(&target - to.data());
+      move(Action::Spread, {&sources[pair], 1}, {&place, 1}, length(from[pair]));
+    } else {
+      targets[written++] = place;
     }
-  } else {
+  }
+  if (written > 0) {
     move(step.action, {sources.data(), from.size()}, {targets.data(), written}, length(from[0]));
   }
+}
 
-  for (const Operand& target : to) {
+void CollectiveRunner::run_step(const Instruction& step, const Operand* operands, uint32_t channel,
+                                uint64_t offset) {
+  uint32_t taken = 0;  // only the last message to arrive can have been
+  for (const Operand& source : std::span(operands, step.sources)) {
+    if (source.place != Place::Link) continue;
+    Queue& end = queue(channel, source.link);
+    taken += std::exchange(end.taken(end.next_message()), 0);
+  }
+  move_range(step, operands, channel, {offset, taken, tiles_.bytes - taken});
+  for (const Operand& target : std::span(operands + step.sources, step.targets)) {
     if (!sends_message(target)) continue;
-    const uint32_t ratio = target.form == Form::Wide ? wide_ratio(reduction_.type) : 1;
-    queue(channel, target.link).send(target.place == Place::Link ? length(target) * ratio : 0);
+    const uint32_t bytes = chunks_.length(target.chunk, offset, tiles_.bytes) * widening(target);
+    Queue& end = queue(channel, target.link);
+    if (const std::byte* loan = loan_for(step, operands, target, offset)) {
+      borrower_ = ends_[target.link].peer;
+      setup_.links.network()->lend(borrower_, setup_.sizing.layout.pair_queues + channel,
+                                   end.next_room(), loan);
+    }
+    end.send(target.place == Place::Link ? bytes : 0);
     ring(target.link);
   }
-  for (const Operand& source : from) {
+  for (const Operand& source : std::span(operands, step.sources)) {
     if (!takes_message(source)) continue;
     queue(channel, source.link).consume();
     ring(source.link);

@@ -83,7 +83,7 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
       job.is_exchange() ? exchanges_.begin(job) : collectives_.begin(job);
     }
     job.is_exchange() ? exchanges_.advance(attempt_) : collectives_.advance(attempt_);
-    if (Network* network = setup_.links.network()) attempt_.moved |= network->progress();
+    if (Network* network = setup_.links.network()) serve(*network, job);
   } catch (...) {
     // Peers may be using this rank's buffers, so the call still has to be left in order.
     error_ = std::current_exception();
@@ -102,6 +102,19 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
     if (const FaultReport fault = overdue(); fault.fault != Fault::None) return end_with(fault);
   }
   return Turn::Waiting;
+}
+
+/// A collective receives only when it has nothing else to do, since it is then at the step that can
+/// use what arrives.
+void CpuExecutor::serve(Network& network, const Job& job) {
+  if (job.is_exchange()) {
+    attempt_.moved |= network.progress();
+  } else if (attempt_.moved || attempt_.done || attempt_.fault.fault != Fault::None) {
+    network.send_now();
+  } else {
+    attempt_.moved = network.progress(&collectives_);
+  }
+  if (attempt_.done && jobs_.size() == 1) network.leave();
 }
 
 FaultReport CpuExecutor::overdue() {

@@ -21,7 +21,7 @@ class CpuExecutor final : public Executor {
   }
   bool quiesce(const Patience& /*patience*/) override {
     return true;
-  }                                                      // calls end before they return
+  }  // calls end before they return
   void set_window_epoch(uint32_t /*epoch*/) override {}  // and there are no graphs
 
   struct Assignment {
@@ -41,6 +41,7 @@ class CpuExecutor final : public Executor {
 
   Turn take_turn(bool check_clock);
   Turn end_with(const FaultReport& fault);
+  void serve(Network& network, const Job& job);
   FaultReport overdue();
 
   ExecutorSetup setup_;

@@ -1,4 +1,4 @@
-// The CPU's inner loops. They touch no byte outside the given ranges, which are element-aligned.
+// The CPU's inner loops. They touch no byte outside the given ranges, which may have any alignment.
 #pragma once
 
 #include <cstddef>

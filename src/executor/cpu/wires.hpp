@@ -70,7 +70,10 @@ class Queue {
         drained_(sent_) {}
 
   [[nodiscard]] bool has_message() const { return acquire(in_->filled) != received_; }
+  [[nodiscard]] uint32_t next_message() const { return received_; }
   [[nodiscard]] const std::byte* message() const { return in_slots_ + place(received_); }
+  /// How much of a message has been used as it arrived, and so never reached its slot.
+  uint32_t& taken(uint32_t message) { return taken_[message % kSlotsPerLink]; }
   void consume() { release(out_->drained, ++received_); }
 
   /// Remembers what the peer has drained, which spares most sends a cache miss.
@@ -79,6 +82,7 @@ class Queue {
     drained_ = acquire(in_->drained);
     return sent_ - drained_ < kSlotsPerLink;
   }
+  [[nodiscard]] uint32_t next_room() const { return sent_; }
   [[nodiscard]] std::byte* room() const { return out_slots_ + place(sent_); }
   void send(uint32_t bytes) {
     out_->bytes[sent_ % kSlotsPerLink] = bytes;
@@ -97,6 +101,7 @@ class Queue {
   uint32_t sent_;
   uint32_t received_;
   uint32_t drained_;
+  std::array<uint32_t, kSlotsPerLink> taken_{};
 };
 
 /// What a call found when it tried to go on. None of a CPU rank's parts ever blocks, so that one
