@@ -119,7 +119,7 @@ Routine Programs::make(const Shape& shape) const {
       routine.boxes = std::max(routine.boxes, most_messages_on_a_link(schedule));
       words = std::max(words, program_words(schedule));
     }
-    if (routine.boxes <= kMaxBoxes && words <= kernels::kPacketProgramWords) {
+    if (routine.boxes <= kMaxBoxes && words <= kernels::kProgramWords) {
       routine.packets = compile({as_single_round(variants[0])});
     }
   }
@@ -132,7 +132,8 @@ Tiles Programs::tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_byte
   if (shape.algorithm == rfAlgoDirect && placement_.nodes.size() > 1) {
     most /= wide_ratio(type);
   } else if (shape.algorithm == rfAlgoDirect) {
-    // A direct step fills a slot of every peer. Small tiles keep all of them in the cache.
+    // A direct step fills a slot of every peer. Smaller tiles pipeline sooner, larger ones need
+    // fewer fences.
     const uint64_t share = sizing_.step_bytes / std::max(placement_.ranks - 1, 1);
     most = std::min(most, std::max<uint64_t>(share / kLeastTile, 1) * kLeastTile);
   }

@@ -57,7 +57,7 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   layout.slot_bytes = checked_knob(
       settings, "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest),
       256, 4 * kMiB);
-  sizing.step_bytes = settings.knob("step_bytes", census.any_gpu ? 56 * kKiB : 128 * kKiB);
+  sizing.step_bytes = settings.knob("step_bytes", census.any_gpu ? 224 * kKiB : 128 * kKiB);
 
   if (one_node && !census.any_cpu && settings.peer_mapping) {
     layout.packet_bytes =

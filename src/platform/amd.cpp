@@ -78,6 +78,8 @@ uint32_t* flush_register(int device, int peer) {
   return properties.hdpMemFlushCntl;
 }
 
+bool can_overlap(Kernel /*kernel*/) { return false; }
+
 uint64_t stream_id(StreamRef stream) {
   // Destroying a HIP stream waits for its work, so a handle that is reused has nothing to wait for.
   if (stream != hipStreamPerThread) return address_of(stream);
@@ -211,6 +213,11 @@ void require_code(int device, bool load_failed) {
   const auto why =
       amd::missing_code(visible, device, built_targets(), HIP_VERSION_MAJOR, load_failed);
   if (why) throw Error(rfUnsupported, *why);
+}
+
+hipError_t launch_overlapped(Kernel kernel, dim3 blocks, unsigned threads, void** arguments,
+                             hipStream_t stream) {
+  return hipLaunchKernel(kernel, blocks, dim3(threads), arguments, 0, stream);
 }
 
 ProfilerHooks find_profiler() {

@@ -8,7 +8,8 @@
 #include "platform/runtime.hpp"
 
 // Everything is inlined: a call would need a stack, and scratch memory has caused page faults.
-#define RF_DEVICE __device__ __attribute__((always_inline)) inline
+#define RF_INLINE __attribute__((always_inline))
+#define RF_DEVICE __device__ RF_INLINE inline
 
 #if defined(RF_GPU_CUDA)
 #define RF_KERNEL_ARGUMENT const __grid_constant__
@@ -33,6 +34,10 @@ struct alignas(16) Pack {
 
 /// How long the L2 cache should hold what an access touches.
 enum class Keep : uint8_t { Normal, Briefly, Long };
+/// A Keep in the hardware's terms.
+struct Hint {
+  uint64_t policy;
+};
 
 }  // namespace rf::device
 
@@ -43,6 +48,8 @@ enum class Keep : uint8_t { Normal, Briefly, Long };
 // - poll: an observe that is an acquire once acquire_polled has followed it;
 // - fence_system, fence_device, fence_block: acquire and release; fence_total: and store-to-load;
 // - load and store: a Pack, unordered; load_packet and store_packet: as two relaxed 8-byte atomics;
+// - hint, which load and store may take;
+// - await_previous_kernel and admit_next_kernel: see gpu::can_overlap;
 // - widen_halves, narrow_halves, narrow_bfloats: two elements in a word, as in float_formats.hpp.
 #if defined(RF_GPU_CUDA)
 #include "platform/device_nvidia.hpp"

@@ -66,14 +66,21 @@ using Words = uint32_t __attribute__((ext_vector_type(4)));
 // Saying that the address is global spares the check for LDS that a flat access makes.
 using GlobalWords = __attribute__((address_space(1))) Words*;
 
-RF_DEVICE Pack load(const std::byte* at, Keep /*keep*/) {
+RF_DEVICE Pack load(const std::byte* at) {
   const Words words = *reinterpret_cast<GlobalWords>(reinterpret_cast<uintptr_t>(at));
   return {{words.x, words.y, words.z, words.w}};
 }
-RF_DEVICE void store(std::byte* at, const Pack& pack, Keep /*keep*/) {
+RF_DEVICE void store(std::byte* at, const Pack& pack) {
   *reinterpret_cast<GlobalWords>(reinterpret_cast<uintptr_t>(at)) =
       Words{pack.word[0], pack.word[1], pack.word[2], pack.word[3]};
 }
+
+RF_DEVICE Hint hint(Keep /*keep*/) { return {}; }
+RF_DEVICE Pack load(const std::byte* at, Hint /*hint*/) { return load(at); }
+RF_DEVICE void store(std::byte* at, const Pack& pack, Hint /*hint*/) { store(at, pack); }
+
+RF_DEVICE void await_previous_kernel() {}
+RF_DEVICE void admit_next_kernel() {}
 
 RF_DEVICE void widen_halves(uint32_t pair, float& low, float& high) {
   low = bits_as<_Float16>(static_cast<uint16_t>(pair));

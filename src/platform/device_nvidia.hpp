@@ -5,7 +5,9 @@ namespace rf::device {
 
 RF_DEVICE uint32_t wave_size() { return 32; }
 RF_DEVICE uint64_t ballot(bool value) { return __ballot_sync(~0U, value); }
-RF_DEVICE uint32_t from_lane(uint32_t value, uint32_t from) { return __shfl_sync(~0U, value, from); }
+RF_DEVICE uint32_t from_lane(uint32_t value, uint32_t from) {
+  return __shfl_sync(~0U, value, from);
+}
 RF_DEVICE void sync_wave() { __syncwarp(); }
 RF_DEVICE void pause() { __nanosleep(20); }
 
@@ -43,6 +45,18 @@ RF_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory");
 RF_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 RF_DEVICE void fence_block() { asm volatile("fence.acq_rel.cta;" ::: "memory"); }
 
+RF_DEVICE Pack load(const std::byte* at) {
+  Pack pack;
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(pack.word[0]), "=r"(pack.word[1]), "=r"(pack.word[2]), "=r"(pack.word[3])
+               : "l"(at));
+  return pack;
+}
+RF_DEVICE void store(std::byte* at, const Pack& pack) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(pack.word[0]),
+               "r"(pack.word[1]), "r"(pack.word[2]), "r"(pack.word[3]));
+}
+
 RF_DEVICE Pack load_packet(const std::byte* at) {
   uint64_t low;
   uint64_t high;
@@ -75,27 +89,29 @@ RF_DEVICE uint32_t narrow_bfloats(float low, float high) {
   return pair;
 }
 
-RF_DEVICE uint64_t cache_policy(Keep keep) {
+RF_DEVICE Hint hint(Keep keep) {
   uint64_t normal;
   uint64_t first;
   uint64_t last;
   asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
   asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(last));
-  return keep == Keep::Normal ? normal : keep == Keep::Briefly ? first : last;
+  uint64_t policy = keep == Keep::Normal ? normal : keep == Keep::Briefly ? first : last;
+  asm volatile("" : "+l"(policy));  // or the choice is made again at each access
+  return {policy};
 }
 
-RF_DEVICE Pack load(const std::byte* at, Keep keep) {
+RF_DEVICE Pack load(const std::byte* at, Hint hint) {
   Pack pack;
   asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(pack.word[0]), "=r"(pack.word[1]), "=r"(pack.word[2]), "=r"(pack.word[3])
-               : "l"(at), "l"(cache_policy(keep)));
+               : "l"(at), "l"(hint.policy));
   return pack;
 }
-RF_DEVICE void store(std::byte* at, const Pack& pack, Keep keep) {
+RF_DEVICE void store(std::byte* at, const Pack& pack, Hint hint) {
   asm volatile("st.global.L2::cache_hint.v4.u32 [%0], {%1, %2, %3, %4}, %5;" ::"l"(at),
                "r"(pack.word[0]), "r"(pack.word[1]), "r"(pack.word[2]), "r"(pack.word[3]),
-               "l"(cache_policy(keep)));
+               "l"(hint.policy));
 }
 
 #else
@@ -103,13 +119,21 @@ RF_DEVICE void store(std::byte* at, const Pack& pack, Keep keep) {
 RF_DEVICE uint32_t narrow_bfloats(float low, float high) {
   return Bfloat16::narrow(low) | Bfloat16::narrow(high) << 16;
 }
-RF_DEVICE Pack load(const std::byte* at, Keep /*keep*/) {
-  return *reinterpret_cast<const Pack*>(at);
-}
-RF_DEVICE void store(std::byte* at, const Pack& pack, Keep /*keep*/) {
-  *reinterpret_cast<Pack*>(at) = pack;
-}
+RF_DEVICE Hint hint(Keep /*keep*/) { return {}; }
+RF_DEVICE Pack load(const std::byte* at, Hint /*hint*/) { return load(at); }
+RF_DEVICE void store(std::byte* at, const Pack& pack, Hint /*hint*/) { store(at, pack); }
 
 #endif
+
+RF_DEVICE void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+RF_DEVICE void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
 
 }  // namespace rf::device

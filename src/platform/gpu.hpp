@@ -150,9 +150,12 @@ unsigned block_threads();
 /// Loads the kernel now, and returns how many blocks of it one processor holds. Throws
 /// rfUnsupported, naming the GPU, the built targets and the build option, if there is no code.
 int load(Kernel kernel, int threads);
+/// Whether the kernel's launch can overlap the end of the kernel before it in its stream. Launched
+/// so, it must call device::await_previous_kernel before it touches memory.
+bool can_overlap(Kernel kernel);
 /// Kernels take one struct, by value.
 void launch(Kernel kernel, unsigned blocks_x, unsigned blocks_y, unsigned threads,
-            const void* argument, StreamRef stream);
+            const void* argument, StreamRef stream, bool overlap = false);
 
 // ---- Graphs ----
 

@@ -103,6 +103,7 @@ Graph end_capture(StreamRef stream) {
   hipGraph_t captured = nullptr;
   check(hipStreamEndCapture(static_cast<hipStream_t>(stream), &captured), "ending a capture");
   const auto graph = own(captured, [](hipGraph_t owned) { succeeded(hipGraphDestroy(owned)); });
+  const CaptureRelaxed relaxed;  // this thread may be capturing other streams
   hipGraphExec_t runnable = nullptr;
   check(hipGraphInstantiateWithFlags(&runnable, captured, 0), "instantiating a graph");
   return own(runnable, [graph](hipGraphExec_t owned) { succeeded(hipGraphExecDestroy(owned)); });

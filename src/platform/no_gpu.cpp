@@ -65,7 +65,8 @@ double seconds_between(const Event&, const Event&) { refuse(); }
 void copy(void*, const void*, size_t, StreamRef) { refuse(); }
 uint64_t stream_id(StreamRef) { refuse(); }
 int load(Kernel, int) { refuse(); }
-void launch(Kernel, unsigned, unsigned, unsigned, const void*, StreamRef) { refuse(); }
+bool can_overlap(Kernel) { refuse(); }
+void launch(Kernel, unsigned, unsigned, unsigned, const void*, StreamRef, bool) { refuse(); }
 uint64_t capture_id(StreamRef) { refuse(); }
 void wait_in_replay(StreamRef, const Event&) { refuse(); }
 void* record_in_replay(StreamRef, const Event&, void*) { refuse(); }

@@ -87,6 +87,11 @@ std::string driver_version() {
 bool maps_hidden_peers() { return true; }
 uint32_t* flush_register(int /*device*/, int /*peer*/) { return nullptr; }
 
+bool can_overlap(Kernel kernel) {
+  cudaFuncAttributes attributes{};  // older PTX has no wait in it, even on a newer GPU
+  return succeeded(cudaFuncGetAttributes(&attributes, kernel)) && attributes.ptxVersion >= 90;
+}
+
 uint64_t stream_id(StreamRef stream) {
   unsigned long long id = 0;
   check(cudaStreamGetId(static_cast<cudaStream_t>(stream), &id), "identifying the given stream");
@@ -167,6 +172,15 @@ void require_code(int device, bool load_failed) {
   if (load_failed) {
     throw Error(rfUnsupported, no_code_message(device, device_info(device), built_targets()));
   }
+}
+
+hipError_t launch_overlapped(Kernel kernel, dim3 blocks, unsigned threads, void** arguments,
+                             hipStream_t stream) {
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{blocks, dim3(threads), 0, stream, &overlap, 1};
+  return cudaLaunchKernelExC(&config, kernel, arguments);
 }
 
 ProfilerHooks find_profiler() {

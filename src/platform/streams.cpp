@@ -95,10 +95,12 @@ int load(Kernel kernel, int threads) {
 }
 
 void launch(Kernel kernel, unsigned blocks_x, unsigned blocks_y, unsigned threads,
-            const void* argument, StreamRef stream) {
+            const void* argument, StreamRef stream, bool overlap) {
   std::array<void*, 1> arguments{const_cast<void*>(argument)};
-  check(hipLaunchKernel(kernel, dim3(blocks_x, blocks_y), dim3(threads), arguments.data(), 0,
-                        native(stream)),
+  const dim3 blocks(blocks_x, blocks_y);
+  check(overlap
+            ? vendor::launch_overlapped(kernel, blocks, threads, arguments.data(), native(stream))
+            : hipLaunchKernel(kernel, blocks, dim3(threads), arguments.data(), 0, native(stream)),
         "launching a kernel on the given stream");
 }
 

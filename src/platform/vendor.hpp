@@ -52,6 +52,10 @@ size_t bytes_from(void* pointer);
 /// `load_failed`: the runtime has just said so.
 void require_code(int device, bool load_failed);
 
+/// Only where can_overlap holds.
+hipError_t launch_overlapped(Kernel kernel, dim3 blocks, unsigned threads, void** arguments,
+                             hipStream_t stream);
+
 struct ProfilerHooks {
   int (*push)(const char* name) = nullptr;
   int (*pop)() = nullptr;

@@ -118,6 +118,9 @@ TEST_P(Streams, DestroyReturnsWhileAGraphStillExists) {
 
 TEST_P(StreamsApart, ACallReturnsBeforeItsPeersHaveCalled) {
   run([](Rank& me) {
+    if (me.setup.launch == Launch::Threads && gpu::device_count() < me.size) {
+      GTEST_SKIP() << "threads that share a GPU meet on the host, to launch one kernel";
+    }
     Comm comm(me);
     Batch batch(comm, sampler(me.size));
     me.meet();

@@ -26,8 +26,8 @@ RF_DEVICE uint32_t low_bits(const std::byte* at) {
 }
 
 /// load_bytes, where the address and the length are multiples of 4.
-RF_DEVICE Pack load_words(const std::byte* at, uint32_t bytes, Keep keep) {
-  if ((low_bits(at) | bytes) % kPack == 0) return device::load(at, keep);
+RF_DEVICE Pack load_words(const std::byte* at, uint32_t bytes) {
+  if ((low_bits(at) | bytes) % kPack == 0) return device::load(at);
   Pack pack{};
 #pragma unroll
   for (uint32_t i = 0; i < 4; ++i) {
@@ -37,8 +37,8 @@ RF_DEVICE Pack load_words(const std::byte* at, uint32_t bytes, Keep keep) {
 }
 
 /// Reads exactly `bytes`, 1 to 16. The rest of the Pack is zero.
-RF_DEVICE Pack load_bytes(const std::byte* at, uint32_t bytes, Keep keep) {
-  if ((low_bits(at) | bytes) % 4 == 0) return load_words(at, bytes, keep);
+RF_DEVICE Pack load_bytes(const std::byte* at, uint32_t bytes) {
+  if ((low_bits(at) | bytes) % 4 == 0) return load_words(at, bytes);
   uint64_t low = 0;
   uint64_t high = 0;
 #pragma unroll 1
@@ -50,10 +50,10 @@ RF_DEVICE Pack load_bytes(const std::byte* at, uint32_t bytes, Keep keep) {
 }
 
 /// Writes exactly `bytes`, 1 to 16.
-RF_DEVICE void store_bytes(std::byte* at, const Pack& pack, uint32_t bytes, Keep keep) {
+RF_DEVICE void store_bytes(std::byte* at, const Pack& pack, uint32_t bytes) {
   const uint32_t odd = low_bits(at) | bytes;
   if (odd % kPack == 0) {
-    device::store(at, pack, keep);
+    device::store(at, pack);
   } else if (odd % 4 == 0) {
 #pragma unroll
     for (uint32_t i = 0; i < 4; ++i) {

@@ -52,6 +52,20 @@ class Arithmetic {
     }
   }
 
+  /// The same, and it also knows whether the sum is an average.
+  template <class Body>
+  RF_DEVICE void with_type_and_operator(Body body) const {
+    with_type([&](Arithmetic known) RF_INLINE {
+      if (average_) {
+        known.average_ = true;
+        body(known);
+      } else {
+        known.average_ = false;
+        body(known);
+      }
+    });
+  }
+
   [[nodiscard]] RF_DEVICE bool premultiplies() const { return premultiplies_; }
   [[nodiscard]] RF_DEVICE int wide_packs() const { return static_cast<int>(wide_ratio(type_)); }
 

@@ -40,6 +40,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_batch(RF_KERNEL_ARGUMEN
   __shared__ Uninitialized<Work> current;
   __shared__ PathMemory memory;
   Common& common = shared.get();
+  await_previous_kernel();
   const Work& work = current.get();
   uint32_t calls = 0;
   for (uint32_t i = 0; i < batch.each; ++i) {
@@ -48,11 +49,11 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_batch(RF_KERNEL_ARGUMEN
     __syncthreads();
     load_common(work, common);
     if (work.path == Path::Packets) load_program(work, memory.packets);
-    if (work.path == Path::Slots) open_queue(work, memory.slots.queue);
+    if (work.path == Path::Slots) open_slots(work, memory.slots);
     if (work.path != Path::Exchange) ++calls;
     __syncthreads();
     if (common.context.failed != 0 || blockIdx.x >= work.blocks) continue;
-    const Call call{work, common, common.calls + calls};
+    const Call call{work, common, common.calls + calls, i + 1 == batch.each};
     if (work.path == Path::Packets) {
       run_packets(call, memory.packets);
     } else if (work.path == Path::Slots) {
@@ -71,7 +72,7 @@ __global__ void __launch_bounds__(kBlocks) ringfence_gate(RF_KERNEL_ARGUMENT Gat
   State& state = *gate.state;
   Wait wait;
   // Pairs with the fence in `leave`.
-  while (static_cast<int32_t>(poll(&state.blocks[threadIdx.x].ticket) - gate.ticket) < 0) {
+  while (static_cast<int32_t>(poll(&state.blocks[threadIdx.x].over) - gate.works) < 0) {
     const Fault fault = wait.look(state, state.context, -1, Wait::For::Data);
     if (fault != Fault::None) {
       report(state, {fault, -1, 0, {}, {}});

@@ -29,7 +29,13 @@ struct Call {
   const Work& work;
   const Common& common;
   uint64_t number;
+  bool ends_launch = true;
 
+  /// Lets the stream's next kernel start its launch, once every block has said so. It may take room
+  /// on the GPU, so the peers' kernels must be running, and this one nearly over.
+  RF_DEVICE void admit_next() const {
+    if (ends_launch) admit_next_kernel();
+  }
   [[nodiscard]] RF_DEVICE const Context& context() const { return common.context; }
   [[nodiscard]] RF_DEVICE const LinkEnds& link(uint32_t i) const { return context().links[i]; }
   [[nodiscard]] RF_DEVICE Reduction reduction() const {
@@ -44,7 +50,7 @@ RF_DEVICE void load_common(const Work& work, Common& common) {
   const uint32_t words = (offsetof(Context, links) + work.links * sizeof(LinkEnds)) / 8;
   const BlockState& mine = work.state->blocks[blockIdx.x];
   if (threadIdx.x == blockDim.x - 1) {
-    const Pack counters = load(reinterpret_cast<const std::byte*>(&mine), Keep::Normal);
+    const Pack counters = load(reinterpret_cast<const std::byte*>(&mine));
     common.calls = counters.half(0);
     common.works = counters.half(1);
     uint64_t scalar = work.scalar;
@@ -58,17 +64,25 @@ RF_DEVICE void load_common(const Work& work, Common& common) {
   for (uint32_t i = threadIdx.x; i < words; i += blockDim.x) to[i] = observe(from + i);
 }
 
+/// Starts in wave `first`, so that these loads don't wait behind those of the waves before it.
+RF_DEVICE void copy_program(const uint64_t* from, uint32_t words, uint64_t* to, uint32_t first) {
+  const uint32_t skipped = first * 32;
+  for (uint32_t i = threadIdx.x + (threadIdx.x < skipped ? blockDim.x : 0) - skipped; i < words;
+       i += blockDim.x) {
+    to[i] = from[i];
+  }
+}
+
 /// Ends a launch of `works` Works, `calls` of them collectives. Every thread of the block calls.
 RF_DEVICE void leave(const Work& work, const Common& common, uint32_t calls, uint32_t works) {
   __syncthreads();
   const uint32_t block = blockIdx.x + threadIdx.x * gridDim.x;
   if (block >= kBlocks) return;
   BlockState& state = work.state->blocks[block];
-  store(reinterpret_cast<std::byte*>(&state), Pack::of(common.calls + calls, common.works + works),
-        Keep::Normal);
-  if (work.ticket == 0) return;  // a graph's launch, which events order
-  fence_device();                // pairs with the gate's poll
-  announce(&state.ticket, work.ticket);
+  store(reinterpret_cast<std::byte*>(&state), Pack::of(common.calls + calls, common.works + works));
+  if (!work.counted) return;
+  fence_device();  // pairs with the gate's poll
+  atomicAdd(&state.over, works);
 }
 
 /// Fails this rank. The first report is the one that the host gets.
@@ -124,7 +138,7 @@ class Wait {
   }
 
  private:
-  static constexpr uint32_t kLooksPerCheck = 128;
+  static constexpr uint32_t kLooksPerCheck = 64;
   uint32_t looks_ = 0;
   uint64_t since_ = 0;
 };
@@ -171,29 +185,20 @@ RF_DEVICE void post_notes(const Call& call, uint64_t input, uint64_t output) {
   }
 }
 
-/// One wave waits until `ready(link)` has held for every link. `ready` may report a fault and set
-/// its second argument, which ends the wait. Returns whether all went well, to every lane.
+/// One wave waits until `ready(link)` holds for every link at once. `ready` may report a fault and
+/// set its second argument, which ends the wait. Returns whether all went well, to every lane.
 template <class Ready>
 RF_DEVICE bool await_links(const Call& call, Wait::For what, Ready ready) {
-  // A lane looks at all its links in turn, so that a late peer doesn't hide another's mismatch.
-  uint32_t pending = 0;
-  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) pending = pending << 1 | 1;
-  Wait wait;
-  for (;;) {
+  for (Wait wait;;) {
     bool failed = false;
-    int peer = -1;
-    for (uint32_t bit = 0; pending >> bit != 0; ++bit) {
-      if ((pending >> bit & 1) == 0) continue;
-      const uint32_t i = lane() + bit * wave_size();
-      if (ready(i, failed)) {
-        pending &= ~(1U << bit);
-      } else {
-        peer = call.link(i).peer;
-      }
+    int late = -1;
+    // Each turn looks at every link, so that a late peer doesn't hide another's mismatch or Quit.
+    for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+      if (!ready(i, failed)) late = call.link(i).peer;
     }
-    if (pending != 0 && !failed) failed = wait.gives_up(call, peer, what);
+    if (late >= 0 && !failed) failed = wait.gives_up(call, late, what);
     if (any(failed)) return false;
-    if (!any(pending != 0)) return true;
+    if (!any(late >= 0)) return true;
     pause();
   }
 }

@@ -11,19 +11,20 @@ using kernels::Work;
 void launch_works(std::span<const Work> works, size_t rows, gpu::StreamRef stream) {
   const Work& first = works[0];
   if (works.size() == 1 && first.path == kernels::Path::Slots) {
-    gpu::launch(kernels::slot_kernel(), first.blocks, 1, gpu::block_threads(), &first, stream);
+    gpu::launch(kernels::slot_kernel(), first.blocks, 1, gpu::block_threads(), &first, stream,
+                first.overlaps);
   } else if (works.size() == 1 && first.path == kernels::Path::Packets) {
     const uint64_t each =
         ceil_div<uint64_t>(first.chunk_bytes, InboxLayout::kPacket * first.blocks);
     const auto threads = static_cast<unsigned>(std::min<uint64_t>(
         kernels::kSteeringThreads + round_up<uint64_t>(each, 64), gpu::block_threads()));
-    gpu::launch(kernels::packet_kernel(), first.blocks, 1, threads, &first, stream);
+    gpu::launch(kernels::packet_kernel(), first.blocks, 1, threads, &first, stream, first.overlaps);
   } else {
     kernels::Batch batch{};
     batch.each = static_cast<uint32_t>(works.size() / rows);
     std::ranges::copy(works, batch.works);
     gpu::launch(kernels::batch_kernel(), std::ranges::max(works, {}, &Work::blocks).blocks,
-                static_cast<unsigned>(rows), gpu::block_threads(), &batch, stream);
+                static_cast<unsigned>(rows), gpu::block_threads(), &batch, stream, first.overlaps);
   }
 }
 
@@ -69,8 +70,8 @@ void Crew::launch_what_all_have() {
       std::copy_n(member.works.begin(), each, std::back_inserter(works));
     }
     launch_works(works, size(), stream_.get());
-    for (auto& [rank, member] : members_) {
-      member.executor->ordering().launched(member.works[each - 1].ticket);
+    for (size_t row = 0; auto& [rank, member] : members_) {
+      member.executor->ordering().launched({&works[each * row++], each});
       member.works.erase(member.works.begin(), member.works.begin() + static_cast<ptrdiff_t>(each));
     }
     gpu::record(over_, stream_.get());

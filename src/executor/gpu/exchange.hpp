@@ -131,14 +131,14 @@ class Lane {
 };
 
 RF_DEVICE void make_moves(const Call& call, const ExchangeMemory& memory, uint32_t moves) {
-  const uint32_t piece_bytes = wave_size() * kPack * kDepth;
-  const uint32_t pieces = moves * ceil_div(call.context().layout.slot_bytes, piece_bytes);
+  const uint32_t most = piece_bytes(Action::Spread, 1);
+  const uint32_t pieces = moves * ceil_div(call.context().layout.slot_bytes, most);
   for (uint32_t i = wave(); i < pieces; i += blockDim.x / wave_size()) {
     const Entry* move = memory.moves[i % moves];
-    const uint32_t begin = i / moves * piece_bytes;
-    const Piece piece{move, move + 1, 1, 1, begin, lesser(begin + piece_bytes, move->bytes)};
-    if (piece.begin >= piece.end) continue;
-    if ((low_bits(move[0].at) | low_bits(move[1].at) | piece.end) % kPack == 0) {
+    const uint32_t begin = i / moves * most;
+    if (begin >= move->bytes) continue;
+    const Piece piece{move, move + 1, 1, 1, begin, lesser(most, move->bytes - begin)};
+    if ((low_bits(move[0].at) | low_bits(move[1].at) | piece.bytes) % kPack == 0) {
       spread_aligned(piece);
     } else {
       move_any(piece, Arithmetic(Reduction{}), Action::Spread);

@@ -1,6 +1,7 @@
 #include "executor/gpu/executor.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <new>
 
 #include "base/error.hpp"
@@ -13,6 +14,8 @@ using kernels::Work;
 
 /// A block of the packet path takes at least this many packets of each chunk.
 constexpr uint64_t kPacketsPerBlock = 128;
+/// Kernels number the pieces of such a call in 32 bits.
+constexpr uint64_t kMostInPlaceBytes = uint64_t{1} << 40;
 
 size_t windows_at(const ExecutorSetup& setup) {
   return sizeof(kernels::State) + setup.placement.ranks * sizeof(kernels::PairState);
@@ -39,25 +42,30 @@ GpuExecutor::GpuExecutor(const ExecutorSetup& setup, int device, bool packets,
     : setup_(setup),
       device_(device),
       packets_(packets),
+      overlaps_(gpu::can_overlap(kernels::packet_kernel())),
       crew_(std::move(crew)),
       programs_(setup.placement, setup.links, setup.rank, setup.sizing, Reach::Push),
       state_bytes_(state_bytes(setup)),
       state_(gpu::allocate(state_bytes_)),
       status_(gpu::allocate_pinned(sizeof(Status))),
       ordering_(state()) {
-  std::vector<kernels::BlockState> image(ceil_div(state_bytes_, sizeof(kernels::BlockState)));
-  auto& first = *new (image.data()) kernels::State{};
-  kernels::Context& context = first.context;
+  const auto first = std::make_unique<kernels::State>();
+  kernels::Context& context = first->context;
   const uint64_t hertz = gpu::device_info(device).clock_hz;
   context.status = new (status_.get()) Status;
   context.windows = setup.uses_windows ? windows() : nullptr;
   context.timeout_ticks = static_cast<uint64_t>(setup.timeout_seconds * static_cast<double>(hertz));
   context.ticks_per_ms = hertz / 1000;
   context.layout = setup.sizing.layout;
+  for (const int parity : {0, 1}) {
+    context.packets_at[parity] = static_cast<uint32_t>(context.layout.packets_at(parity));
+  }
   context.rank = setup.rank;
   context.ranks = setup.placement.ranks;
   std::ranges::copy(setup.links.ends(), context.links);
-  for (kernels::BlockState& block : first.blocks) block.calls = context.layout.start;
+  for (kernels::BlockState& block : first->blocks) block.calls = context.layout.start;
+  std::vector<std::byte> image(state_bytes_);
+  std::memcpy(image.data(), first.get(), sizeof(kernels::State));
   ordering_.write(state(), image.data(), state_bytes_);
 }
 
@@ -90,7 +98,8 @@ Work GpuExecutor::plan(const Job& job, uint64_t capture) {
   Work work{};
   work.state = state();
   work.signature = job.signature;
-  work.ticket = ordering_.next_ticket(capture);
+  work.counted = capture == 0;
+  work.overlaps = overlaps_;
   work.links = static_cast<uint8_t>(setup_.links.ends().size());
   work.blocks = work.variants = 1;
   work.path = Path::Packets;
@@ -109,8 +118,8 @@ const uint64_t* GpuExecutor::on_device(Code& code, const Job& job, uint64_t capt
     pool_.upload(code, job.stream);
   } else {  // the copy must not become part of the graph
     const gpu::CaptureRelaxed relaxed;
-    pool_.upload(code, ordering_.own_stream());
-    gpu::synchronize(ordering_.own_stream());
+    pool_.upload(code, ordering_.copy_stream());
+    gpu::synchronize(ordering_.copy_stream());
   }
   return code.on_device;
 }
@@ -147,8 +156,10 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
   work.blocks = static_cast<uint8_t>(tiles.channels);
   work.serial = job.serial;
   if (longest >= sizing.streaming_bytes) work.keep = sizing.streaming_keep;
-  if (job.offers_buffers()) {
+  if (job.offers_buffers() && longest <= kMostInPlaceBytes) {
+    work.in_place_chunk_bytes = Chunks::bytes_each(signature, routine.in_place.variant(0).chunks);
     work.in_place = on_device(routine.in_place, job, capture);
+    work.in_place_words = static_cast<uint16_t>(routine.in_place.words_each);
     std::ranges::copy(job.locators, work.locators);
     work.window_epoch = job.window_epoch;
   }

@@ -48,6 +48,7 @@ class GpuExecutor final : public Executor {
   ExecutorSetup setup_;
   int device_;
   bool packets_;
+  bool overlaps_;
   std::shared_ptr<Crew> crew_;
   Programs programs_;
   size_t state_bytes_;

@@ -1,15 +1,26 @@
-// How a block enters and leaves a call whose buffers peers may use in place. One wave runs these.
+// How a block enters and leaves a call whose buffers peers may use in place.
 // `presence` in transport/inbox.hpp explains the handshake.
 #pragma once
 
-#include "executor/gpu/call.hpp"
+#include "executor/gpu/tasks.hpp"
 
 namespace rf::kernels {
 
-/// The peers' buffers, by link.
-struct PeerBuffers {
-  std::byte* inputs[kMaxNodeRanks];
-  std::byte* outputs[kMaxNodeRanks];
+enum class Entrance : uint8_t { InPlace, Staged, Failed };
+
+struct InPlaceMemory {
+  uint64_t words[kInPlaceWords];        ///< the program, which has one step or none
+  uint64_t locators[kMaxNodeRanks][2];  ///< of each link's send and receive buffer
+  uint32_t pieces;
+  Entrance entrance;
+  bool missed_quit;
+
+  [[nodiscard]] RF_DEVICE const Program& program() const {
+    return *reinterpret_cast<const Program*>(words);
+  }
+  [[nodiscard]] RF_DEVICE const Operand* operands() const {
+    return reinterpret_cast<const Operand*>(program().instructions() + 1);
+  }
 };
 
 RF_DEVICE uint64_t* presence_in(const Call& call, std::byte* inbox) {
@@ -23,7 +34,46 @@ RF_DEVICE void say(const Call& call, uint64_t presence) {
   }
 }
 
-RF_DEVICE std::byte* resolve(const Call& call, uint32_t link, uint64_t where, uint64_t bytes) {
+RF_DEVICE bool has_quit(const Call& call, uint32_t link, uint64_t seen) {
+  if (seen == presence::kQuit) report(call, Fault::PeerQuit, call.link(link).peer);
+  return seen == presence::kQuit;
+}
+
+/// One wave. Returns whether a peer has quit too early to have heard it.
+RF_DEVICE bool say_entered(const Call& call) {
+  say(call, presence::entered(call.number));
+  fence_total();  // pairs with the one in a peer's quit
+  bool missed = false;
+  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+    missed |= observe(presence_in(call, call.link(i).in)) == presence::kQuit;
+  }
+  return any(missed);
+}
+
+/// One wave checks the notes, and waits until the peers that offer their buffers have entered.
+RF_DEVICE Entrance await_entrances(const Call& call, InPlaceMemory& memory) {
+  const bool well = await_links(call, Wait::For::Note, [&](uint32_t i, bool& failed) {
+    const LinkEnds& link = call.link(i);
+    const PeerNote note = read_note(link, NoteKind::Call, call.number);
+    const uint64_t seen = poll(presence_in(call, link.in));
+    if ((note.whole && !matches(call, i, note)) || has_quit(call, i, seen)) failed = true;
+    memory.locators[i][0] = note.input;
+    memory.locators[i][1] = note.output;
+    return note.whole && (note.input == locator::kStaged ||
+                          presence::reached(seen, presence::entered(call.number)));
+  });
+  if (!well) return Entrance::Failed;
+  acquire_polled();  // the peers' buffers are as their streams left them
+  sync_wave();
+  bool staged = false;
+  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+    staged |= memory.locators[i][0] == locator::kStaged;
+  }
+  return any(staged) ? Entrance::Staged : Entrance::InPlace;
+}
+
+/// Null unless all `bytes` of the peer's buffer lie in a window.
+RF_DEVICE std::byte* find_buffer(const Call& call, uint32_t link, uint64_t where, uint64_t bytes) {
   const Window* windows = call.context().windows;
   if (windows == nullptr) return reinterpret_cast<std::byte*>(where);
   // The host writes the table while kernels run, so it mustn't come from a cache.
@@ -33,51 +83,46 @@ RF_DEVICE std::byte* resolve(const Call& call, uint32_t link, uint64_t where, ui
                          bytes);
 }
 
-enum class Entrance : uint8_t { InPlace, Staged, Failed };
-
-/// Checks the notes too. Unless it returns Staged, `leave_in_place` or `quit` must follow.
-RF_DEVICE Entrance enter_in_place(const Call& call, PeerBuffers& buffers) {
-  const Signature& signature = call.work.signature;
-  const uint32_t ranks = call.context().ranks;
-  say(call, presence::entered(call.number));
-  fence_total();  // pairs with the one in a peer's quit
-  bool staged = false;
-  const bool well = await_links(call, Wait::For::Note, [&](uint32_t i, bool& failed) {
-    const LinkEnds& link = call.link(i);
-    const PeerNote note = read_note(link, NoteKind::Call, call.number);
-    const uint64_t seen = poll(presence_in(call, link.in));
-    if (note.whole && !matches(call, i, note)) return failed = true;
-    if (seen == presence::kQuit) {
-      report(call, Fault::PeerQuit, link.peer);
-      return failed = true;
-    }
-    if (!note.whole) return false;
-    staged |= note.input == locator::kStaged;
-    if (note.input == locator::kStaged) return true;
-    if (!presence::reached(seen, presence::entered(call.number))) return false;
-    buffers.inputs[i] = resolve(call, i, note.input, signature.input_bytes(ranks));
-    buffers.outputs[i] = resolve(call, i, note.output, signature.output_bytes(ranks));
-    if ((buffers.inputs[i] == nullptr && signature.has_input(link.peer)) ||
-        (buffers.outputs[i] == nullptr && signature.has_output(link.peer))) {
-      report(call, Fault::BadBuffer, link.peer);
-      failed = true;
-    }
+/// One wave makes the call's only task. False if a peer's locator is bad.
+RF_DEVICE bool make_task(const Call& call, InPlaceMemory& memory, Task& task) {
+  const Work& work = call.work;
+  if (memory.program().steps == 0) {
+    if (lane() == 0) memory.pieces = 0;
     return true;
-  });
-  if (!well) return Entrance::Failed;
-  acquire_polled();  // the peers' buffers are as their streams left them
-  sync_wave();
-  if (!any(staged)) return Entrance::InPlace;
-  say(call, presence::done(call.number));
-  return Entrance::Staged;
+  }
+  const Instruction step = memory.program().instructions()[0];
+  const uint64_t input_bytes = work.signature.input_bytes(call.context().ranks);
+  const uint64_t output_bytes = work.signature.output_bytes(call.context().ranks);
+  auto* const input = const_cast<std::byte*>(work.input);
+  std::byte* const output = work.output;
+  bool awkward = false;
+  bool bad = false;
+  for (uint32_t i = lane(); i < step.sources + step.targets; i += wave_size()) {
+    const Operand operand = memory.operands()[i];
+    const bool target = operand.is_target;
+    std::byte* at = target ? output : input;
+    if (operand.place == Place::PeerInput || operand.place == Place::PeerOutput) {
+      at = find_buffer(call, operand.link, memory.locators[operand.link][target ? 1 : 0],
+                       target ? output_bytes : input_bytes);
+      if (at == nullptr) report(call, Fault::BadBuffer, call.link(operand.link).peer);
+      bad |= at == nullptr;
+    }
+    at += operand.chunk * work.in_place_chunk_bytes;
+    awkward |= low_bits(at) % kPack != 0;
+    task.entries[i] = {at, 0, operand.place, operand.form, operand.link, keep_buffer(work, target)};
+  }
+  const uint32_t pieces = describe(task, step, !any(awkward), work.in_place_chunk_bytes);
+  if (lane() == 0) memory.pieces = pieces;
+  return !any(bad);
 }
 
-/// Waits until no peer touches this rank's buffers. A peer that has entered waits for nothing, so
-/// only a dead one uses up the grace, which allows 20 GB/s for its share of the work.
+/// One wave waits until no peer touches this rank's buffers. A peer that has entered is either at
+/// work, or still waiting and about to see the Quit. So only a dead one uses up the grace, which
+/// allows 20 GB/s for its share of the work.
 RF_DEVICE void quit(const Call& call) {
   const Context& context = call.context();
   say(call, presence::kQuit);
-  fence_total();  // pairs with the one in a peer's enter_in_place
+  fence_total();  // pairs with the one in a peer's say_entered
   const uint64_t grace_ms = 400 + call.work.signature.bytes() * context.ranks / 20'000'000;
   const uint64_t since = now();
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
@@ -89,20 +134,47 @@ RF_DEVICE void quit(const Call& call) {
   acquire_polled();
 }
 
-/// After this block's last access to its peers' buffers.
-RF_DEVICE bool leave_in_place(const Call& call) {
+/// Every thread of the block calls. After InPlace, `leave_in_place` must follow.
+RF_DEVICE Entrance enter_in_place(const Call& call, InPlaceMemory& memory, Task& task) {
+  // A fence takes as long as the peers' answer, so another wave waits for it.
+  if (wave() == 1) {
+    const bool missed = say_entered(call);
+    if (lane() == 0) memory.missed_quit = missed;
+  } else if (wave() == 0) {
+    Entrance entrance = await_entrances(call, memory);
+    if (entrance == Entrance::InPlace && !make_task(call, memory, task))
+      entrance = Entrance::Failed;
+    if (lane() == 0) memory.entrance = entrance;
+  }
+  __syncthreads();
+  const Entrance entrance = memory.missed_quit ? Entrance::Failed : memory.entrance;
+  if (wave() != 0 || entrance == Entrance::InPlace) return entrance;
+  if (entrance == Entrance::Staged) {
+    say(call, presence::done(call.number));
+    return entrance;
+  }
+  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+    has_quit(call, i, observe(presence_in(call, call.link(i).in)));
+  }
+  quit(call);
+  return entrance;
+}
+
+/// Every thread of the block calls, after its last access to the peers' buffers.
+RF_DEVICE void leave_in_place(const Call& call) {
+  fence_block();  // with the barrier, pairs with the fence below
+  __syncthreads();
+  if (wave() != 0) return;
+  call.admit_next();
   fence_system();  // pairs with the peers' poll below
   say(call, presence::done(call.number));
   const bool well = await_links(call, Wait::For::Data, [&](uint32_t i, bool& failed) {
     const uint64_t seen = poll(presence_in(call, call.link(i).in));
-    if (seen == presence::kQuit) {
-      report(call, Fault::PeerQuit, call.link(i).peer);
-      failed = true;
-    }
+    if (has_quit(call, i, seen)) failed = true;
     return presence::reached(seen, presence::done(call.number));
   });
   acquire_polled();
-  return well;
+  if (!well) quit(call);
 }
 
 }  // namespace rf::kernels

@@ -44,7 +44,7 @@ class Part {
 
   void launch_alone(std::span<const Work> works) const {
     launch_works(works, 1, stream());
-    executor().ordering().launched(works.back().ticket);
+    executor().ordering().launched(works);
   }
 
   void close() const {
@@ -80,10 +80,10 @@ void launch_together(std::span<Planned> ranks) {
     for (const Planned& rank : ranks)
       std::copy_n(&rank.works[done], each, std::back_inserter(works));
     launch_works(works, ranks.size(), lead.stream());
-    done += each;
     for (const Planned& rank : ranks) {
-      rank.part.executor().ordering().launched(rank.works[done - 1].ticket);
+      rank.part.executor().ordering().launched({&rank.works[done], each});
     }
+    done += each;
   }
   for (const Planned& rank : ranks) rank.part.executor().follow(rank.part.stream(), lead.stream());
 }

@@ -13,8 +13,8 @@ Ordering::Ordering(kernels::State* state)
     : state_(state), read_back_(gpu::allocate_pinned(kBlocks * sizeof(BlockState))) {}
 
 void Ordering::gate(gpu::StreamRef stream) {
-  const kernels::Gate gate{state_, launched_};
-  if (gate.ticket != 0) gpu::launch(kernels::gate_kernel(), 1, 1, kBlocks, &gate, stream);
+  const kernels::Gate gate{state_, static_cast<uint32_t>(launched_)};
+  if (launched_ != 0) gpu::launch(kernels::gate_kernel(), 1, 1, kBlocks, &gate, stream);
 }
 
 void Ordering::before(gpu::StreamRef stream, uint64_t capture) {
@@ -53,23 +53,18 @@ void Ordering::after(gpu::StreamRef stream, uint64_t capture) {
   }
 }
 
-uint32_t Ordering::next_ticket(uint64_t capture) {
-  if (capture != 0) return 0;
-  return ++issued_ != 0 ? issued_ : ++issued_;
-}
-
-void Ordering::launched(uint32_t ticket) {
-  if (ticket != 0) launched_.store(ticket, std::memory_order_relaxed);
+void Ordering::launched(std::span<const kernels::Work> works) {
+  if (works[0].counted) launched_.fetch_add(works.size(), std::memory_order_relaxed);
 }
 
 bool Ordering::quiesce(const Patience& patience) {
-  const uint32_t ticket = launched_;
-  if (ticket == 0 && !by_event_) return true;
+  const uint64_t launched = launched_;
+  if (launched == 0 && !by_event_) return true;
   const std::scoped_lock lock(reading_);
   const gpu::CaptureRelaxed relaxed;
   const std::span blocks(reinterpret_cast<const BlockState*>(read_back_.get()), kBlocks);
   const auto is_over = [&](const BlockState& block) {
-    return static_cast<int32_t>(block.ticket - ticket) >= 0;
+    return static_cast<int32_t>(block.over - static_cast<uint32_t>(launched)) >= 0;
   };
   if (by_event_) gpu::wait(own_stream(), latest_);
   for (std::chrono::microseconds nap{10};; nap = std::min(2 * nap, decltype(nap){1000})) {
@@ -84,8 +79,8 @@ bool Ordering::quiesce(const Patience& patience) {
 
 void Ordering::write(void* device_address, const void* value, size_t bytes) {
   const gpu::CaptureRelaxed relaxed;
-  gpu::copy(device_address, value, bytes, own_stream());
-  gpu::synchronize(own_stream());
+  gpu::copy(device_address, value, bytes, copy_stream());
+  gpu::synchronize(copy_stream());
 }
 
 }  // namespace rf

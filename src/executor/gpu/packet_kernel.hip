@@ -7,6 +7,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_packets(RF_KERNEL_ARGUM
   __shared__ Uninitialized<Common> shared;
   __shared__ PacketMemory memory;
   Common& common = shared.get();
+  await_previous_kernel();
   load_common(work, common);
   load_program(work, memory);
   __syncthreads();

@@ -7,8 +7,9 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMEN
   __shared__ Uninitialized<Common> shared;
   __shared__ SlotMemory memory;
   Common& common = shared.get();
+  await_previous_kernel();
   load_common(work, common);
-  open_queue(work, memory.queue);
+  open_slots(work, memory);
   __syncthreads();
   if (common.context.failed == 0) run_slots({work, common, common.calls + 1}, memory);
   leave(work, common, 1, 1);

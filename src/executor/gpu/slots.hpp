@@ -1,205 +1,78 @@
 // The path for large messages: a program, pipelined through slots or run on peers' buffers.
 #pragma once
 
+#include "executor/gpu/dispatcher.hpp"
 #include "executor/gpu/in_place.hpp"
-#include "executor/gpu/tasks.hpp"
 
 namespace rf::kernels {
 
 struct SlotMemory {
   TaskQueue queue;
-  PeerBuffers buffers;
+  InPlaceMemory in_place;
+  uint64_t words[kProgramWords];  ///< the block's variant of the staged program, if it fits
 };
 
-/// The wave that turns steps into tasks. Its members are the same in every lane.
-class Dispatcher {
- public:
-  RF_DEVICE Dispatcher(const Call& call, SlotMemory& memory)
-      : call_(call), queue_(memory.queue), buffers_(memory.buffers) {}
+RF_DEVICE const uint64_t* variant_of(const Work& work) {
+  return work.program + (work.variants == 1 ? 0 : blockIdx.x % work.variants * work.program_words);
+}
 
-  RF_DEVICE void run() {
-    const Work& work = call_.work;
-    const bool offers =
-        work.in_place != nullptr && work.window_epoch == call_.context().window_epoch;
-    if (blockIdx.x == 0) {
-      post_notes(call_, offers ? work.locators[0] : locator::kStaged,
-                 offers ? work.locators[1] : locator::kStaged);
-    }
-    notes_checked_ = offers || blockIdx.x != 0;
-    const Entrance entrance = offers ? enter_in_place(call_, buffers_) : Entrance::Staged;
-
-    bool well = entrance != Entrance::Failed;
-    if (well) {
-      const uint64_t* words = work.program + blockIdx.x % work.variants * work.program_words;
-      uint64_t chunk_bytes = work.chunk_bytes;
-      tiles_ = {work.tile_bytes, work.blocks};
-      if (entrance == Entrance::InPlace) {
-        words = work.in_place;
-        chunk_bytes =
-            Chunks::bytes_each(work.signature, reinterpret_cast<const Program*>(words)->chunks);
-        const uint64_t share =
-            round_up<uint64_t>(ceil_div<uint64_t>(chunk_bytes, work.blocks), 512);
-        tiles_.bytes = static_cast<uint32_t>(lesser<uint64_t>(share, kInPlaceTile));
-      }
-      chunks_ = Chunks::of(work.signature, chunk_bytes);
-      well = dispatch(*reinterpret_cast<const Program*>(words));
-    }
-    fence_block();  // pairs with the signaller's, after it has read `closed`
-    if (lane() == 0) announce(&queue_.closed, uint64_t{1} << 32 | pieces_);
-
-    if (entrance == Entrance::Staged) return;
-    await_retired(0);
-    if (!well || !leave_in_place(call_)) quit(call_);
+/// A barrier must follow.
+RF_DEVICE void open_slots(const Work& work, SlotMemory& memory) {
+  open_queue(work, memory.queue);
+  copy_program(work.in_place, work.in_place_words, memory.in_place.words, 2);
+  if (work.program_words <= kProgramWords) {
+    copy_program(variant_of(work), work.program_words, memory.words, 4);
   }
+}
 
- private:
-  static constexpr uint32_t kInPlaceTile = 64 << 10;
-
-  RF_DEVICE bool dispatch(const Program& program) {
-    const Program head = program;
-    const Operand* operands = reinterpret_cast<const Operand*>(program.instructions() + head.steps);
-    const uint32_t rounds = tiles_.rounds(chunks_.each, blockIdx.x);
-    const uint32_t total = beats(rounds, head.interleave, head.most_lag);
-    for (uint32_t beat = 0; beat < total; ++beat) {
-      for (uint32_t s = 0; s < head.steps; ++s) {
-        const Instruction step = program.instructions()[s];
-        const Rounds due = rounds_in_beat(beat, step.lag, rounds, head.interleave);
-        for (uint32_t round = due.begin; round < due.end; ++round) {
-          if (!issue(step, operands + step.first, tiles_.offset(round, blockIdx.x))) return false;
-        }
-      }
+/// In place there is one task, whose pieces are dealt to all waves of all blocks. The two ways
+/// share this loop because move_piece is most of the kernel's code.
+RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
+  const Work& work = call.work;
+  const Arithmetic arithmetic(call.reduction());
+  const Chunks chunks = Chunks::of(work.signature, work.in_place_chunk_bytes);
+  const uint32_t waves = blockDim.x / wave_size();
+  uint32_t place = 0;
+  for (uint32_t index = blockIdx.x * waves + wave();; index += work.blocks * waves) {
+    if (in_place ? index >= memory.in_place.pieces : !claim_piece(memory.queue, place, index))
+      break;
+    const Task& task = memory.queue.tasks[place];
+    Piece piece = piece_of(task, index);
+    if (in_place) {
+      const uint32_t chunk = memory.in_place.operands()[piece.sources - task.entries].chunk;
+      piece.bytes = chunks.length(chunk, piece.offset, task.piece_bytes);
+    } else if (const auto begin = static_cast<uint32_t>(piece.offset);
+               begin < piece.sources->bytes) {
+      piece.bytes = lesser(task.piece_bytes, piece.sources->bytes - begin);
     }
-    return notes_checked_ || check_notes(call_);
+    if (piece.bytes != 0) move_piece(piece, task.action, task.aligned, arithmetic);
+    if (!in_place) finish_piece(memory.queue, place);
   }
+}
 
-  /// Movers and the signaller wait for no peer, so this needs no deadline.
-  RF_DEVICE void await_retired(uint32_t most_open) {
-    while (any(tasks_ - observe(&queue_.retired) > most_open)) pause();
-    fence_block();  // pairs with the signaller's, before it wrote `retired`
-  }
-
-  /// For a link, also gives the flag to wait on and the count that it must reach.
-  RF_DEVICE Entry resolve(const Operand& operand, bool source, uint64_t offset,
-                          const uint32_t*& flag, uint32_t& wanted) {
-    const Work& work = call_.work;
-    Entry entry{nullptr,       chunks_.length(operand.chunk, offset, tiles_.bytes),
-                operand.place, operand.form,
-                operand.link,  Keep(work.keep >> (source ? 0 : 2) & 3)};
-    if (operand.place != Place::Link) {
-      auto* const input = const_cast<std::byte*>(work.input);
-      std::byte* const output = work.output;
-      std::byte* buffer = source ? input : output;
-      if (operand.place == Place::PeerInput) buffer = buffers_.inputs[operand.link];
-      if (operand.place == Place::PeerOutput) buffer = buffers_.outputs[operand.link];
-      entry.at = buffer + uint64_t{operand.chunk} * chunks_.each + offset;
-      return entry;
-    }
-    const InboxLayout& layout = call_.context().layout;
-    const LinkEnds& link = call_.link(operand.link);
-    const uint32_t queue = layout.pair_queues + blockIdx.x;
-    Counts& counts = queue_.started[operand.link];
-    const uint32_t message =
-        static_cast<uint32_t>(layout.start) + (source ? counts.received++ : counts.sent++);
-    flag = source ? &flags_in(link.in, queue)->filled : &flags_in(link.in, queue)->drained;
-    wanted = source ? message + 1 : message + 1 - kSlotsPerLink;
-    entry.at = (source ? link.in : link.out) + layout.slot_at(queue, message);
-    entry.keep = Keep(work.keep >> 4);
-    return entry;
-  }
-
-  RF_DEVICE void tell_network(const Entry& target, uint32_t message) const {
-    const uint32_t bytes = target.form == Form::Wide ? round_up(target.bytes, kPack) *
-                                                           wide_ratio(call_.work.signature.type())
-                                                     : target.bytes;
-    Flags* flags =
-        flags_in(call_.link(target.link).out, call_.context().layout.pair_queues + blockIdx.x);
-    announce(&flags->bytes[message % kSlotsPerLink], bytes);
-  }
-
-  RF_DEVICE bool issue(const Instruction& step, const Operand* operands, uint64_t offset) {
-    await_retired(call_.work.serial ? 0 : TaskQueue::kTasks - 1);
-    Task& task = queue_.tasks[tasks_ % TaskQueue::kTasks];
-    const uint32_t count = step.sources + step.targets;
-    bool awkward = false;
-    for (uint32_t base = 0; base < count; base += wave_size()) {
-      const uint32_t i = base + lane();
-      const uint32_t* flag = nullptr;
-      uint32_t wanted = 0;
-      Entry entry{};
-      if (i < count) {
-        entry = task.entries[i] = resolve(operands[i], i < step.sources, offset, flag, wanted);
-        awkward |=
-            (entry.bytes != 0 && low_bits(entry.at) % kPack != 0) || entry.form == Form::Wide;
-      }
-      // A first step that only sends needs nothing of this call from a peer, so it may go ahead.
-      // Any other wait might never end if the calls differ.
-      if (!notes_checked_ && (tasks_ != 0 || any(flag != nullptr && i < step.sources))) {
-        if (!check_notes(call_)) return false;
-        notes_checked_ = true;
-      }
-      if (!await_flag(flag, wanted, call_.link(entry.link).peer)) return false;
-      if (flag != nullptr && i >= step.sources && call_.link(entry.link).network != 0) {
-        tell_network(entry, wanted + kSlotsPerLink - 1);
-      }
-    }
-    acquire_polled();  // pairs with the peers' signal_peers
-    publish(task, step, !any(awkward), offset);
-    return true;
-  }
-
-  RF_DEVICE bool await_flag(const uint32_t* flag, uint32_t wanted, int peer) const {
-    for (Wait wait;;) {
-      if (flag != nullptr && static_cast<int32_t>(poll(flag) - wanted) >= 0) flag = nullptr;
-      if (!any(flag != nullptr)) return true;
-      if (any(flag != nullptr && wait.gives_up(call_, peer, Wait::For::Data))) return false;
-      pause();
-    }
-  }
-
-  RF_DEVICE void publish(Task& task, const Instruction& step, bool aligned, uint64_t offset) {
-    const uint32_t longest = chunks_.length(0, offset, tiles_.bytes);
-    const uint32_t row = wave_size() * kPack;
-    const bool copies = step.action == Action::Copy || step.action == Action::Spread;
-    const uint32_t piece_bytes = row * (copies ? kDepth : step.sources <= 2 ? 4 : 2);
-    const uint32_t pieces_each = ceil_div(longest, piece_bytes);
-    const uint32_t pieces = pieces_each * (step.action == Action::Copy ? step.sources : 1);
-    const uint32_t place = tasks_++ % TaskQueue::kTasks;
-    if (lane() == 0) {
-      task.sources = step.sources;
-      task.targets = step.targets;
-      task.piece_bytes = piece_bytes;
-      task.action = step.action;
-      task.aligned = aligned;
-      announce(&queue_.unfinished[place], pieces);
-    }
-    fence_block();  // pairs with the movers' and the signaller's
-    sync_wave();
-    if (lane() == 0) {
-      announce(&queue_.ranges[place], uint64_t{pieces} << 32 | pieces_);
-      announce(&queue_.published, tasks_);
-    }
-    pieces_ += pieces;
-  }
-
-  const Call& call_;
-  TaskQueue& queue_;
-  PeerBuffers& buffers_;
-  Chunks chunks_{};
-  Tiles tiles_{};
-  uint32_t tasks_ = 0;
-  uint32_t pieces_ = 0;
-  bool notes_checked_ = false;
-};
-
-/// After open_queue and a barrier. Every thread of the block calls.
+/// After open_slots and a barrier. Every thread of the block calls.
 RF_DEVICE void run_slots(const Call& call, SlotMemory& memory) {
-  if (wave() == 0) {
-    Dispatcher(call, memory).run();
-  } else if (wave() == 1) {
+  const Work& work = call.work;
+  const bool offers = work.in_place != nullptr && work.window_epoch == call.context().window_epoch;
+  if (blockIdx.x == 0 && wave() == 0) {
+    post_notes(call, offers ? work.locators[0] : locator::kStaged,
+               offers ? work.locators[1] : locator::kStaged);
+  }
+  const Entrance entrance =
+      offers ? enter_in_place(call, memory.in_place, memory.queue.tasks[0]) : Entrance::Staged;
+  if (entrance == Entrance::Failed) return;
+
+  const bool in_place = entrance == Entrance::InPlace;
+  if (!in_place && wave() == 0) {
+    const uint64_t* words = work.program_words <= kProgramWords ? memory.words : variant_of(work);
+    Dispatcher(call, memory.queue, offers || blockIdx.x != 0)
+        .run(*reinterpret_cast<const Program*>(words));
+  } else if (!in_place && wave() == 1) {
     run_signaller(call, memory.queue);
   } else {
-    run_mover(call, memory.queue);
+    run_mover(call, memory, in_place);
   }
+  if (in_place) leave_in_place(call);
 }
 
 }  // namespace rf::kernels

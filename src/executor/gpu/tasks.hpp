@@ -8,6 +8,10 @@
 
 namespace rf::kernels {
 
+RF_DEVICE Keep keep_buffer(const Work& work, bool target) {
+  return static_cast<Keep>(work.keep >> (target ? 2 : 0) & 3);
+}
+
 /// One step on one tile.
 struct Task {
   Entry entries[2 * kMaxStepRefs];  ///< sources, then targets
@@ -17,6 +21,21 @@ struct Task {
   Action action;
   bool aligned;  ///< every entry is, and none is Wide
 };
+
+/// One wave fills in all but the entries. Returns the number of pieces.
+template <class Bytes>
+RF_DEVICE uint32_t describe(Task& task, const Instruction& step, bool aligned, Bytes longest) {
+  const uint32_t each = piece_bytes(step.action, step.sources);
+  if (lane() == 0) {
+    task.sources = step.sources;
+    task.targets = step.targets;
+    task.piece_bytes = each;
+    task.action = step.action;
+    task.aligned = aligned;
+  }
+  const auto pieces = static_cast<uint32_t>((longest + each - 1) >> first_lane(each));
+  return pieces * (step.action == Action::Copy ? step.sources : 1);
+}
 
 struct TaskQueue {
   static constexpr uint32_t kTasks = 8;
@@ -46,58 +65,43 @@ RF_DEVICE void open_queue(const Work& work, TaskQueue& queue) {
   }
 }
 
-RF_DEVICE void move_piece(const Task& task, uint32_t index, const Arithmetic& arithmetic) {
+/// Piece `index` of a task, with no length yet. Those of a Copy go round its pairs, so that all
+/// links are busy at once.
+RF_DEVICE Piece piece_of(const Task& task, uint32_t index) {
   Piece piece{task.entries, task.entries + task.sources, task.sources, task.targets, 0, 0};
   if (task.action == Action::Copy) {
-    const uint32_t pair = index % task.sources;  // so that all links are busy at once
+    const uint32_t pair = index % task.sources;
     index /= task.sources;
     piece = {piece.sources + pair, piece.targets + pair, 1, 1, 0, 0};
   }
-  piece.begin = index * task.piece_bytes;
-  piece.end = lesser(piece.begin + task.piece_bytes, piece.sources[0].bytes);
-  if (piece.begin >= piece.end) return;
-
-  const bool copies = task.action == Action::Copy || task.action == Action::Spread;
-  const bool whole = task.aligned && piece.end % kPack == 0;
-  if (whole && copies && !arithmetic.premultiplies()) {
-    spread_aligned(piece);
-  } else if (whole && !copies && arithmetic.common()) {
-    const bool finish = task.action == Action::Finish;
-    arithmetic.with_type([&](const Arithmetic& known) __attribute__((always_inline)) {
-      if (piece.source_count <= 2) {
-        reduce_aligned<4>(piece, known, finish);
-      } else {
-        reduce_aligned<2>(piece, known, finish);
-      }
-    });
-  } else {
-    move_any(piece, arithmetic, task.action);
-  }
+  piece.offset = uint64_t{index} * task.piece_bytes;
+  return piece;
 }
 
-RF_DEVICE void run_mover(const Call& call, TaskQueue& queue) {
-  const Arithmetic arithmetic(call.reduction());
+/// A mover's wave takes the next piece, and waits for its task. False once there is none.
+RF_DEVICE bool claim_piece(TaskQueue& queue, uint32_t& place, uint32_t& index) {
+  const uint32_t piece = from_lane(lane() == 0 ? atomicAdd(&queue.next_piece, 1U) : 0, 0);
+  // A task stays in its place until all its pieces are done, this one among them.
+  uint64_t found = 0;
   for (;;) {
-    const uint32_t piece = from_lane(lane() == 0 ? atomicAdd(&queue.next_piece, 1U) : 0, 0);
-    // A task stays in its place until all its pieces are done, this one among them.
-    uint32_t index = 0;
-    uint64_t found = 0;
-    for (;;) {
-      const uint64_t range = observe(&queue.ranges[lane() % TaskQueue::kTasks]);
-      index = piece - static_cast<uint32_t>(range);
-      found = ballot(index < range >> 32);
-      if (found != 0) break;
-      const uint64_t closed = observe(&queue.closed);
-      if (any(closed != 0 && piece >= static_cast<uint32_t>(closed))) return;
-      pause();
-    }
-    fence_block();  // pairs with the dispatcher's, before it wrote the range
-    const uint32_t place = first_lane(found) % TaskQueue::kTasks;
-    move_piece(queue.tasks[place], from_lane(index, first_lane(found)), arithmetic);
-    fence_block();  // pairs with the signaller's, after it has read `unfinished`
-    sync_wave();
-    if (lane() == 0) atomicSub(&queue.unfinished[place], 1U);
+    const uint64_t range = observe(&queue.ranges[lane() % TaskQueue::kTasks]);
+    index = piece - static_cast<uint32_t>(range);
+    found = ballot(index < range >> 32);
+    if (found != 0) break;
+    const uint64_t closed = observe(&queue.closed);
+    if (any(closed != 0 && piece >= static_cast<uint32_t>(closed))) return false;
+    pause();
   }
+  fence_block();  // pairs with the dispatcher's, before it wrote the range
+  place = first_lane(found) % TaskQueue::kTasks;
+  index = from_lane(index, first_lane(found));
+  return true;
+}
+
+RF_DEVICE void finish_piece(TaskQueue& queue, uint32_t place) {
+  fence_block();  // pairs with the signaller's, after it has read `unfinished`
+  sync_wave();
+  if (lane() == 0) atomicSub(&queue.unfinished[place], 1U);
 }
 
 /// Counts the messages of a finished task. Returns whether this lane found one.

@@ -13,8 +13,11 @@ inline constexpr uint32_t kBlocks = 64;  ///< the most that one rank's call uses
 inline constexpr uint32_t kPairQueues = 8;
 /// A block's first threads steer, as one wave of 64 or two of 32. The rest move data.
 inline constexpr uint32_t kSteeringThreads = 64;
-/// The longest program that the packet path keeps in shared memory.
-inline constexpr uint32_t kPacketProgramWords = 768;
+/// The longest program that a block keeps in shared memory, as the packet path must.
+inline constexpr uint32_t kProgramWords = 768;
+/// A program that runs in place is one step.
+inline constexpr uint32_t kInPlaceWords =
+    (sizeof(Program) + sizeof(Instruction) + size_t{2} * kMaxStepRefs * sizeof(Operand)) / 8;
 inline constexpr uint32_t kBatchWorks = 32;
 
 /// What a block copies into shared memory when a call starts.
@@ -26,6 +29,7 @@ struct Context {
   uint64_t timeout_ticks;
   uint64_t ticks_per_ms;
   InboxLayout layout;
+  uint32_t packets_at[2];  ///< the layout's, by the parity of a call's number
   int32_t rank;
   uint32_t ranks;
   LinkEnds links[kMaxLinks];
@@ -36,7 +40,7 @@ struct alignas(32) BlockState {
   uint64_t calls;    ///< collectives so far, from layout.start
   uint64_t works;    ///< Works so far
   uint64_t arrived;  ///< the Work whose end this block has reached, inside a batch
-  uint32_t ticket;   ///< of the latest launch that is over
+  uint32_t over;     ///< counted Works that are over. After a failure they may end in any order.
 };
 
 /// Messages so far, from layout.start.
@@ -70,14 +74,17 @@ struct Work {
   uint64_t locators[2];
   uint64_t scalar;  ///< PreMulSum: the element, or its address
   uint64_t chunk_bytes;
+  uint64_t in_place_chunk_bytes;
   uint32_t tile_bytes;
-  uint32_t ticket;
   uint32_t window_epoch;   ///< the locators are void once the Context has another
   uint32_t program_words;  ///< for Exchange, the number of lanes
+  uint16_t in_place_words;
   uint8_t links;
   uint8_t blocks;
   uint8_t variants;
   Path path;
+  bool counted;   ///< in BlockState::over; a graph's Works aren't, since events order them
+  bool overlaps;  ///< see gpu::can_overlap
   bool scalar_in_memory;
   bool serial;   ///< see Job::serial
   uint8_t keep;  ///< two bits of device::Keep each for send buffers, receive buffers and slots
@@ -104,10 +111,10 @@ struct ExchangeList {
   uint32_t finished[kPairQueues];  ///< each block sets its own when it has read its last
 };
 
-/// Waits until the launch with that ticket is over.
+/// Waits until that many counted Works are over.
 struct Gate {
   State* state;
-  uint32_t ticket;
+  uint32_t works;
 };
 
 // The kernels, as gpu::Kernel. Each takes the struct named; null in a build without them.
