@@ -59,7 +59,15 @@ struct Hint {
 
 namespace rf::device {
 
-RF_DEVICE uint32_t lane() { return threadIdx.x % wave_size(); }
+RF_DEVICE uint32_t lane() {
+  uint32_t thread = threadIdx.x;
+#if defined(RF_GPU_HIP)
+  // Nothing makes a wave's lanes wait for each other in from_lane or ballot. If clang sees the same
+  // test of the lane at a loop's end and at its start, it sends the other lanes round on their own.
+  asm volatile("" : "+v"(thread));
+#endif
+  return thread % wave_size();
+}
 RF_DEVICE uint32_t wave() { return threadIdx.x / wave_size(); }
 RF_DEVICE bool any(bool value) { return ballot(value) != 0; }
 RF_DEVICE uint32_t first_lane(uint64_t mask) {
