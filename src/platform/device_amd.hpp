@@ -3,7 +3,12 @@
 
 namespace rf::device {
 
+// A newer clang denies having the builtin in its pass for the host, and has dropped the macro.
+#if __clang_major__ >= 20 || __has_builtin(__builtin_amdgcn_wavefrontsize)
 RF_DEVICE uint32_t wave_size() { return __builtin_amdgcn_wavefrontsize(); }
+#else
+RF_DEVICE uint32_t wave_size() { return __AMDGCN_WAVEFRONT_SIZE; }
+#endif
 RF_DEVICE uint64_t ballot(bool value) { return __ballot(static_cast<int>(value)); }
 RF_DEVICE uint32_t from_lane(uint32_t value, uint32_t from) {
   return __builtin_amdgcn_ds_bpermute(static_cast<int>(from * 4), static_cast<int>(value));
