@@ -13,8 +13,10 @@ constexpr uint64_t kKiB = 1024;
 constexpr uint64_t kMiB = kKiB * kKiB;
 
 // With the little else that a rank holds, these stay under 64 MiB.
-constexpr uint64_t kSlotBudget = 52 * kMiB;
-constexpr uint64_t kPacketBudget = 8 * kMiB;
+constexpr uint64_t kSlotBudget = 44 * kMiB;
+constexpr uint64_t kPacketBudget = 16 * kMiB;
+/// Past this, the fences of slots cost less than the packets' extra trips and stores.
+constexpr uint64_t kPacketBytesPerBlock = 64 * kKiB;
 
 uint32_t choose_channels(const Placement& placement, const Census& census) {
   if (!census.any_gpu) return 1;
@@ -62,7 +64,8 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   if (one_node && !census.any_cpu && settings.peer_mapping) {
     layout.packet_bytes =
         static_cast<uint32_t>(std::min(std::bit_floor(kPacketBudget / (2 * peers)), 2 * kMiB));
-    sizing.packet_limit = std::min(settings.knob("packet_limit", 2 * kMiB), 64 * kMiB);
+    sizing.packet_limit =
+        std::min(settings.knob("packet_limit", kPacketBytesPerBlock * layout.channels), 64 * kMiB);
   }
   sizing.streaming_bytes = settings.knob("streaming_bytes", 4 * kMiB);
   sizing.streaming_keep = static_cast<uint8_t>(settings.knob("keep", 0b00'01'01));
