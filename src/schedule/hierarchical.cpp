@@ -16,7 +16,7 @@ Schedule ring_all_reduce(const Lanes& lanes) {
   int chunk = 0;
   for (int node = 0; node < nodes; ++node) {
     for (int lane = 0; lane < lanes.count(); ++lane) {
-      const Address root = lanes.leader(lane, node);
+      const Position root = lanes.leader(lane, node);
       all_reduce_chunk(table, lanes.fork(lane, root, Flow::ToRoot),
                        lanes.fork(lane, root, Flow::FromRoot), chunk++, Form::Partial);
     }
@@ -37,7 +37,7 @@ Schedule all_reduce_at_top(const Lanes& lanes, int chunks, Form form) {
 
 /// Finishes a chunk at the top of its lane and carries it down to `owner`. Hanging the lane from
 /// the owner would be shorter, but then the order of the sum would depend on the owner.
-void reduce_at_top(Timetable& table, int tick, const Lanes& lanes, int lane, Address owner,
+void reduce_at_top(Timetable& table, int tick, const Lanes& lanes, int lane, Position owner,
                    int chunk, Ref result) {
   const Fork fork = lanes.fork(lane, lanes.top(lane));
   const int toward_owner = lanes.fork(lane, owner).parent;
@@ -58,7 +58,7 @@ Schedule reproducible(const Lanes& lanes, const Shape& shape) {
   }
   Timetable table;
   if (shape.collective == Collective::Reduce) {
-    const Address root = address_of(lanes.placement(), shape.root);
+    const Position root = position_of(lanes.placement(), shape.root);
     for (int lane = 0; lane < lanes.count(); ++lane) {
       reduce_at_top(table, 0, lanes, lane, root, lane, output(lane));
     }

@@ -7,7 +7,7 @@
 
 namespace rf {
 
-Address address_of(const Placement& placement, int rank) {
+Position position_of(const Placement& placement, int rank) {
   int node = 0;
   for (const Placement::Node& candidate : placement.nodes) {
     const auto found = std::ranges::lower_bound(candidate.ranks, rank);
@@ -39,7 +39,7 @@ int lane_count(const Placement& placement, rfAlgorithm_t algorithm) {
 Lanes::Lanes(const Placement& placement, rfAlgorithm_t algorithm, int rank)
     : placement_(placement),
       algorithm_(algorithm),
-      self_(address_of(placement, rank)),
+      self_(position_of(placement, rank)),
       count_(lane_count(placement, algorithm)) {
   for (int lane = 0; lane < count_; ++lane) inside_.push_back(plan_inside(lane));
   // Direct has one tree for all lanes, so that every chunk is added up in the same order.
@@ -50,7 +50,7 @@ Lanes::Lanes(const Placement& placement, rfAlgorithm_t algorithm, int rank)
 int Lanes::size(int node) const { return static_cast<int>(placement_.nodes[node].ranks.size()); }
 
 // Leaders are spaced round the ring, which puts them on different sockets and switches.
-Address Lanes::leader(int lane, int node) const {
+Position Lanes::leader(int lane, int node) const {
   return {node, placement_.nodes[node].links.rings.front()[leader_place(lane, node)]};
 }
 
@@ -58,7 +58,7 @@ int Lanes::leader_rank(int lane, int node) const {
   return placement_.nodes[node].ranks[leader(lane, node).seat];
 }
 
-Address Lanes::top(int lane) const {
+Position Lanes::top(int lane) const {
   if (nodes() == 1) return {0, inside_[lane].top()};
   return leader(lane, between_[lane % between_.size()].top());
 }
@@ -87,7 +87,7 @@ Branch Lanes::between(int lane, int root_node, Flow flow) const {
   return path;
 }
 
-Fork Lanes::fork(int lane, Address root, Flow flow) const {
+Fork Lanes::fork(int lane, Position root, Flow flow) const {
   const std::vector<int>& ranks = placement_.nodes[self_.node].ranks;
   const SpanningTree& tree = inside_[lane];
   const int gate = nodes() == 1 ? root.seat : leader(lane, self_.node).seat;

@@ -15,12 +15,12 @@ namespace rf {
 inline constexpr int kMaxLanes = 8;
 
 /// A rank, as its node and its position in that node's `ranks`.
-struct Address {
+struct Position {
   int node = 0;
   int seat = 0;
 };
 
-Address address_of(const Placement& placement, int rank);
+Position position_of(const Placement& placement, int rank);
 bool all_fully_linked(const Placement& placement);
 int lane_count(const Placement& placement, rfAlgorithm_t algorithm);
 
@@ -36,7 +36,7 @@ enum class Flow : uint8_t { FromRoot, ToRoot };
 /// How the chunk of one rank travels, in AllGather and ReduceScatter.
 struct Ticket {
   int rank;
-  Address owner;
+  Position owner;
   int lane;
   int wave;  ///< counts the chunks of its node in its lane
   int turn;  ///< counts all chunks in its lane
@@ -49,12 +49,12 @@ class Lanes {
 
   [[nodiscard]] int count() const { return count_; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
-  [[nodiscard]] Address leader(int lane, int node) const;
+  [[nodiscard]] Position leader(int lane, int node) const;
   /// The root that makes a lane's tree shallow. Not for rings.
-  [[nodiscard]] Address top(int lane) const;
+  [[nodiscard]] Position top(int lane) const;
   /// This rank's place in a lane hung from `root`. Depth is 0 at the leader of the root's node, so
   /// it is negative between there and the root.
-  [[nodiscard]] Fork fork(int lane, Address root, Flow flow = Flow::FromRoot) const;
+  [[nodiscard]] Fork fork(int lane, Position root, Flow flow = Flow::FromRoot) const;
   /// One for every rank, in the same order everywhere. A leader's chunk takes its own lane.
   [[nodiscard]] std::vector<Ticket> tickets() const;
   /// This rank's peers on other nodes, for any root. Some may repeat.
@@ -70,7 +70,7 @@ class Lanes {
 
   const Placement& placement_;
   rfAlgorithm_t algorithm_;
-  Address self_;
+  Position self_;
   int count_;
   std::vector<SpanningTree> inside_;   ///< over this node's seats, for each lane
   std::vector<SpanningTree> between_;  ///< over the nodes; lanes take them in turn. None for a ring

@@ -66,7 +66,7 @@ Schedule build_schedule(const Placement& placement, const Shape& shape, int rank
 }
 
 std::vector<int> neighbours(const Placement& placement, int rank) {
-  std::vector<int> peers = placement.nodes[address_of(placement, rank).node].ranks;
+  std::vector<int> peers = placement.nodes[position_of(placement, rank).node].ranks;
   std::erase(peers, rank);
   if (placement.nodes.size() == 1) return peers;
   for (const rfAlgorithm_t algorithm : {rfAlgoRing, rfAlgoTree, rfAlgoDirect}) {

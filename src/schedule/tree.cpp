@@ -29,7 +29,7 @@ void reduce_chunk(Timetable& table, int64_t end, const Fork& fork, int chunk, Re
 
 // A lane has one chunk, so it gives a link one message a round and rounds may be a tick apart.
 Schedule with_one_root(const Lanes& lanes, const Shape& shape) {
-  const Address root = address_of(lanes.placement(), shape.root);
+  const Position root = position_of(lanes.placement(), shape.root);
   Timetable table;
   for (int lane = 0; lane < lanes.count(); ++lane) {
     if (shape.collective == Collective::Broadcast) {

@@ -63,7 +63,7 @@ class Router {
     return link;
   }
 
-  std::vector<Channel> take_channels() { return std::move(channels_); }
+  std::vector<Conduit> take_channels() { return std::move(channels_); }
 
  private:
   int channel(const std::string& name, double gbps) {
@@ -122,7 +122,7 @@ class Router {
   const Machine& machine_;
   std::vector<std::vector<int>> neighbours_;
   std::map<std::string, int> numbers_;
-  std::vector<Channel> channels_;
+  std::vector<Conduit> channels_;
 };
 
 }  // namespace

@@ -25,7 +25,7 @@ enum class Path : uint8_t {
 Path pcie_path(const Device& a, const Device& b);
 
 /// One direction of a physical link.
-struct Channel {
+struct Conduit {
   std::string name;
   double gbps = 0;
 };
@@ -53,7 +53,7 @@ class LinkGraph {
   [[nodiscard]] const Link& link(int from, int to) const {
     return links_[(static_cast<size_t>(from) * vertices_.size()) + to];
   }
-  [[nodiscard]] const std::vector<Channel>& channels() const { return channels_; }
+  [[nodiscard]] const std::vector<Conduit>& channels() const { return channels_; }
 
   /// Every pair has a link of its own, or shares a switch fabric.
   [[nodiscard]] bool fully_linked() const;
@@ -63,7 +63,7 @@ class LinkGraph {
  private:
   std::vector<Device> vertices_;
   std::vector<Link> links_;
-  std::vector<Channel> channels_;
+  std::vector<Conduit> channels_;
 };
 
 }  // namespace rf

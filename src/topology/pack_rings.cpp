@@ -26,7 +26,7 @@ class Packer {
   /// Looks for `wanted` rings. `order` breaks ties between links.
   Packer(const LinkGraph& graph, Ring order, uint64_t most_penalty, double rate, int wanted)
       : graph_(graph), order_(std::move(order)), most_penalty_(most_penalty), wanted_(wanted) {
-    for (const Channel& channel : graph.channels()) room_.push_back(room(channel.gbps, rate));
+    for (const Conduit& channel : graph.channels()) room_.push_back(room(channel.gbps, rate));
   }
 
   /// The most rings that it found together.
@@ -132,7 +132,7 @@ double limit_gbps(const LinkGraph& graph, const Ring& best) {
 /// The rates worth trying: the most promising first, and of those the one with the fewest rings.
 std::vector<double> candidate_rates(const LinkGraph& graph, double limit) {
   std::set<double, std::greater<>> distinct;
-  for (const Channel& channel : graph.channels()) {
+  for (const Conduit& channel : graph.channels()) {
     for (int share = 1; share <= kMaxRings; ++share) distinct.insert(channel.gbps / share);
   }
   std::vector<double> rates(distinct.begin(), distinct.end());

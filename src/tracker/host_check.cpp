@@ -13,20 +13,20 @@ namespace {
 constexpr size_t kLargestProbe = size_t{2} << 20;
 
 /// To the kernel, device memory is a protected range, or on AMD one that the CPU may even read.
-void reject_device_memory(const Request& request, const std::vector<Mapping>& mappings) {
+void reject_device_memory(const Demand& demand, const std::vector<Mapping>& mappings) {
   const bool suspect = mappings.empty() || !mappings[0].readable ||
                        mappings[0].backing == Mapping::Backing::GpuDriver;
   if (!suspect || !gpu::runtime_started()) return;
-  const gpu::PointerFacts facts = gpu::query_pointer(request.address, kHost);
-  if (facts.kind == rfMemoryDevice) refuse_device_memory(request, facts.owner);
+  const gpu::PointerFacts facts = gpu::query_pointer(demand.address, kHost);
+  if (facts.kind == rfMemoryDevice) refuse_device_memory(demand, facts.owner);
 }
 
 /// A file backs a mapping from its start, so the last byte that we need tells.
-void reject_past_file(const Request& request, const std::vector<Mapping>& mappings) {
+void reject_past_file(const Demand& demand, const std::vector<Mapping>& mappings) {
   for (const Mapping& mapping : mappings) {
     if (mapping.backing != Mapping::Backing::File) continue;
-    const uintptr_t last = std::min(mapping.end, request.address + request.bytes) - 1;
-    if (probe_pages(last, 1, false) == Probe::PastEndOfFile) refuse_past_file(request);
+    const uintptr_t last = std::min(mapping.end, demand.address + demand.bytes) - 1;
+    if (probe_pages(last, 1, false) == Probe::PastEndOfFile) refuse_past_file(demand);
   }
 }
 
@@ -40,16 +40,16 @@ PointerInfo info_of(const Mapping& mapping) {
           .writable = mapping.writable};
 }
 
-PointerInfo check_host_memory(const Request& request, const AddressSpace& space) {
-  const bool write = request.use == Use::Write;
-  if (!space.has_queries() && request.bytes <= kLargestProbe &&
-      probe_pages(request.address, request.bytes, write) == Probe::Usable) {
-    return info_of(Mapping{request.address, request.address + request.bytes, true, write});
+PointerInfo check_host_memory(const Demand& demand, const AddressSpace& space) {
+  const bool write = demand.use == Use::Write;
+  if (!space.has_queries() && demand.bytes <= kLargestProbe &&
+      probe_pages(demand.address, demand.bytes, write) == Probe::Usable) {
+    return info_of(Mapping{demand.address, demand.address + demand.bytes, true, write});
   }
-  const std::vector<Mapping> mappings = space.covering(request.address, request.bytes);
-  reject_device_memory(request, mappings);
-  judge_mappings(request, mappings);
-  reject_past_file(request, mappings);
+  const std::vector<Mapping> mappings = space.covering(demand.address, demand.bytes);
+  reject_device_memory(demand, mappings);
+  judge_mappings(demand, mappings);
+  reject_past_file(demand, mappings);
   return info_of(mappings[0]);
 }
 

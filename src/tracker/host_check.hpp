@@ -11,6 +11,6 @@ PointerInfo info_of(const Mapping& mapping);
 
 /// Throws rfInvalidBuffer, or describes the first mapping. Where the kernel was asked about the
 /// buffer's pages only, it describes the buffer itself.
-PointerInfo check_host_memory(const Request& request, const AddressSpace& space);
+PointerInfo check_host_memory(const Demand& demand, const AddressSpace& space);
 
 }  // namespace rf

@@ -35,29 +35,29 @@ PointerInfo info_of(const AllocationBounds& bounds) {
 }
 
 /// The library made this memory, so nobody need be asked, and the bounds are exact.
-PointerInfo check_own_memory(const Request& request, const AllocationBounds& bounds) {
-  if (bounds.released) refuse_freed(request);
-  if (bounds.device != kHost) refuse_device_memory(request, bounds.device);
-  const size_t offset = request.address - reinterpret_cast<uintptr_t>(bounds.data);
+PointerInfo check_own_memory(const Demand& demand, const AllocationBounds& bounds) {
+  if (bounds.released) refuse_freed(demand);
+  if (bounds.device != kHost) refuse_device_memory(demand, bounds.device);
+  const size_t offset = demand.address - reinterpret_cast<uintptr_t>(bounds.data);
   const size_t there = bounds.bytes - std::min(offset, bounds.bytes);
-  if (there < request.bytes) refuse_short(request, there);
+  if (there < demand.bytes) refuse_short(demand, there);
   return info_of(bounds);
 }
 
 /// Returns the piece that holds the first byte.
-gpu::PointerFacts check_for_gpu(const Request& request, int device) {
+gpu::PointerFacts check_for_gpu(const Demand& demand, int device) {
   // The driver takes memory for live until the library lets go of it.
   if (any_released()) {
-    const auto bounds = find_bounds(request.address);
-    if (bounds && bounds->released) refuse_freed(request);
+    const auto bounds = find_bounds(demand.address);
+    if (bounds && bounds->released) refuse_freed(demand);
   }
-  const gpu::PointerFacts first = gpu::query_pointer(request.address, device);
+  const gpu::PointerFacts first = gpu::query_pointer(demand.address, device);
   if (first.kind == rfMemoryUnmapped) {
-    refuse_unknown(request, AddressSpace().covering(request.address, 1), device);
+    refuse_unknown(demand, AddressSpace().covering(demand.address, 1), device);
   }
-  size_t done = judge_piece(request, 0, first, device);
-  while (done < request.bytes) {
-    done = judge_piece(request, done, gpu::query_pointer(request.address + done, device), device);
+  size_t done = judge_piece(demand, 0, first, device);
+  while (done < demand.bytes) {
+    done = judge_piece(demand, done, gpu::query_pointer(demand.address + done, device), device);
   }
   return first;
 }
@@ -102,18 +102,18 @@ CheckedSpan Tracker::check(const char* argument, const void* pointer, size_t byt
                            size_t alignment, Use use) const {
   CheckedSpan span;
   if (bytes == 0) return span;
-  const Request request{argument, reinterpret_cast<uintptr_t>(pointer), bytes, use};
-  judge_shape(request, alignment);
+  const Demand demand{argument, reinterpret_cast<uintptr_t>(pointer), bytes, use};
+  judge_shape(demand, alignment);
 
-  uintptr_t address = request.address;
+  uintptr_t address = demand.address;
   if (device_ != kHost) {
-    const gpu::PointerFacts facts = check_for_gpu(request, device_);
+    const gpu::PointerFacts facts = check_for_gpu(demand, device_);
     span.allocation_ = info_of(facts);
     address = facts.device_address;
   } else if (const auto bounds = find_bounds(address)) {
-    span.allocation_ = check_own_memory(request, *bounds);
+    span.allocation_ = check_own_memory(demand, *bounds);
   } else {
-    span.allocation_ = check_host_memory(request, *address_space_);
+    span.allocation_ = check_host_memory(demand, *address_space_);
   }
   span.data_ = reinterpret_cast<std::byte*>(address);
   span.size_ = bytes;

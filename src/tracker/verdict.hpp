@@ -12,7 +12,7 @@
 
 namespace rf {
 
-struct Request {
+struct Demand {
   const char* argument;
   uintptr_t address;
   size_t bytes;
@@ -22,22 +22,22 @@ struct Request {
 // Each of these throws rfInvalidBuffer, or returns if it has no objection.
 
 /// Null, misaligned, or larger than any buffer.
-void judge_shape(const Request& request, size_t alignment);
+void judge_shape(const Demand& demand, size_t alignment);
 
 /// Judges an allocation, or one mapping of virtual memory, that starts `done` bytes into the buffer
 /// or before. Returns how much of the buffer is then known to be good for GPU `device`.
-size_t judge_piece(const Request& request, size_t done, const gpu::PointerFacts& piece, int device);
+size_t judge_piece(const Demand& demand, size_t done, const gpu::PointerFacts& piece, int device);
 
 /// For a host rank, given the mappings that follow each other from the buffer's start.
-void judge_mappings(const Request& request, std::span<const Mapping> mappings);
+void judge_mappings(const Demand& demand, std::span<const Mapping> mappings);
 
-[[noreturn]] void refuse_short(const Request& request, size_t bytes_there);
-[[noreturn]] void refuse_freed(const Request& request);
-[[noreturn]] void refuse_past_file(const Request& request);
+[[noreturn]] void refuse_short(const Demand& demand, size_t bytes_there);
+[[noreturn]] void refuse_freed(const Demand& demand);
+[[noreturn]] void refuse_past_file(const Demand& demand);
 /// Device memory, for a host rank.
-[[noreturn]] void refuse_device_memory(const Request& request, int owner);
+[[noreturn]] void refuse_device_memory(const Demand& demand, int owner);
 /// Memory that the GPU runtime doesn't know, for a GPU rank. `mappings` as above.
-[[noreturn]] void refuse_unknown(const Request& request, std::span<const Mapping> mappings,
+[[noreturn]] void refuse_unknown(const Demand& demand, std::span<const Mapping> mappings,
                                  int device);
 
 }  // namespace rf

@@ -4,6 +4,8 @@ import posixpath
 import re
 import sys
 import unittest
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2] / "src"
@@ -12,6 +14,8 @@ VENDOR_HEADER = re.compile(r"hip/|hsa/|cuda|nvtx|roctracer/|rocprofiler")
 VENDOR_TEST = re.compile(
     r"\s*#\s*(if|elif).*\b(RF_GPU_(HIP|CUDA|NONE)|__(HIP|CUDA|NVCC|AMDGCN|gfx))"
 )
+NAMESPACE = re.compile(r"namespace ([\w:]*) ?\{$")
+TYPE = re.compile(r"(?:class|struct|enum class) (?:alignas\(\w+\) )?(\w+)(?: final)?(?: : .*)? \{")
 OUTER = "compat"  # written on the public API alone
 
 
@@ -38,7 +42,28 @@ def fault(path: str, line: str, layers: list[str]) -> str | None:
     return None
 
 
+def shared_types(source: str) -> Iterator[str]:
+    """The full names of the types that it defines outside anonymous namespaces."""
+    scopes: list[str] = []
+    for line in source.splitlines():
+        if opened := NAMESPACE.match(line):
+            scopes.append(opened[1])
+        elif line.startswith("}  // namespace"):
+            scopes.pop()
+        elif (defined := TYPE.match(line)) and all(scopes):
+            yield "::".join([*scopes, defined[1]])
+
+
 class Layers(unittest.TestCase):
+    def test_no_two_types_have_one_name(self) -> None:
+        """The linker would silently give both the same inline functions."""
+        places = defaultdict(list)
+        for path in [*SOURCE.rglob("*.[ch]pp"), *SOURCE.with_name("tools").rglob("*.[ch]pp")]:
+            for name in shared_types(path.read_text()):
+                places[name].append(str(path))
+        self.assertIn("rf::Mesh", places)
+        self.assertEqual({name: paths for name, paths in places.items() if len(paths) > 1}, {})
+
     def test_the_source_keeps_to_them(self) -> None:
         files = [
             path for path in SOURCE.rglob("*") if path.suffix in {".cpp", ".hpp", ".h", ".hip"}

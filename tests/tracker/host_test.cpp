@@ -24,8 +24,8 @@ class HostMemory : public ::testing::TestWithParam<AddressSpace::Method> {
     }
   }
   std::string verdict(const void* pointer, size_t bytes, Use use = Use::Write) const {
-    const Request request{"recvbuff", reinterpret_cast<uintptr_t>(pointer), bytes, use};
-    return refusal([&] { return check_host_memory(request, space_); });
+    const Demand demand{"recvbuff", reinterpret_cast<uintptr_t>(pointer), bytes, use};
+    return refusal([&] { return check_host_memory(demand, space_); });
   }
 
  private:

@@ -40,9 +40,9 @@ TEST(Verdict, ABufferMustEndInsideItsAllocation) {
 }
 
 TEST(Verdict, VirtualMemoryRunsOnUntilAHole) {
-  const Request request{"recvbuff", kStart, 250, Use::Write};
-  EXPECT_EQ(judge_piece(request, 0, piece(kStart - 10, 110, Origin::Virtual), 2), 100U);
-  EXPECT_EQ(judge_piece(request, 100, piece(kStart + 100, 200, Origin::Virtual), 2), 250U);
+  const Demand demand{"recvbuff", kStart, 250, Use::Write};
+  EXPECT_EQ(judge_piece(demand, 0, piece(kStart - 10, 110, Origin::Virtual), 2), 100U);
+  EXPECT_EQ(judge_piece(demand, 100, piece(kStart + 100, 200, Origin::Virtual), 2), 250U);
   EXPECT_THAT(on_gpu(250, 100, {}), HasSubstr("needs 250 bytes, but its mapping ends after 100"));
   EXPECT_THAT(on_gpu(250, 100, piece(kStart + 100, 200)), HasSubstr("ends after 100"));
 }

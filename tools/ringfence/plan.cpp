@@ -25,7 +25,7 @@ class ChannelLoads {
     auto pair = traffic.pairs.begin();
     for (const Placement::Node& node : request.placement.nodes) {
       const NodePlan& plan = request.node_plans.at(static_cast<int>(node.ranks.size()));
-      const std::vector<Channel>& channels = plan.graph.channels();
+      const std::vector<Conduit>& channels = plan.graph.channels();
       const int first = node.ranks.front();
       std::vector<double> shares(channels.size());
       for (; pair != traffic.pairs.end() && pair->from <= node.ranks.back(); ++pair) {
@@ -42,11 +42,11 @@ class ChannelLoads {
     }
   }
 
-  Channel busiest;
+  Conduit busiest;
   double share = 0;
 
  private:
-  void offer(const Channel& channel, double its_share) {
+  void offer(const Conduit& channel, double its_share) {
     if (its_share > 0 && (share == 0 || its_share / channel.gbps > share / busiest.gbps)) {
       busiest = channel;
       share = its_share;
