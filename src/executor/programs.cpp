@@ -132,9 +132,12 @@ Tiles Programs::tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_byte
   if (shape.algorithm == rfAlgoDirect && placement_.nodes.size() > 1) {
     most /= wide_ratio(type);
   } else if (shape.algorithm == rfAlgoDirect) {
-    // A direct step fills a slot of every peer. Smaller tiles pipeline sooner, larger ones need
-    // fewer fences.
-    const uint64_t share = sizing_.step_bytes / std::max(placement_.ranks - 1, 1);
+    // A direct step fills a slot of every peer. Small tiles keep all of them in the cache, large
+    // ones need fewer fences. A collective that only reduces has fewer slots in use.
+    const bool only_reduces =
+        reduces(shape.collective) && shape.collective != Collective::AllReduce;
+    const uint64_t share =
+        sizing_.step_bytes * (only_reduces ? 3 : 2) / 2 / std::max(placement_.ranks - 1, 2);
     most = std::min(most, std::max<uint64_t>(share / kLeastTile, 1) * kLeastTile);
   }
   if (layout.channels == 1) return {static_cast<uint32_t>(most), 1};

@@ -15,6 +15,8 @@ constexpr uint64_t kMiB = kKiB * kKiB;
 // With the little else that a rank holds, these stay under 64 MiB.
 constexpr uint64_t kSlotBudget = 44 * kMiB;
 constexpr uint64_t kPacketBudget = 16 * kMiB;
+/// What all blocks on a GPU send in one step. Four times this stays in an H100's cache.
+constexpr uint64_t kStepBytesPerGpu = 7 * kMiB;
 /// Past this, the fences of slots cost less than the packets' extra trips and stores.
 constexpr uint64_t kPacketBytesPerBlock = 64 * kKiB;
 
@@ -59,7 +61,9 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   layout.slot_bytes = checked_knob(
       settings, "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest),
       256, 4 * kMiB);
-  sizing.step_bytes = settings.knob("step_bytes", census.any_gpu ? 224 * kKiB : 128 * kKiB);
+  const uint64_t blocks = uint64_t{layout.channels} * (census.one_gpu ? placement.ranks : 1);
+  sizing.step_bytes =
+      settings.knob("step_bytes", census.any_gpu ? kStepBytesPerGpu / blocks : 128 * kKiB);
 
   if (one_node && !census.any_cpu && settings.peer_mapping) {
     layout.packet_bytes =

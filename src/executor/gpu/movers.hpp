@@ -125,7 +125,7 @@ RF_DEVICE void move_any(const Piece& piece, const Arithmetic& arithmetic, Action
       if (source.form == Form::Wide && wide_packs > 1) {
 #pragma unroll
         for (int q = 0; q < 4; ++q) {
-          if (q >= wide_packs) break;
+          if (q >= wide_packs) continue;
           next.quad[q] = device::load(source.at + at * wide_packs + q * kPack);
         }
       }
@@ -138,7 +138,7 @@ RF_DEVICE void move_any(const Piece& piece, const Arithmetic& arithmetic, Action
       if (reduces && target.form == Form::Wide && wide_packs > 1) {
 #pragma unroll
         for (int q = 0; q < 4; ++q) {
-          if (q >= wide_packs) break;
+          if (q >= wide_packs) continue;
           device::store(target.at + at * wide_packs + q * kPack, total.quad[q]);
         }
       } else {

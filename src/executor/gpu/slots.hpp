@@ -25,17 +25,22 @@ RF_DEVICE void open_slots(const Work& work, SlotMemory& memory) {
   }
 }
 
-/// In place there is one task, whose pieces are dealt to all waves of all blocks. The two ways
-/// share this loop because move_piece is most of the kernel's code.
+/// In place there is one task. Each wave of each block starts with a piece of its own, and further
+/// ones go to whichever wave is first, since some processors are nearer to memory than others. The
+/// two ways share this loop because move_piece is most of the kernel's code.
 RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
   const Work& work = call.work;
   const Arithmetic arithmetic(call.reduction());
   const Chunks chunks = Chunks::of(work.signature, work.in_place_chunk_bytes);
-  const uint32_t waves = blockDim.x / wave_size();
+  const uint32_t waves = work.blocks * (blockDim.x / wave_size());
+  const uint32_t pieces = in_place ? memory.in_place.pieces : 0;
   uint32_t place = 0;
-  for (uint32_t index = blockIdx.x * waves + wave();; index += work.blocks * waves) {
-    if (in_place ? index >= memory.in_place.pieces : !claim_piece(memory.queue, place, index))
-      break;
+  uint32_t index = wave() * work.blocks + blockIdx.x;
+  while (in_place ? index < pieces : claim_piece(memory.queue, place, index)) {
+    // One draw for each piece brings the count back to 0. It orders nothing.
+    uint32_t drawn = 0;
+    if (pieces > waves && lane() == 0) drawn = atomicInc(&work.state->dealt, pieces - 1);
+
     const Task& task = memory.queue.tasks[place];
     Piece piece = piece_of(task, index);
     if (in_place) {
@@ -46,7 +51,11 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
       piece.bytes = lesser(task.piece_bytes, piece.sources->bytes - begin);
     }
     if (piece.bytes != 0) move_piece(piece, task.action, task.aligned, arithmetic);
-    if (!in_place) finish_piece(memory.queue, place);
+    if (in_place) {
+      index = waves + from_lane(drawn, 0);
+    } else {
+      finish_piece(memory.queue, place);
+    }
   }
 }
 

@@ -53,6 +53,7 @@ struct State {
   Context context;
   BlockState blocks[kBlocks];
   Counts counts[kBlocks][kMaxLinks];
+  alignas(128) uint32_t dealt;  ///< pieces of a call in place; 0 between calls
 };
 
 /// One for each rank, after the State.
