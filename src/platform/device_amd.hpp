@@ -80,6 +80,7 @@ RF_DEVICE void store(std::byte* at, const Pack& pack) {
       Words{pack.word[0], pack.word[1], pack.word[2], pack.word[3]};
 }
 
+RF_DEVICE void prefetch(const std::byte* /*at*/) {}
 RF_DEVICE Hint hint(Keep /*keep*/) { return {}; }
 RF_DEVICE Pack load(const std::byte* at, Hint /*hint*/) { return load(at); }
 RF_DEVICE void store(std::byte* at, const Pack& pack, Hint /*hint*/) { store(at, pack); }

@@ -57,6 +57,8 @@ RF_DEVICE void store(std::byte* at, const Pack& pack) {
                "r"(pack.word[1]), "r"(pack.word[2]), "r"(pack.word[3]));
 }
 
+RF_DEVICE void prefetch(const std::byte* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
 RF_DEVICE Pack load_packet(const std::byte* at) {
   uint64_t low;
   uint64_t high;

@@ -134,6 +134,17 @@ RF_DEVICE void quit(const Call& call) {
   acquire_polled();
 }
 
+/// Memory would be idle during the handshake, so each of the other threads asks for one line from
+/// the start of the send buffer's chunks, which this rank and its peers read first.
+RF_DEVICE void warm_input(const Call& call, uint32_t thread) {
+  constexpr uint32_t kLine = 128;
+  const Work& work = call.work;
+  const uint32_t ranks = call.context().ranks;
+  const uint32_t line = thread * work.blocks + blockIdx.x;
+  const uint64_t at = line % ranks * work.in_place_chunk_bytes + line / ranks * kLine;
+  if (work.input != nullptr && at < work.signature.input_bytes(ranks)) prefetch(work.input + at);
+}
+
 /// Every thread of the block calls. After InPlace, `leave_in_place` must follow.
 RF_DEVICE Entrance enter_in_place(const Call& call, InPlaceMemory& memory, Task& task) {
   // A fence takes as long as the peers' answer, so another wave waits for it.
@@ -145,6 +156,8 @@ RF_DEVICE Entrance enter_in_place(const Call& call, InPlaceMemory& memory, Task&
     if (entrance == Entrance::InPlace && !make_task(call, memory, task))
       entrance = Entrance::Failed;
     if (lane() == 0) memory.entrance = entrance;
+  } else {
+    warm_input(call, threadIdx.x - 2 * wave_size());
   }
   __syncthreads();
   const Entrance entrance = memory.missed_quit ? Entrance::Failed : memory.entrance;
