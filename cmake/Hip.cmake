@@ -122,6 +122,8 @@ function(rf_use_hip)
   # Values hoisted out of the interpreter's outer loops would hold some 45 more vector registers,
   # and bring the largest kernel to the brink of spilling.
   list(APPEND flags -mllvm -disable-machine-licm)
+  # An older clang unrolls large loops only in part, which leaves their arrays in scratch memory.
+  list(APPEND flags -mllvm -pragma-unroll-threshold=131072)
   if(RINGFENCE_KERNEL_LINES)
     list(APPEND flags -gline-tables-only)
   endif()
