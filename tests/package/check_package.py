@@ -117,6 +117,7 @@ class Package(Outside):
         build = self.build_with_cmake(
             f"-DGIT_URL={repository.as_uri()}",
             "-DRINGFENCE_GPU=none",
+            "-DRINGFENCE_UCX=OFF",
             "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
             "-DCMAKE_UNITY_BUILD=ON",
         )
