@@ -28,6 +28,8 @@ constexpr auto kSpinTime = 2ms;
 constexpr auto kNapTime = 200ms;
 constexpr auto kNap = 50us;
 constexpr auto kDoze = 1ms;
+/// While a CPU rank does the work, each look takes its core from it.
+constexpr auto kStandBack = 5ms;
 constexpr auto kTendInterval = 20ms;
 
 }  // namespace
@@ -184,7 +186,7 @@ class Network::Proxy {
       if (tend) next_tending = now + kTendInterval;
       const bool moved = (tend || !helped) && work(now, tend);
       if (helped) {
-        rest(kDoze, false);
+        rest(kStandBack, false);
       } else if (moved) {
         active = Clock::now();
       } else if (ever_helped_.load(std::memory_order_relaxed) || now - active > kNapTime) {

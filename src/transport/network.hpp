@@ -66,7 +66,7 @@ class Network {
   /// one is unfinished, all links stop for good.
   void recall();
   /// Says that the rank stops calling `progress`, to sleep: the proxy takes over at once, instead
-  /// of after a millisecond.
+  /// of after some milliseconds.
   void hand_over();
 
  private:
