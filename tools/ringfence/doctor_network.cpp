@@ -40,7 +40,8 @@ void check_network(const SystemFiles& system, const Findings& findings) {
     check_transports(system, version, ucx_transports(), findings);
   } catch (const Error& error) {
     findings.problem(Status::Warning, "ucx", error.what(),
-                     "Jobs on one machine don't need UCX. For more, install libucx0.");
+                     "Jobs on one machine don't need UCX. For more, install libucx0, or if it "
+                     "is there, check UCX_TLS and UCX_NET_DEVICES.");
   }
 }
 
