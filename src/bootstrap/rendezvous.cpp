@@ -128,6 +128,7 @@ void finish_rendezvous(const Endpoint& endpoint, const std::function<bool()>& hu
   std::unique_lock lock(all.mutex);
   const auto found = std::ranges::find(all.list, endpoint.name, &Server::name);
   if (found == all.list.end()) return;
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it must outlive the lock
   const std::shared_ptr<Server> server = *found;
   lock.unlock();
   while (!server->ends_within(Patience::kPollInterval) && !hurry()) {

@@ -121,8 +121,8 @@ RF_EXPORT Result ncclGroupStart() {
 
 RF_EXPORT Result ncclGroupEnd() {
   const Result result = forward(rfGroupEnd());
-  const bool in_progress =
-      group_depth > 0 && --group_depth == 0 && std::exchange(group_in_progress, false);
+  if (group_depth > 0) --group_depth;
+  const bool in_progress = group_depth == 0 && std::exchange(group_in_progress, false);
   return result == Result::Success && in_progress ? Result::InProgress : result;
 }
 

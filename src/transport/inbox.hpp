@@ -33,8 +33,8 @@ struct alignas(64) Flags {
 };
 
 /// Flags::presence. A rank that offers its buffers in place says Entered before it looks at its
-/// peers', and Done once it no longer touches them. One that fails says Quit for good, and then waits
-/// for the peers that have Entered. Both store and then load, so one of them sees the other.
+/// peers', and Done once it no longer touches them. One that fails says Quit for good, and then
+/// waits for the peers that have Entered. Both store and then load, so one of them sees the other.
 namespace presence {
 
 RF_SHARED constexpr uint64_t entered(uint64_t call) { return call << 2 | 1; }

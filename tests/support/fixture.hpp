@@ -31,7 +31,9 @@ class OnRanks : public testing::TestWithParam<Setup> {
 }  // namespace rf::test
 
 /// Declares a suite of TEST_Ps, which run on each of `setups`: see `choose`.
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a name
 #define RF_SUITE(Name, setups)                         \
   class Name : public OnRanks {};                      \
   GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Name); \
   INSTANTIATE_TEST_SUITE_P(, Name, testing::ValuesIn(setups), testing::PrintToStringParamName())
+// NOLINTEND(bugprone-macro-parentheses)

@@ -13,6 +13,7 @@
 
 // A macro, since a lambda would take the
 // accumulators' address, and sanitizers would then keep them in memory.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name
 #define RF_EACH_VECTOR(v) _Pragma("GCC unroll 4") for (size_t v = 0; v < Vectors; ++v)
 
 namespace rf::cpu {

@@ -205,7 +205,8 @@ class Arithmetic {
       });
     } else if (type_ == rfFloat32) {
       each_word([&](int i) {
-        if (as_float(total[i]) != as_float(total[i])) total[i] = ~0U >> 1;
+        const float x = as_float(total[i]);
+        if (x != x) total[i] = ~0U >> 1;
       });
     } else if (type_ == rfFloat8e4m3) {
       each_word([&](int i) { total[i] = Float8E4M3::narrow(as_float(total[i])); });
