@@ -27,7 +27,7 @@ Engine::Engine(std::unique_ptr<Mesh> mesh, int device, const Settings& settings,
   try {
     build(settings);
   } catch (...) {
-    connection_.health->fail(current_error());
+    connection_.health->fail_creation(*connection_.mesh, current_error());
     throw;
   }
 }

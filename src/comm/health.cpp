@@ -9,6 +9,7 @@ namespace rf {
 namespace {
 
 constexpr std::chrono::milliseconds kSettling{500};
+constexpr std::chrono::milliseconds kHearing{250};
 constexpr size_t kMaxMessageChars = 4096;
 /// Up to here every rank's record is passed on to all; beyond it a rank shows its neighbours'.
 constexpr int kMostRanksRecorded = 128;
@@ -59,6 +60,25 @@ void Health::fail(const Error& error, int gone) {
   if (!failed() && error.code() == rfAborted) lost_.insert(rank_);
   if (!failed() && gone >= 0) lost_.insert(gone);
   adopt({rank_, error.code(), std::string(error.what()).substr(0, kMaxMessageChars)});
+}
+
+void Health::fail_creation(Mesh& mesh, const Error& error) {
+  if (error.code() != rfRemoteError) return fail(error);
+  std::unique_lock lock(mutex_);
+  if (mesh_ == nullptr) {
+    lock.unlock();
+    attach(mesh, {});
+    lock.lock();
+  }
+  const auto death = [&] {
+    return std::ranges::find_if(departures_,
+                                [](const auto& entry) { return !entry.second.loss.goodbye; });
+  };
+  changed_.wait_for(lock, kHearing, [&] { return failed() || death() != departures_.end(); });
+  const auto dead = death();
+  adopt({rank_, rfRemoteError,
+         dead == departures_.end() ? error.what()
+                                   : text("rank {} {}", dead->first, dead->second.loss.cause)});
 }
 
 void Health::adopt(const News& news) {

@@ -35,6 +35,9 @@ class Health {
 
   /// `gone`, unless negative, is a rank whose leaving is the cause, and which counts as lost.
   void fail(const Error& error, int gone = -1);
+  /// The same, attached or not. A peer that has left may only have been the first to notice a
+  /// failure, so this waits a moment for its news, or for the death that it saw.
+  void fail_creation(Mesh& mesh, const Error& error);
   /// A peer is gone. The watchdog decides when that is a failure.
   void lose(const Mesh::Loss& loss);
 
