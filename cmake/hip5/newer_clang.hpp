@@ -1,5 +1,5 @@
-// Comes before every kernel source when the headers are HIP 5.2's. They count on a macro and on a
-// device library function that later toolchains dropped.
+// Comes before every kernel source when the headers are HIP 5.2's. They count on a macro, a device
+// library function and an intrinsic that later toolchains dropped.
 #pragma once
 
 #if __clang_major__ > 15
@@ -25,5 +25,7 @@ extern "C" __device__ __forceinline__ void __atomic_work_item_fence(__cl_mem_fen
   if (order == __memory_order_release) return __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup");
 }
+
+#define atomicInc(at, last) __builtin_amdgcn_atomic_inc32(at, last, __ATOMIC_RELAXED, "agent")
 
 #endif
