@@ -38,11 +38,11 @@ UNRELEASED = {
     "flush": "writes a register, between the fence and the flag",
     "look": "a stall report, or a length that the next `filled` publishes",
     "tell_network": "a length that the next `filled` publishes",
-    "leave": "its reader is on the same GPU, so the fence is the device's",
+    "enter_in_place": "leaves a call that goes through slots, having touched no peer's buffer",
     "run_exchange": "says that reads are over, and publishes nothing",
 }
 # These write a flag and then read, so their fence comes after the flag.
-FENCED_AFTER = ("enter_in_place", "quit", "take_escapes")
+FENCED_AFTER = ("say_entered", "quit", "take_escapes")
 COPY_LOOPS = ("spread_aligned", "reduce_aligned")
 
 
