@@ -33,6 +33,10 @@ uint32_t most_messages_on_a_link(const Schedule& schedule) {
   return most;
 }
 
+bool uses_only_roots_links(Collective collective) {
+  return collective == Collective::Gather || collective == Collective::Scatter;
+}
+
 Schedule as_single_round(Schedule schedule) {
   std::ranges::stable_sort(schedule.steps, {}, &Step::lag);
   return schedule;
@@ -131,7 +135,7 @@ Tiles Programs::tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_byte
   uint64_t most = layout.slot_bytes;
   if (shape.algorithm == rfAlgoDirect && placement_.nodes.size() > 1) {
     most /= wide_ratio(type);
-  } else if (shape.algorithm == rfAlgoDirect) {
+  } else if (shape.algorithm == rfAlgoDirect && !uses_only_roots_links(shape.collective)) {
     // A direct step fills a slot of every peer. Small tiles keep all of them in the cache, large
     // ones need fewer fences. A collective that only reduces has fewer slots in use.
     const bool only_reduces =

@@ -26,6 +26,7 @@ class Arithmetic {
  public:
   RF_DEVICE explicit Arithmetic(const Reduction& reduction)
       : type_(reduction.type),
+        size_(size_of(reduction.type)),
         op_(reduction.op),
         average_(reduction.op == Op::Avg),
         premultiplies_(reduction.op == Op::PreMulSum),
@@ -66,8 +67,24 @@ class Arithmetic {
     });
   }
 
+  /// Calls `body` with a copy of this whose element size the compiler knows. For any type.
+  template <class Body>
+  RF_DEVICE void with_size(Body body) const {
+    if (size_ == 4) {
+      body(sized(4));
+    } else if (size_ == 2) {
+      body(sized(2));
+    } else if (size_ == 8) {
+      body(sized(8));
+    } else {
+      body(sized(1));
+    }
+  }
+
   [[nodiscard]] RF_DEVICE bool premultiplies() const { return premultiplies_; }
-  [[nodiscard]] RF_DEVICE int wide_packs() const { return static_cast<int>(wide_ratio(type_)); }
+  [[nodiscard]] RF_DEVICE int wide_packs() const {
+    return is_float(type_) && size_ < 4 ? 4 / static_cast<int>(size_) : 1;
+  }
 
   [[nodiscard]] RF_DEVICE Accumulators widen(const Pack& pack, Form form) const {
     Accumulators wide = widen(pack);
@@ -95,20 +112,28 @@ class Arithmetic {
 
   [[nodiscard]] RF_DEVICE Pack premultiply(const Pack& pack) const {
     uint64_t scalars = scalar_;
-    for (uint32_t bits = 8 * size_of(type_); bits < 64; bits *= 2) scalars |= scalars << bits;
+    for (uint32_t bits = 8 * size_; bits < 64; bits *= 2) scalars |= scalars << bits;
     Accumulators product = widen(pack);
     combine(product, widen(Pack::of(scalars, scalars)), Op::Prod);
     return narrow(product);
   }
 
  private:
-  [[nodiscard]] RF_DEVICE Arithmetic fixed(rfDataType_t type) const {
+  [[nodiscard]] RF_DEVICE Arithmetic sized(uint32_t size) const {
     Arithmetic known = *this;
+    known.size_ = size;
+    return known;
+  }
+  [[nodiscard]] RF_DEVICE Arithmetic fixed(rfDataType_t type) const {
+    Arithmetic known = sized(size_of(type));
     known.type_ = type;
     known.op_ = Op::Sum;
     known.premultiplies_ = false;
     known.divisor_ = 1;
     return known;
+  }
+  [[nodiscard]] RF_DEVICE bool is(rfDataType_t type) const {
+    return size_ == size_of(type) && type_ == type;
   }
   [[nodiscard]] RF_DEVICE bool is_signed() const {
     return type_ == rfInt8 || type_ == rfInt32 || type_ == rfInt64;
@@ -117,7 +142,7 @@ class Arithmetic {
   /// Calls `body` with the index of each 32-bit accumulator.
   template <class Body>
   RF_DEVICE void each_word(Body body) const {
-    const uint32_t quads = 4 / size_of(type_);
+    const uint32_t quads = 4 / size_;
 #pragma unroll
     for (int quad = 0; quad < 4; ++quad) {
       if (quad > 0 && static_cast<uint32_t>(quad) >= quads) break;
@@ -136,7 +161,7 @@ class Arithmetic {
 
   template <class Body>
   RF_DEVICE void each_float(Accumulators& a, Body body) const {
-    if (type_ == rfFloat64) {
+    if (is(rfFloat64)) {
       each_pair<double>(a, a, [&](double value, double) { return body(value); });
     } else {
       each_word([&](int i) { a[i] = as_word(body(as_float(a[i]))); });
@@ -148,16 +173,16 @@ class Arithmetic {
   template <class Floats, class Integers>
   RF_DEVICE void zip(Accumulators& a, const Accumulators& b, bool flip, Floats floats,
                      Integers integers) const {
-    if (type_ == rfFloat64) {
+    if (is(rfFloat64)) {
       each_pair<double>(a, b, floats);
-    } else if (is_float(type_)) {
+    } else if (size_ == 2 || (size_ != 8 && is_float(type_))) {
       each_word([&](int i) { a[i] = as_word(floats(as_float(a[i]), as_float(b[i]))); });
-    } else if (size_of(type_) == 8) {
+    } else if (size_ == 8) {
       const uint64_t top = flip ? uint64_t{1} << 63 : 0;
       each_pair<uint64_t>(a, b,
                           [&](uint64_t x, uint64_t y) { return integers(x ^ top, y ^ top) ^ top; });
     } else {
-      const uint32_t top = flip ? 1U << (8 * size_of(type_) - 1) : 0;
+      const uint32_t top = flip ? 1U << (8 * size_ - 1) : 0;
       each_word([&](int i) { a[i] = integers(a[i] ^ top, b[i] ^ top) ^ top; });
     }
   }
@@ -178,20 +203,20 @@ class Arithmetic {
 
   [[nodiscard]] RF_DEVICE Accumulators widen(const Pack& pack) const {
     Accumulators wide{{pack}};
-    if (size_of(type_) == 2) {
+    if (size_ == 2) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         float low = as_float(pack.word[i] << 16);
         float high = as_float(pack.word[i] & 0xffff0000);
-        if (type_ == rfFloat16) device::widen_halves(pack.word[i], low, high);
+        if (is(rfFloat16)) device::widen_halves(pack.word[i], low, high);
         wide[2 * i] = as_word(low);
         wide[2 * i + 1] = as_word(high);
       }
-    } else if (size_of(type_) == 1) {
+    } else if (size_ == 1) {
       each_word([&](int i) { wide[i] = pack.word[i / 4] >> i % 4 * 8 & 0xff; });
-      if (type_ == rfFloat8e4m3) {
+      if (is(rfFloat8e4m3)) {
         each_word([&](int i) { wide[i] = as_word(Float8E4M3::widen(wide[i])); });
-      } else if (type_ == rfFloat8e5m2) {
+      } else if (is(rfFloat8e5m2)) {
         each_word([&](int i) { wide[i] = as_word(Float8E5M2::widen(wide[i])); });
       }
     }
@@ -199,29 +224,29 @@ class Arithmetic {
   }
 
   [[nodiscard]] RF_DEVICE Pack narrow(Accumulators total) const {
-    if (type_ == rfFloat64) {
+    if (is(rfFloat64)) {
       each_pair<double>(total, total, [](double x, double) {
         return x != x ? bits_as<double>(~uint64_t{0} >> 1) : x;
       });
-    } else if (type_ == rfFloat32) {
+    } else if (is(rfFloat32)) {
       each_word([&](int i) {
         const float x = as_float(total[i]);
         if (x != x) total[i] = ~0U >> 1;
       });
-    } else if (type_ == rfFloat8e4m3) {
+    } else if (is(rfFloat8e4m3)) {
       each_word([&](int i) { total[i] = Float8E4M3::narrow(as_float(total[i])); });
-    } else if (type_ == rfFloat8e5m2) {
+    } else if (is(rfFloat8e5m2)) {
       each_word([&](int i) { total[i] = Float8E5M2::narrow(as_float(total[i])); });
     }
     Pack pack = total.quad[0];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (size_of(type_) == 2) {
+      if (size_ == 2) {
         const float low = as_float(total[2 * i]);
         const float high = as_float(total[2 * i + 1]);
-        pack.word[i] = type_ == rfFloat16 ? device::narrow_halves(low, high)
-                                          : device::narrow_bfloats(low, high);
-      } else if (size_of(type_) == 1) {
+        pack.word[i] =
+            is(rfFloat16) ? device::narrow_halves(low, high) : device::narrow_bfloats(low, high);
+      } else if (size_ == 1) {
         pack.word[i] = (total[4 * i] & 0xff) | (total[4 * i + 1] & 0xff) << 8 |
                        (total[4 * i + 2] & 0xff) << 16 | total[4 * i + 3] << 24;
       }
@@ -230,8 +255,8 @@ class Arithmetic {
   }
 
   [[nodiscard]] RF_DEVICE float largest() const {
-    if (type_ == rfFloat16) return Float16::widen(Float16::kLargest);
-    if (type_ == rfBfloat16) return Bfloat16::widen(Bfloat16::kLargest);
+    if (is(rfFloat16)) return Float16::widen(Float16::kLargest);
+    if (is(rfBfloat16)) return Bfloat16::widen(Bfloat16::kLargest);
     return FLT_MAX;  // fp8 clamps as it is narrowed
   }
 
@@ -254,15 +279,16 @@ class Arithmetic {
       const auto size = ((negative ? 0 - sum : sum) & mask) / ranks_;
       return negative ? 0 - size : size;
     };
-    if (size_of(type_) == 8) {
+    if (size_ == 8) {
       each_pair<uint64_t>(total, total,
                           [&](uint64_t sum, uint64_t) { return divide(sum, uint64_t{1} << 63); });
     } else {
-      each_word([&](int i) { total[i] = divide(total[i], 1U << (8 * size_of(type_) - 1)); });
+      each_word([&](int i) { total[i] = divide(total[i], 1U << (8 * size_ - 1)); });
     }
   }
 
   rfDataType_t type_;
+  uint32_t size_;
   Op op_;
   bool average_;
   bool premultiplies_;

@@ -98,55 +98,96 @@ RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, 
   }
 }
 
-/// For any alignment, length, type and operator. Wide operands are slots, which have room for whole
-/// Packs.
-RF_DEVICE void move_any(const Piece& piece, const Arithmetic& arithmetic, Action action) {
-  const bool reduces = action == Action::Reduce || action == Action::Finish;
-  const int wide_packs = arithmetic.wide_packs();
+/// For any alignment, length, type and operator. A lane goes through its Packs source by source,
+/// and where they are whole it loads kAhead of them ahead. Wide operands are slots, which have room
+/// for whole Packs.
+class GeneralMover {
+ public:
+  RF_DEVICE GeneralMover(const Piece& piece, Action action, bool whole)
+      : piece_(piece), action_(action), whole_(whole) {}
+
+  RF_DEVICE void run(const Arithmetic& arithmetic) {
+    while (next_.done < piece_.bytes) {
+      if (whole_) load_ahead();
+      arithmetic.with_size([&](const Arithmetic& known) RF_INLINE {
 #pragma unroll 1
-  for (uint32_t done = device::lane() * kPack; done < piece.bytes;
-       done += device::wave_size() * kPack) {
-    const uint64_t at = piece.offset + done;
-    const uint32_t bytes = lesser(kPack, piece.bytes - done);
-    const auto fetch = [&](const Entry& source) { return load_bytes(source.at + at, bytes); };
-    Accumulators total{};
-    Pack pack{};
-    Pack ahead = fetch(piece.sources[0]);
-#pragma unroll 1
-    for (uint32_t s = 0; s < piece.source_count; ++s) {
-      const Entry source = piece.sources[s];
-      pack = ahead;
-      if (s + 1 < piece.source_count) ahead = fetch(piece.sources[s + 1]);
-      if (arithmetic.premultiplies() && source.place == Place::Input) {
-        pack = arithmetic.premultiply(pack);
-      }
-      if (!reduces) break;
-      Accumulators next = arithmetic.widen(pack, source.form);
+        for (uint32_t i = 0; i < kAhead && next_.done < piece_.bytes; ++i, advance(next_)) {
+          take(known);
+        }
+      });
+    }
+  }
+
+ private:
+  static constexpr uint32_t kAhead = 4;  ///< more would not fit in the registers
+
+  struct Position {
+    uint32_t done = device::lane() * kPack;
+    uint32_t source = 0;
+  };
+
+  RF_DEVICE void advance(Position& position) const {
+    const bool last = ++position.source == piece_.source_count;
+    position.source = last ? 0 : position.source;
+    position.done += last ? device::wave_size() * kPack : 0;
+  }
+
+  RF_DEVICE void load_ahead() {
+    Position position = next_;
+#pragma unroll
+    for (uint32_t i = 0; i < kAhead; ++i, advance(position)) {
+      const std::byte* at = piece_.sources[position.source].at + piece_.offset + position.done;
+      if (position.done < piece_.bytes) ahead_[i] = device::load(at);
+    }
+  }
+
+  RF_DEVICE void take(const Arithmetic& arithmetic) {
+    const Entry source = piece_.sources[next_.source];
+    const uint64_t at = piece_.offset + next_.done;
+    const uint32_t bytes = lesser(kPack, piece_.bytes - next_.done);
+    Pack pack = whole_ ? ahead_[0] : load_bytes(source.at + at, bytes);
+#pragma unroll
+    for (uint32_t i = 1; i < kAhead; ++i) ahead_[i - 1] = ahead_[i];
+    if (arithmetic.premultiplies() && source.place == Place::Input) {
+      pack = arithmetic.premultiply(pack);
+    }
+    const bool reduces = action_ == Action::Reduce || action_ == Action::Finish;
+    const int wide_packs = arithmetic.wide_packs();
+    if (reduces) {
+      Accumulators addend = arithmetic.widen(pack, source.form);
       if (source.form == Form::Wide && wide_packs > 1) {
 #pragma unroll
         for (int q = 0; q < 4; ++q) {
-          if (q >= wide_packs) continue;
-          next.quad[q] = device::load(source.at + at * wide_packs + q * kPack);
+          if (q < wide_packs)
+            addend.quad[q] = device::load(source.at + at * wide_packs + q * kPack);
         }
       }
-      arithmetic.add(total, next, s == 0);
+      arithmetic.add(total_, addend, next_.source == 0);
+      if (next_.source + 1 != piece_.source_count) return;
+      pack = arithmetic.narrow(total_, action_ == Action::Finish);
     }
-    if (reduces) pack = arithmetic.narrow(total, action == Action::Finish);
 #pragma unroll 1
-    for (uint32_t t = 0; t < piece.target_count; ++t) {
-      const Entry target = piece.targets[t];
+    for (uint32_t t = 0; t < piece_.target_count; ++t) {
+      const Entry target = piece_.targets[t];
       if (reduces && target.form == Form::Wide && wide_packs > 1) {
 #pragma unroll
         for (int q = 0; q < 4; ++q) {
-          if (q >= wide_packs) continue;
-          device::store(target.at + at * wide_packs + q * kPack, total.quad[q]);
+          if (q < wide_packs)
+            device::store(target.at + at * wide_packs + q * kPack, total_.quad[q]);
         }
       } else {
         store_bytes(target.at + at, pack, bytes);
       }
     }
   }
-}
+
+  Piece piece_;
+  Action action_;
+  bool whole_;
+  Position next_;
+  Pack ahead_[kAhead] = {};
+  Accumulators total_{};
+};
 
 /// How many bytes a piece of such a step may have.
 RF_DEVICE uint32_t piece_bytes(Action action, uint32_t sources) {
@@ -170,7 +211,7 @@ RF_DEVICE void move_piece(const Piece& piece, Action action, bool aligned,
       }
     });
   } else {
-    move_any(piece, arithmetic, action);
+    GeneralMover(piece, action, whole).run(arithmetic);
   }
 }
 

@@ -157,12 +157,14 @@ class PacketMover {
       });
       return;
     }
+    arithmetic.with_size([&](const Arithmetic& known) RF_INLINE {
 #pragma unroll 1
-    for (uint32_t i = 0; i < lesser(count, kWidth); ++i) {
-      const Pack pack = pick(i, [&](uint32_t j) -> const Pack& { return packs[j]; });
-      arithmetic.add(total, arithmetic.widen(pack, operands_[first + i].form), starts && i == 0);
-    }
-    packs[0] = arithmetic.narrow(total, finish);
+      for (uint32_t i = 0; i < lesser(count, kWidth); ++i) {
+        const Pack pack = pick(i, [&](uint32_t j) -> const Pack& { return packs[j]; });
+        known.add(total, known.widen(pack, operands_[first + i].form), starts && i == 0);
+      }
+      packs[0] = known.narrow(total, finish);
+    });
   }
 
   template <class Get>
