@@ -10,6 +10,7 @@ endif()
 rf_component(executor
   SOURCES job.cpp programs.cpp sizing.cpp
           cpu/collective.cpp cpu/exchange.cpp cpu/executor.cpp
-          gpu/crew.cpp gpu/executor.cpp gpu/launcher.cpp gpu/ordering.cpp gpu/pools.cpp ${stand_ins}
+          gpu/crew.cpp gpu/executor.cpp gpu/launcher.cpp gpu/ordering.cpp gpu/pools.cpp
+          gpu/post.cpp ${stand_ins}
   KERNELS gpu/packet_kernel.hip gpu/slot_kernel.hip gpu/batch_kernel.hip
   USES rf_loops rf_transport rf_schedule rf_tracker)

@@ -96,10 +96,8 @@ void Crew::await(GpuExecutor& member, gpu::StreamRef stream, const Patience& pat
     const Collective collective = mine[0].signature.collective();
     mine.clear();
     if (stopped) fail(rfAborted, "{} was stopped", name(collective));
-    fail(rfTimeout,
-         "{} timed out after {:g} s waiting for {}, on the same GPU in this process; one thread "
-         "that drives several ranks must put their calls in a group",
-         name(collective), patience.seconds(), rank_list(late));
+    fail(rfTimeout, "{} timed out after {:g} s waiting for {}, {}", name(collective),
+         patience.seconds(), rank_list(late), kInACrew);
   }
   gpu::wait(stream, over_);
 }

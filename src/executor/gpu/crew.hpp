@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "executor/gpu/executor.hpp"
+#include "executor/gpu/post.hpp"
 
 namespace rf {
 
@@ -25,6 +26,8 @@ class Crew {
   explicit Crew(std::span<const int> ranks);
 
   [[nodiscard]] size_t size() const { return members_.size(); }
+  [[nodiscard]] bool has(int rank) const { return members_.contains(rank); }
+  Post& post() { return post_; }
 
   /// Hands in Works that follow what `stream` holds. `await` must come next.
   void submit(GpuExecutor& member, std::span<const kernels::Work> works, gpu::StreamRef stream);
@@ -44,6 +47,7 @@ class Crew {
   std::map<int, Member> members_;
   gpu::Stream stream_ = gpu::make_stream();
   gpu::Event over_ = gpu::make_event();
+  Post post_;
 };
 
 }  // namespace rf

@@ -29,17 +29,23 @@ class Part {
       body();
     } catch (...) {
       assignment_->error = std::current_exception();
+      if (posts_) executor().crew()->post().withdraw(executor().rank());
     }
   }
 
-  void open(std::span<Work> works) {
+  /// Returns how many of `works` it has filled: all, or none if the crew's post does the whole job.
+  size_t open(std::span<Work> works) {
     capture_ = gpu::capture_id(stream());
     for (const Job* job : jobs()) {
       for (void* other : job->other_streams) executor().follow(stream(), other);
     }
+    posts_ = std::ranges::any_of(jobs()[0]->lanes, [&](const Lane& lane) { return by_post(lane); });
+    if (posts_) executor().ordering().use_events();
     executor().ordering().before(stream(), capture_);
+    if (posts_) return post_and_plan(*jobs()[0], works[0]);
     std::ranges::transform(jobs(), works.begin(),
                            [&](const Job* job) { return executor().plan(*job, capture_); });
+    return works.size();
   }
 
   void launch_alone(std::span<const Work> works) const {
@@ -48,19 +54,37 @@ class Part {
   }
 
   void close() const {
+    if (posts_) executor().crew()->post().await(executor(), stream(), patience());
     executor().ordering().after(stream(), capture_);
     for (const Job* job : jobs()) {
       for (void* other : job->other_streams) executor().follow(other, stream());
     }
   }
 
-  void await_crew() const {
-    executor().crew()->await(executor(), stream(), Patience(assignment_->timeout_seconds));
-  }
+  void await_crew() const { executor().crew()->await(executor(), stream(), patience()); }
 
  private:
+  [[nodiscard]] Patience patience() const { return Patience(assignment_->timeout_seconds); }
+
+  [[nodiscard]] bool by_post(const Lane& lane) const {
+    const Crew* crew = executor().crew();
+    return crew != nullptr && capture_ == 0 && !jobs()[0]->by_all_ranks &&
+           lane[0].peer != executor().rank() && crew->has(lane[0].peer);
+  }
+
+  size_t post_and_plan(Job job, Work& work) const {
+    std::erase_if(job.lanes, [&](const Lane& lane) {
+      if (by_post(lane)) executor().crew()->post().submit(executor().rank(), lane, stream());
+      return by_post(lane);
+    });
+    if (job.lanes.empty()) return 0;
+    work = executor().plan(job, capture_);
+    return 1;
+  }
+
   GpuAssignment* assignment_;
   uint64_t capture_ = 0;
+  bool posts_ = false;
 };
 
 struct Planned {
@@ -129,18 +153,19 @@ void launch_on_gpus(std::span<GpuAssignment> assignments) {
   std::vector<Planned> planned;
   for (GpuAssignment& assignment : assignments) {
     Planned rank{Part(assignment), std::vector<Work>(assignment.jobs.size())};
-    rank.part.attempt([&] { rank.part.open(rank.works); });
+    rank.part.attempt([&] { rank.works.resize(rank.part.open(rank.works)); });
     if (!rank.part.failed()) planned.push_back(std::move(rank));
   }
   const auto crew_of = [](const Planned& rank) { return rank.part.executor().crew(); };
-  for (auto first = planned.begin(); first != planned.end();) {
+  const auto end = std::stable_partition(planned.begin(), planned.end(),
+                                         [](const Planned& rank) { return !rank.works.empty(); });
+  for (auto first = planned.begin(); first != end;) {
     auto last = first + 1;
     if (crew_of(*first) == nullptr) {
       first->part.attempt([&] { first->part.launch_alone(first->works); });
     } else {
-      last = std::stable_partition(last, planned.end(), [&](const Planned& rank) {
-        return crew_of(rank) == crew_of(*first);
-      });
+      last = std::stable_partition(
+          last, end, [&](const Planned& rank) { return crew_of(rank) == crew_of(*first); });
       launch_crew({first, last});
     }
     first = last;

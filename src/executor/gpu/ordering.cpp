@@ -17,6 +17,14 @@ void Ordering::gate(gpu::StreamRef stream) {
   if (launched_ != 0) gpu::launch(kernels::gate_kernel(), 1, 1, kBlocks, &gate, stream);
 }
 
+void Ordering::use_events() {
+  if (by_event_) return;
+  const gpu::CaptureRelaxed relaxed;
+  gate(own_stream());
+  gpu::record(latest_, own_stream());
+  by_event_ = true;
+}
+
 void Ordering::before(gpu::StreamRef stream, uint64_t capture) {
   if (capture == 0) {
     const uint64_t id = gpu::stream_id(stream);
@@ -28,12 +36,7 @@ void Ordering::before(gpu::StreamRef stream, uint64_t capture) {
     stream_ = id;
     return;
   }
-  if (!by_event_) {
-    const gpu::CaptureRelaxed relaxed;
-    gate(own_stream());
-    gpu::record(latest_, own_stream());
-    by_event_ = true;
-  }
+  use_events();
   if (capture != capture_) {
     gpu::wait_in_replay(stream, latest_);
     record_node_ = nullptr;

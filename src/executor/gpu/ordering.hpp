@@ -25,6 +25,9 @@ class Ordering {
   void before(gpu::StreamRef stream, uint64_t capture);
   void after(gpu::StreamRef stream, uint64_t capture);
 
+  /// From now on an event orders the calls. For work that doesn't count its own end.
+  void use_events();
+
   /// Whichever thread launches this rank's Works says so.
   void launched(std::span<const kernels::Work> works);
 
