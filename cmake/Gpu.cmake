@@ -65,17 +65,24 @@ function(rf_add_kernels target)
   if(RF_GPU STREQUAL "none")
     return()
   endif()
+  set(target_flags ${RF_KERNEL_TARGET_FLAGS})
+  set(compiled_for "${targets_text}")
+  string(FIND ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src/ in_library)
+  if(RINGFENCE_HIP_PROGRAM_TARGET AND RF_GPU STREQUAL "hip" AND NOT in_library EQUAL 0)
+    set(compiled_for ${RINGFENCE_HIP_PROGRAM_TARGET})
+    set(target_flags --offload-arch=${compiled_for})
+  endif()
   foreach(source IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH source NORMALIZE)
     cmake_path(GET source FILENAME name)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${target}.${name}.o)
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${RF_KERNEL_COMPILER} ${RF_KERNEL_FLAGS} ${RF_KERNEL_TARGET_FLAGS}
+      COMMAND ${RF_KERNEL_COMPILER} ${RF_KERNEL_FLAGS} ${target_flags}
               "-DRF_GPU_TARGETS=\"${targets_text}\"" -MD -MF ${object}.d -c ${source} -o ${object}
       DEPENDS ${source}
       DEPFILE ${object}.d
-      COMMENT "Building ${RF_GPU} object ${name} for ${targets_text}"
+      COMMENT "Building ${RF_GPU} object ${name} for ${compiled_for}"
       VERBATIM)
     target_sources(${target} PRIVATE ${object})
     set_property(TARGET ${target} APPEND PROPERTY RF_KERNEL_SOURCES ${source})
