@@ -9,21 +9,48 @@ RF_SUITE(Streams, usual_setups(on_gpus));
 RF_SUITE(StreamsApart,
          usual_setups([](const Setup& setup) { return on_gpus(setup) && has_own_threads(setup); }));
 
-/// A graph for each rank of a team.
+bool shares_a_gpu_in_its_process(const Rank& rank) {
+  return rank.setup.launch != Launch::Processes && gpu::device_count() < rank.size;
+}
+
+/// Graphs that wait for each other need a hardware queue each, so ranks that share a GPU in a
+/// process must be in one graph, which takes one thread.
+bool can_replay(Team team) {
+  return !shares_a_gpu_in_its_process(team[0]) || team[0].setup.launch == Launch::Group;
+}
+constexpr const char* kCannotReplay = "threads that share a GPU cannot be captured in one graph";
+
+/// A graph for each GPU of a team, on the stream of that GPU's first rank.
 class Graphs {
  public:
-  Graphs(Team team, Batch& batch, size_t group_size) : team_(team) {
-    for (const Rank& rank : team) gpu::begin_capture(rank.stream());
+  Graphs(Team team, Batch& batch, size_t group_size)
+      : team_(team), gpus_(std::min<size_t>(team.size(), gpu::device_count())) {
+    for (const Rank& lead : team.first(gpus_)) gpu::begin_capture(lead.stream());
+    join(0, false);
     batch.issue_all([=] { return group_size; });
-    for (const Rank& rank : team) graphs_.push_back(gpu::end_capture(rank.stream()));
+    join(0, true);
+    for (const Rank& lead : team.first(gpus_)) graphs_.push_back(gpu::end_capture(lead.stream()));
   }
 
   void replay(int stream) const {
-    for (size_t i = 0; i < team_.size(); ++i) gpu::replay(graphs_[i], team_[i].stream(stream));
+    join(stream, true);
+    for (size_t i = 0; i < gpus_; ++i) gpu::replay(graphs_[i], team_[i].stream(stream));
+    join(stream, false);
   }
 
  private:
+  /// Makes each GPU's first rank wait for its others, or them for it.
+  void join(int stream, bool lead_waits) const {
+    for (size_t i = gpus_; i < team_.size(); ++i) {
+      const gpu::DeviceScope scope(team_[i].device);
+      const gpu::Event event = gpu::make_event();
+      gpu::record(event, team_[lead_waits ? i : i % gpus_].stream(stream));
+      gpu::wait(team_[lead_waits ? i % gpus_ : i].stream(stream), event);
+    }
+  }
+
   Team team_;
+  size_t gpus_;
   std::vector<gpu::Graph> graphs_;
 };
 
@@ -66,6 +93,7 @@ TEST_P(Streams, RandomCallsOnRandomStreamsAreRight) {
 
 TEST_P(Streams, GraphsReplayBetweenPlainCalls) {
   run([](Team team) {
+    if (!can_replay(team)) GTEST_SKIP() << kCannotReplay;
     Comm comm(team);
     Cases cases(comm.size(), 2);
     for (const size_t group_size : {1, 4}) {
@@ -90,6 +118,7 @@ TEST_P(Streams, GraphsReplayBetweenPlainCalls) {
 
 TEST_P(Streams, AGraphReplaysManyTimesWithoutAWait) {
   run([](Team team) {
+    if (!can_replay(team)) GTEST_SKIP() << kCannotReplay;
     Comm comm(team);
     const std::vector<Call> calls{
         {.count = 5}, {.kind = Kind::Shift, .count = 900}, {.count = 9'000}};
@@ -103,6 +132,7 @@ TEST_P(Streams, AGraphReplaysManyTimesWithoutAWait) {
 
 TEST_P(Streams, DestroyReturnsWhileAGraphStillExists) {
   run([](Team team) {
+    if (!can_replay(team)) GTEST_SKIP() << kCannotReplay;
     std::optional<Graphs> graphs;
     {
       Comm comm(team);
@@ -118,7 +148,7 @@ TEST_P(Streams, DestroyReturnsWhileAGraphStillExists) {
 
 TEST_P(StreamsApart, ACallReturnsBeforeItsPeersHaveCalled) {
   run([](Rank& me) {
-    if (me.setup.launch == Launch::Threads && gpu::device_count() < me.size) {
+    if (shares_a_gpu_in_its_process(me)) {
       GTEST_SKIP() << "threads that share a GPU meet on the host, to launch one kernel";
     }
     Comm comm(me);

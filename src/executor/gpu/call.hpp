@@ -1,8 +1,8 @@
 // What every path of the kernels shares: how a call starts and ends, bounded waits, and notes.
 #pragma once
 
+#include "executor/gpu/arithmetic.hpp"
 #include "executor/gpu/work.hpp"
-#include "executor/reduction.hpp"
 #include "platform/device.hpp"
 
 namespace rf::kernels {
@@ -21,7 +21,7 @@ struct Common {
   Context context;
   uint64_t calls;  ///< BlockState's, as the launch found them
   uint64_t works;
-  uint64_t scalar;
+  Arithmetic arithmetic;  ///< read where it is used, so that it holds no registers meanwhile
 };
 
 /// One Work, as a thread sees it.
@@ -38,9 +38,7 @@ struct Call {
   }
   [[nodiscard]] RF_DEVICE const Context& context() const { return common.context; }
   [[nodiscard]] RF_DEVICE const LinkEnds& link(uint32_t i) const { return context().links[i]; }
-  [[nodiscard]] RF_DEVICE Reduction reduction() const {
-    return {work.signature.type(), work.signature.op(), context().ranks, common.scalar};
-  }
+  [[nodiscard]] RF_DEVICE const Arithmetic& arithmetic() const { return common.arithmetic; }
 };
 
 /// All loads are independent, so this costs one trip to memory. A barrier must follow.
@@ -51,15 +49,16 @@ RF_DEVICE void load_common(const Work& work, Common& common) {
   const BlockState& mine = work.state->blocks[blockIdx.x];
   if (threadIdx.x == blockDim.x - 1) {
     const Pack counters = load(reinterpret_cast<const std::byte*>(&mine));
-    common.calls = counters.half(0);
-    common.works = counters.half(1);
+    const uint32_t ranks = work.state->context.ranks;
     uint64_t scalar = work.scalar;
     if (work.scalar_in_memory) {
       const auto* bytes = reinterpret_cast<const uint8_t*>(scalar);
       scalar = 0;
       for (uint32_t i = size_of(work.signature.type()); i-- > 0;) scalar = scalar << 8 | bytes[i];
     }
-    common.scalar = scalar;
+    common.arithmetic = Arithmetic({work.signature.type(), work.signature.op(), ranks, scalar});
+    common.calls = counters.half(0);
+    common.works = counters.half(1);
   }
   for (uint32_t i = threadIdx.x; i < words; i += blockDim.x) to[i] = observe(from + i);
 }

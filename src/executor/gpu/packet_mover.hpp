@@ -132,7 +132,7 @@ class PacketMover {
       const Stretch source = stretches_[first + which];
       Pack pack = load_bytes(source.at + at_, lesser(kPack, source.bytes - at_));
       if (call_.work.signature.op() == Op::PreMulSum) {
-        pack = Arithmetic(call_.reduction()).premultiply(pack);
+        pack = call_.arithmetic().premultiply(pack);
       }
 #pragma unroll
       for (uint32_t i = 0; i < kWidth; ++i) {
@@ -145,7 +145,7 @@ class PacketMover {
   /// Adds the Packs to the total. After the last sources, the first Pack is the result.
   RF_DEVICE void fold(uint32_t first, uint32_t count, bool starts, Action action,
                       Accumulators& total, Packs& packs) const {
-    const Arithmetic arithmetic(call_.reduction());
+    const Arithmetic& arithmetic = call_.arithmetic();
     const bool finish = action == Action::Finish;
     if (arithmetic.common()) {
       arithmetic.with_type_and_operator([&](const Arithmetic& known) RF_INLINE {
