@@ -32,7 +32,7 @@ struct Call {
   bool ends_launch = true;
 
   /// Lets the stream's next kernel start its launch, once every block has said so. It may take room
-  /// on the GPU, so the peers' kernels must be running, and this one nearly over.
+  /// on the GPU, so every block that this one still waits for must be running, and the end near.
   RF_DEVICE void admit_next() const {
     if (ends_launch) admit_next_kernel();
   }
@@ -75,6 +75,7 @@ RF_DEVICE void copy_program(const uint64_t* from, uint32_t words, uint64_t* to, 
 /// Ends a launch of `works` Works, `calls` of them collectives. Every thread of the block calls.
 RF_DEVICE void leave(const Work& work, const Common& common, uint32_t calls, uint32_t works) {
   __syncthreads();
+  admit_next_kernel();
   const uint32_t block = blockIdx.x + threadIdx.x * gridDim.x;
   if (block >= kBlocks) return;
   BlockState& state = work.state->blocks[block];

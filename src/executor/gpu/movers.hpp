@@ -195,9 +195,10 @@ RF_DEVICE uint32_t piece_bytes(Action action, uint32_t sources) {
   return device::wave_size() * kPack * (copies ? kDepth : sources <= 2 ? 4 : 2);
 }
 
-/// `aligned`: every entry is, and none is Wide.
+/// `aligned`: every entry is, and none is Wide. `stored` is the same arithmetic in shared memory:
+/// the general loop needs more of it than there are registers to keep it in.
 RF_DEVICE void move_piece(const Piece& piece, Action action, bool aligned,
-                          const Arithmetic& arithmetic) {
+                          const Arithmetic& arithmetic, const Arithmetic& stored) {
   const bool copies = action == Action::Copy || action == Action::Spread;
   const bool whole = aligned && piece.bytes % kPack == 0;
   if (whole && copies && !arithmetic.premultiplies()) {
@@ -211,7 +212,7 @@ RF_DEVICE void move_piece(const Piece& piece, Action action, bool aligned,
       }
     });
   } else {
-    GeneralMover(piece, action, whole).run(arithmetic);
+    GeneralMover(piece, action, whole).run(stored);
   }
 }
 

@@ -63,12 +63,11 @@ RF_DEVICE void run_packets(const Call& call, PacketMemory& memory) {
   const uint32_t thread =
       threadIdx.x + (threadIdx.x < kSteeringThreads ? blockDim.x : 0) - kSteeringThreads;
   if (tells) post_notes(call, locator::kStaged, locator::kStaged);
-  if (blockIdx.x != 0) call.admit_next();
   if (end != 0) resolve_operands(call, thread, memory);
   __syncthreads();
   if (tells) {
     if (!check_notes(call)) return;
-    call.admit_next();
+    if (work.blocks == 1) call.admit_next();  // a note shows only that a first block is running
   }
 
   // Neighbouring groups of threads are in different blocks, so a short message uses them all.

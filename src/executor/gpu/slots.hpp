@@ -30,6 +30,7 @@ RF_DEVICE void open_slots(const Work& work, SlotMemory& memory) {
 /// two ways share this loop because move_piece is most of the kernel's code.
 RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
   const Work& work = call.work;
+  const Arithmetic arithmetic = call.arithmetic();
   const Chunks chunks = Chunks::of(work.signature, work.in_place_chunk_bytes);
   const uint32_t waves = work.blocks * (blockDim.x / wave_size());
   const uint32_t pieces = in_place ? memory.in_place.pieces : 0;
@@ -49,7 +50,8 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
                begin < piece.sources->bytes) {
       piece.bytes = lesser(task.piece_bytes, piece.sources->bytes - begin);
     }
-    if (piece.bytes != 0) move_piece(piece, task.action, task.aligned, call.arithmetic());
+    if (piece.bytes != 0)
+      move_piece(piece, task.action, task.aligned, arithmetic, call.arithmetic());
     if (in_place) {
       index = waves + from_lane(drawn, 0);
     } else {
