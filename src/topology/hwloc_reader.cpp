@@ -219,7 +219,8 @@ Machine read_machine_file(const std::string& path) {
 Machine probe_hwloc() {
   const Topology topology = make_topology();
   // These would connect to X servers, start other runtimes, or move this thread from CPU to CPU.
-  for (const char* component : {"gl", "opencl", "cuda", "levelzero", "x86"}) {
+  // "pci" only adds names to what Linux reports, and leaks its table of them at each load.
+  for (const char* component : {"gl", "opencl", "cuda", "levelzero", "x86", "pci"}) {
     hwloc_topology_set_components(topology.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
                                   component);
   }

@@ -43,13 +43,15 @@ TEST_P(HostMemory, HeapStackAndStaticMemoryAreAccepted) {
 
 TEST_P(HostMemory, OneByteIntoAHoleOrAGuardPageIsRefused) {
   for (const char* layout : {"w w", "wnw"}) {
-    const Pages pages(layout);
     for (size_t bytes = 1; bytes <= 17; ++bytes) {
+      const Pages pages(layout);  // anew, since a sanitizer's allocator may move into the hole
       const std::byte* tail = pages.data() + kPage - bytes;
-      EXPECT_EQ(verdict(tail, bytes), "accepted");
-      EXPECT_EQ(verdict(tail, bytes + 1),
+      const std::string refusal = verdict(tail, bytes + 1);
+      EXPECT_EQ(refusal,
                 text("recvbuff needs {} bytes, but its mapping ends after {}", bytes + 1, bytes));
+      EXPECT_EQ(verdict(tail, bytes), "accepted");
     }
+    const Pages pages(layout);
     EXPECT_THAT(verdict(pages.data(), 3 * kPage), HasSubstr(text("ends after {}", kPage)));
   }
 }
