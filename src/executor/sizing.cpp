@@ -57,7 +57,7 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   layout.pair_queues = std::min(layout.channels, kernels::kPairQueues);
 
   const uint64_t affordable = kSlotBudget / (peers * layout.queues() * kSlotsPerLink);
-  const uint64_t largest = census.any_gpu || one_node ? 64 * kKiB : 512 * kKiB;
+  const uint64_t largest = census.any_gpu || one_node ? 64 * kKiB : kMiB;
   layout.slot_bytes = checked_knob(
       settings, "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest),
       256, 4 * kMiB);

@@ -62,7 +62,7 @@ std::string interface_towards(const Address& route, const std::string& filter) {
 
 }  // namespace
 
-uint32_t tcp_part_bytes() { return static_cast<uint32_t>(Settings::load().knob("part", 262144)); }
+uint32_t tcp_part_bytes() { return static_cast<uint32_t>(Settings::load().knob("part", 524288)); }
 
 std::string devices_towards(const Address& route, const std::string& filter) {
   if (user_has_set("NET_DEVICES")) return {};
