@@ -59,8 +59,8 @@ Mapping::Backing backing_of(bool has_file, std::string_view name) {
   return has_file ? Mapping::Backing::File : Mapping::Backing::Anonymous;
 }
 
-/// An empty mapping if there is none at `address`; nothing if the kernel cannot say.
-std::optional<Mapping> query(const Fd& maps, uintptr_t address) {
+/// Of a mapping that has a file. The kernel takes longer over a query that asks for the name.
+Mapping::Backing query_backing(const Fd& maps, uintptr_t address) {
   std::array<char, PATH_MAX> name;
   // Sanitizers and valgrind don't know that the kernel writes it, and we read only its start.
   constexpr size_t kPrefix = 16;
@@ -68,12 +68,19 @@ std::optional<Mapping> query(const Fd& maps, uintptr_t address) {
   MapQuery asked{.address = address,
                  .name_size = name.size(),
                  .name_address = reinterpret_cast<uintptr_t>(name.data())};
+  if (::ioctl(maps.get(), kProcmapQuery, &asked) != 0) return Mapping::Backing::File;
+  return backing_of(true, {name.data(), kPrefix});
+}
+
+/// An empty mapping if there is none at `address`; nothing if the kernel cannot say.
+std::optional<Mapping> query(const Fd& maps, uintptr_t address) {
+  MapQuery asked{.address = address};
   if (::ioctl(maps.get(), kProcmapQuery, &asked) != 0) {
     return errno == ENOENT ? std::optional(Mapping{}) : std::nullopt;
   }
   return Mapping{asked.start, asked.end, (asked.rights & kReadable) != 0,
                  (asked.rights & kWritable) != 0,
-                 backing_of(asked.inode != 0, {name.data(), kPrefix})};
+                 asked.inode == 0 ? Mapping::Backing::Anonymous : query_backing(maps, address)};
 }
 
 std::optional<std::vector<Mapping>> query_range(const Fd& maps, uintptr_t address, uintptr_t end) {

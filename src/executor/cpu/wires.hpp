@@ -87,6 +87,12 @@ class Queue {
   void send(uint32_t bytes) {
     out_->bytes[sent_ % kSlotsPerLink] = bytes;
     release(out_->filled, ++sent_);
+    // The peer last read that line. Taking it back now spares the next small message a miss.
+#if defined(__x86_64__)
+    asm volatile("prefetchw (%0)" ::"r"(room()));
+#else
+    __builtin_prefetch(room(), 1);
+#endif
   }
 
  private:
