@@ -10,6 +10,7 @@ function(rf_ranks_test name)
     return()
   endif()
   add_executable(${name} ${arg_SOURCES})
+  target_compile_options(${name} PRIVATE -O0) # the work is in the harness and the library
   target_link_libraries(${name} PRIVATE rf_test_support ${arg_USES} GTest::gtest_main)
   set(filter "*/host_*")
   if(CMAKE_CXX_FLAGS_SANITIZE MATCHES "thread")
