@@ -15,10 +15,10 @@ const char* look_up(const std::array<const char*, N>& names, Enum value) {
 }  // namespace
 
 const char* name(Collective collective) {
-  return look_up(
-      std::array{"AllReduce", "Broadcast", "Reduce", "AllGather", "ReduceScatter", "AlltoAll",
-                 "Gather", "Scatter", "Barrier", "AlltoAllv", "Send", "Recv"},
-      collective);
+  static constexpr std::array kNames{"AllReduce",     "Broadcast", "Reduce", "AllGather",
+                                     "ReduceScatter", "AlltoAll",  "Gather", "Scatter",
+                                     "Barrier",       "AlltoAllv", "Send",   "Recv"};
+  return look_up(kNames, collective);
 }
 
 const char* name(Op op) {

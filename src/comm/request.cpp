@@ -11,11 +11,12 @@ namespace {
 constexpr uint64_t kLeastInPlaceOnCpu = 4096;
 
 uint64_t checked_bytes(const char* what, uint64_t count, rfDataType_t type, uint64_t times = 1) {
-  if (count > kMaxBufferBytes / (size_of(type) * times)) {
+  uint64_t bytes = 0;
+  if (__builtin_mul_overflow(count, size_of(type) * times, &bytes) || bytes > kMaxBufferBytes) {
     fail(rfInvalidArgument, "{} is {}, and that many {}{} overflow the limit of {} bytes", what,
          count, name(type), times > 1 ? text(" for each of {} ranks", times) : "", kMaxBufferBytes);
   }
-  return count * size_of(type) * times;
+  return bytes;
 }
 
 CheckedSpan check_buffer(const Engine& engine, const char* argument, const void* pointer,

@@ -169,8 +169,8 @@ void Windows::hear(Message message) {
   answered_.notify_all();
 }
 
-void Windows::check_bounds(const char* argument, const CheckedSpan& buffer) const {
-  if (!any_registered_.load(std::memory_order_relaxed) || buffer.size() == 0) return;
+void Windows::check_registered(const char* argument, const CheckedSpan& buffer) const {
+  if (buffer.size() == 0) return;
   const std::scoped_lock lock(mutex_);
   size_t most = 0;
   for (auto at = registrations_.upper_bound(buffer.data()); at != registrations_.begin();) {

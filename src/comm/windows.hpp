@@ -40,7 +40,9 @@ class Windows {
   void withdraw(const Allocation& allocation);
 
   /// Throws if the buffer starts inside a registered one, and ends outside it.
-  void check_bounds(const char* argument, const CheckedSpan& buffer) const;
+  void check_bounds(const char* argument, const CheckedSpan& buffer) const {
+    if (any_registered_.load(std::memory_order_relaxed)) check_registered(argument, buffer);
+  }
   /// Fills in the job's locators if peers can use all its buffers in place.
   void offer(Job& job) const;
 
@@ -64,6 +66,7 @@ class Windows {
 
   bool open(std::byte* base, size_t bytes, uint64_t allocation_id, int fd);
   void close(std::byte* base, uint64_t allocation_id, bool whatever_uses_it, Lock& lock);
+  void check_registered(const char* argument, const CheckedSpan& buffer) const;
   void tell_peers(const WindowMessage& body, int fd);
   void await_answers(Lock& lock, Clock::duration longest);
   void hear(Message message);

@@ -82,8 +82,19 @@ void CollectiveRunner::begin(const Job& job) {
 
 void CollectiveRunner::start_steps(bool in_place) {
   phase_ = Phase::Stepping;
+  // A program often repeats a call, and planning it again would be a tenth of a small one's time.
+  const Plan wanted{job_->signature, job_->scheduled, in_place};
+  if (planned_ == wanted) {
+    for (Cursor& cursor : cursors_) cursor.beat = 0;
+    return;
+  }
+  planned_.reset();
   cursors_.clear();
-  if (!job_->scheduled) return;
+  if (job_->scheduled) plan_steps(in_place);
+  planned_ = wanted;
+}
+
+void CollectiveRunner::plan_steps(bool in_place) {
   const Routine& routine = programs_.get(job_->shape);
   const Code& code = in_place ? routine.in_place : routine.staged;
   const Signature& signature = job_->signature;

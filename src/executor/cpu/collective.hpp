@@ -45,12 +45,20 @@ class CollectiveRunner final : public Taker {
     const Operand* arriving = nullptr;  ///< a source whose bytes are at `arrived`, not in its slot
     const std::byte* arrived = nullptr;
   };
+  /// All that the cursors depend on: the signature decides the shape.
+  struct Plan {
+    Signature signature;
+    bool scheduled;
+    bool in_place;
+    bool operator==(const Plan&) const = default;
+  };
   struct PeerBuffers {
     std::byte* input = nullptr;
     std::byte* output = nullptr;
   };
 
   void start_steps(bool in_place);
+  void plan_steps(bool in_place);
   bool check_notes(Attempt& attempt);
   bool enter(Attempt& attempt);
   bool await_presence(uint64_t wanted, Attempt& attempt);
@@ -90,6 +98,7 @@ class CollectiveRunner final : public Taker {
   bool lends_ = false;
   int borrower_ = -1;  ///< the latest peer of this call whose message was lent
   Reduction reduction_;
+  std::optional<Plan> planned_;
   Chunks chunks_{};
   Tiles tiles_{};
   std::vector<Cursor> cursors_;
