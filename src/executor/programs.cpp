@@ -140,9 +140,11 @@ Tiles Programs::tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_byte
     // ones need fewer fences. A collective that only reduces has fewer slots in use.
     const bool only_reduces =
         reduces(shape.collective) && shape.collective != Collective::AllReduce;
+    const uint64_t step = only_reduces ? sizing_.step_bytes * 7 / 4 : sizing_.step_bytes;
     const uint64_t share =
-        sizing_.step_bytes * (only_reduces ? 3 : 2) / 2 / std::max(placement_.ranks - 1, 2);
-    most = std::min(most, std::max<uint64_t>(share / kLeastTile, 1) * kLeastTile);
+        std::min(step / std::max(placement_.ranks - 1, 1), sizing_.step_bytes / 2);
+    const uint64_t unit = only_reduces ? kLeastTile / 2 : kLeastTile;
+    most = std::min(most, std::max(share / unit * unit, kLeastTile));
   }
   if (layout.channels == 1) return {static_cast<uint32_t>(most), 1};
   const auto channels = static_cast<uint32_t>(
