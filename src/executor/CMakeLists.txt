@@ -12,5 +12,5 @@ rf_component(executor
           cpu/collective.cpp cpu/exchange.cpp cpu/executor.cpp
           gpu/crew.cpp gpu/executor.cpp gpu/launcher.cpp gpu/ordering.cpp gpu/pools.cpp
           gpu/post.cpp ${stand_ins}
-  KERNELS gpu/packet_kernel.hip gpu/slot_kernel.hip gpu/batch_kernel.hip
+  KERNELS gpu/batch_kernel.hip gpu/slot_kernel.hip gpu/packet_kernel.hip # the slowest first
   USES rf_loops rf_transport rf_schedule rf_tracker)
