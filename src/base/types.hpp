@@ -55,8 +55,11 @@ RF_SHARED constexpr uint32_t size_of(rfDataType_t type) {
 RF_SHARED constexpr bool is_float(rfDataType_t type) { return type >= rfFloat16; }
 
 /// Bytes of accumulator for each byte of element: floats narrower than fp32 add in fp32.
+RF_SHARED constexpr uint32_t wide_ratio(rfDataType_t type, uint32_t its_size) {
+  return is_float(type) && its_size < 4 ? 4 / its_size : 1;
+}
 RF_SHARED constexpr uint32_t wide_ratio(rfDataType_t type) {
-  return is_float(type) && size_of(type) < 4 ? 4 / size_of(type) : 1;
+  return wide_ratio(type, size_of(type));
 }
 
 RF_SHARED constexpr bool reduces(Collective c) {

@@ -25,20 +25,18 @@ RF_DEVICE uint32_t low_bits(const std::byte* at) {
   return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(at));
 }
 
-/// load_bytes, where the address and the length are multiples of 4.
-RF_DEVICE Pack load_words(const std::byte* at, uint32_t bytes) {
-  if ((low_bits(at) | bytes) % kPack == 0) return device::load(at);
-  Pack pack{};
-#pragma unroll
-  for (uint32_t i = 0; i < 4; ++i) {
-    if (4 * i < bytes) pack.word[i] = reinterpret_cast<const uint32_t*>(at)[i];
-  }
-  return pack;
-}
-
 /// Reads exactly `bytes`, 1 to 16. The rest of the Pack is zero.
 RF_DEVICE Pack load_bytes(const std::byte* at, uint32_t bytes) {
-  if ((low_bits(at) | bytes) % 4 == 0) return load_words(at, bytes);
+  const uint32_t odd = low_bits(at) | bytes;
+  if (odd % kPack == 0) return device::load(at);
+  if (odd % 4 == 0) {
+    Pack pack{};
+#pragma unroll
+    for (uint32_t i = 0; i < 4; ++i) {
+      if (4 * i < bytes) pack.word[i] = reinterpret_cast<const uint32_t*>(at)[i];
+    }
+    return pack;
+  }
   uint64_t low = 0;
   uint64_t high = 0;
 #pragma unroll 1

@@ -38,8 +38,7 @@ class Arithmetic {
   /// Whether `with_type` may be used: sums of the types that training uses, and their
   /// averages where that takes no division.
   [[nodiscard]] RF_DEVICE bool common() const {
-    return (op_ == Op::Sum || op_ == Op::Avg) && divisor_ == 1 &&
-           (type_ == rfFloat32 || type_ == rfFloat16 || type_ == rfBfloat16);
+    return (op_ == Op::Sum || op_ == Op::Avg) && divisor_ == 1 && is_training_type();
   }
   /// Calls `body` with a copy of this whose type and operator the compiler knows.
   template <class Body>
@@ -67,6 +66,32 @@ class Arithmetic {
     });
   }
 
+  /// Whether `with_sum_type` may be used: those with any divisor, and sums of 4 and 8 bytes.
+  [[nodiscard]] RF_DEVICE bool plain_sum() const {
+    return op_ == Op::Sum ? size_ != 1 : op_ == Op::Avg && is_training_type();
+  }
+  /// As `with_type`. Integers are added as unsigned ones.
+  template <class Body>
+  RF_DEVICE void with_sum_type(Body body) const {
+    const auto just_sum = [&](rfDataType_t type) RF_INLINE {
+      Arithmetic known = fixed(type);
+      known.average_ = false;
+      body(known);
+    };
+    if (is_training_type()) {
+      with_type([&](Arithmetic known) RF_INLINE {
+        known.divisor_ = divisor_;
+        body(known);
+      });
+    } else if (type_ == rfFloat64) {
+      just_sum(rfFloat64);
+    } else if (size_ == 4) {
+      just_sum(rfUint32);
+    } else {
+      just_sum(rfUint64);
+    }
+  }
+
   /// Calls `body` with a copy of this whose element size the compiler knows. For any type.
   template <class Body>
   RF_DEVICE void with_size(Body body) const {
@@ -83,7 +108,7 @@ class Arithmetic {
 
   [[nodiscard]] RF_DEVICE bool premultiplies() const { return premultiplies_; }
   [[nodiscard]] RF_DEVICE int wide_packs() const {
-    return is_float(type_) && size_ < 4 ? 4 / static_cast<int>(size_) : 1;
+    return static_cast<int>(wide_ratio(type_, size_));
   }
 
   [[nodiscard]] RF_DEVICE Accumulators widen(const Pack& pack, Form form) const {
@@ -134,6 +159,9 @@ class Arithmetic {
   }
   [[nodiscard]] RF_DEVICE bool is(rfDataType_t type) const {
     return size_ == size_of(type) && type_ == type;
+  }
+  [[nodiscard]] RF_DEVICE bool is_training_type() const {
+    return type_ == rfFloat32 || type_ == rfFloat16 || type_ == rfBfloat16;
   }
   [[nodiscard]] RF_DEVICE bool is_signed() const {
     return type_ == rfInt8 || type_ == rfInt32 || type_ == rfInt64;

@@ -203,8 +203,8 @@ RF_DEVICE void move_piece(const Piece& piece, Action action, bool aligned,
   const bool whole = aligned && piece.bytes % kPack == 0;
   if (whole && copies && !arithmetic.premultiplies()) {
     spread_aligned(piece);
-  } else if (whole && !copies && arithmetic.common()) {
-    arithmetic.with_type([&](const Arithmetic& known) RF_INLINE {
+  } else if (whole && !copies && arithmetic.plain_sum()) {
+    arithmetic.with_sum_type([&](const Arithmetic& known) RF_INLINE {
       if (piece.source_count <= 2) {
         reduce_aligned<4>(piece, known, action == Action::Finish);
       } else {
