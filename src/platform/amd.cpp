@@ -215,8 +215,8 @@ void require_code(int device, bool load_failed) {
   if (why) throw Error(rfUnsupported, *why);
 }
 
-hipError_t launch_overlapped(Kernel kernel, dim3 blocks, unsigned threads, void** arguments,
-                             hipStream_t stream) {
+hipError_t launch(Kernel kernel, dim3 blocks, unsigned threads, void** arguments,
+                  hipStream_t stream, bool /*overlap*/) {
   return hipLaunchKernel(kernel, blocks, dim3(threads), arguments, 0, stream);
 }
 

@@ -174,12 +174,12 @@ void require_code(int device, bool load_failed) {
   }
 }
 
-hipError_t launch_overlapped(Kernel kernel, dim3 blocks, unsigned threads, void** arguments,
-                             hipStream_t stream) {
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{blocks, dim3(threads), 0, stream, &overlap, 1};
+hipError_t launch(Kernel kernel, dim3 blocks, unsigned threads, void** arguments,
+                  hipStream_t stream, bool overlap) {
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{blocks, dim3(threads), 0, stream, &early, overlap ? 1U : 0U};
   return cudaLaunchKernelExC(&config, kernel, arguments);
 }
 

@@ -86,7 +86,6 @@ static_assert(CUDART_VERSION >= 12000, "Ringfence needs CUDA 12 or later");
 #define hipStreamWaitEvent cudaStreamWaitEvent
 
 #define hipFuncGetAttributes cudaFuncGetAttributes
-#define hipLaunchKernel cudaLaunchKernel
 #define hipOccupancyMaxActiveBlocksPerMultiprocessor cudaOccupancyMaxActiveBlocksPerMultiprocessor
 
 #define hipGraphAddEventRecordNode cudaGraphAddEventRecordNode

@@ -98,9 +98,7 @@ void launch(Kernel kernel, unsigned blocks_x, unsigned blocks_y, unsigned thread
             const void* argument, StreamRef stream, bool overlap) {
   std::array<void*, 1> arguments{const_cast<void*>(argument)};
   const dim3 blocks(blocks_x, blocks_y);
-  check(overlap
-            ? vendor::launch_overlapped(kernel, blocks, threads, arguments.data(), native(stream))
-            : hipLaunchKernel(kernel, blocks, dim3(threads), arguments.data(), 0, native(stream)),
+  check(vendor::launch(kernel, blocks, threads, arguments.data(), native(stream), overlap),
         "launching a kernel on the given stream");
 }
 

@@ -52,9 +52,9 @@ size_t bytes_from(void* pointer);
 /// `load_failed`: the runtime has just said so.
 void require_code(int device, bool load_failed);
 
-/// Only where can_overlap holds.
-hipError_t launch_overlapped(Kernel kernel, dim3 blocks, unsigned threads, void** arguments,
-                             hipStream_t stream);
+/// `overlap` only where can_overlap holds.
+hipError_t launch(Kernel kernel, dim3 blocks, unsigned threads, void** arguments,
+                  hipStream_t stream, bool overlap);
 
 struct ProfilerHooks {
   int (*push)(const char* name) = nullptr;
