@@ -12,16 +12,15 @@ namespace {
 
 uint64_t world_of(const Communicator& comm) { return comm.engine().mesh().id(); }
 
-/// Throws if the rank's jobs failed. Jobs that are over stay good whatever has happened since.
-void conclude(Communicator& comm, const std::exception_ptr& launch_error) {
-  CpuExecutor* cpu = comm.engine().cpu();
+/// Throws if a CPU rank's jobs failed. Jobs that are over stay good whatever has happened since.
+void conclude(Communicator& comm) {
+  CpuExecutor& cpu = *comm.engine().cpu();
   try {
-    if (launch_error) std::rethrow_exception(launch_error);
-    if (cpu != nullptr) cpu->rethrow();
+    cpu.rethrow();
   } catch (...) {
     comm.fail_with_current();
   }
-  if (cpu != nullptr && cpu::acquire(cpu->status().reported) != 0) comm.check();
+  if (cpu::acquire(cpu.status().reported) != 0) comm.check();
 }
 
 }  // namespace
@@ -48,15 +47,20 @@ void call_now(const std::shared_ptr<Communicator>& comm, const Request& request)
   comm->prepare(request, job, none);
   const Job* const jobs = &job;
   const Engine& engine = comm->engine();
-  GpuAssignment on_gpu{engine.gpu(), {&jobs, 1}, comm->settings().timeout_seconds, {}};
   const std::scoped_lock lock(comm->running());
-  if (engine.gpu() != nullptr) {
-    launch_on_gpus({&on_gpu, 1});
-  } else {
+  if (engine.gpu() == nullptr) {
     const CpuExecutor::Assignment on_cpu{engine.cpu(), {&jobs, 1}};
     CpuExecutor::run({&on_cpu, 1});
+    return conclude(*comm);
   }
-  conclude(*comm, on_gpu.error);
+  bool failed = false;
+  const auto on_error = [&] {
+    failed = true;
+    comm->health().fail(current_error());
+  };
+  const GpuAssignment on_gpu{engine.gpu(), {&jobs, 1}, comm->settings().timeout_seconds, on_error};
+  launch_on_gpus({&on_gpu, 1});
+  if (failed) throw comm->health().report();
 }
 
 void Group::add_error(const RankError& error) {
@@ -187,7 +191,6 @@ void Group::run_side_by_side(std::vector<Share> shares) {
   std::vector<std::unique_lock<std::mutex>> locks;
   std::vector<GpuAssignment> on_gpus;
   std::vector<CpuExecutor::Assignment> on_cpu;
-  std::vector<Communicator*> gpu_ranks;
   std::vector<Communicator*> cpu_ranks;
   for (const Share& share : shares) {
     attempt(*share.comm, [&] {
@@ -195,8 +198,11 @@ void Group::run_side_by_side(std::vector<Share> shares) {
       locks.emplace_back(share.comm->running());
       const Engine& engine = share.comm->engine();
       if (engine.gpu() != nullptr) {
-        on_gpus.push_back({engine.gpu(), share.jobs, share.comm->settings().timeout_seconds, {}});
-        gpu_ranks.push_back(share.comm);
+        const auto on_error = [this, comm = share.comm] {
+          attempt(*comm, [&] { comm->fail_with_current(); });
+        };
+        on_gpus.push_back(
+            {engine.gpu(), share.jobs, share.comm->settings().timeout_seconds, on_error});
       } else {
         on_cpu.push_back({engine.cpu(), share.jobs});
         cpu_ranks.push_back(share.comm);
@@ -204,11 +210,8 @@ void Group::run_side_by_side(std::vector<Share> shares) {
     });
   }
   if (!on_gpus.empty()) launch_on_gpus(on_gpus);
-  for (size_t i = 0; i < on_gpus.size(); ++i) {
-    attempt(*gpu_ranks[i], [&] { conclude(*gpu_ranks[i], on_gpus[i].error); });
-  }
   if (!on_cpu.empty()) CpuExecutor::run(on_cpu);
-  for (Communicator* comm : cpu_ranks) attempt(*comm, [&] { conclude(*comm, {}); });
+  for (Communicator* comm : cpu_ranks) attempt(*comm, [&] { conclude(*comm); });
 }
 
 }  // namespace rf

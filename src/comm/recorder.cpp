@@ -4,22 +4,15 @@
 
 namespace rf {
 
-std::string describe(const RecordedCall& call) {
-  const Signature& signature = call.signature;
-  const Collective collective = signature.collective();
-  const std::string elements = text("{} x {}", signature.count, name(signature.type()));
-  if (collective == Collective::Send || collective == Collective::Recv) {
-    return text("{} ({}, {} rank {})", name(collective), elements,
-                collective == Collective::Send ? "to" : "from", signature.root());
-  }
-  std::string described = text("{} #{}", name(collective), call.number);
-  if (collective == Collective::Barrier) return described;
-  described += " (";
-  described += collective == Collective::AlltoAllv ? name(signature.type()) : elements;
-  if (reduces(collective)) described += text(", {}", name(signature.op()));
-  if (has_root(collective)) described += text(", root {}", signature.root());
-  return described + ")";
+namespace {
+
+std::string describe_last(const Record& record) {
+  if (record.empty()) return "none yet";
+  const auto& [number, signature] = record.back();
+  return describe(signature, number, signature.root());
 }
+
+}  // namespace
 
 void Recorder::add(const RecordedCall& call) {
   const uint64_t added = added_.load(std::memory_order_relaxed);
@@ -44,7 +37,7 @@ std::string summarize(const std::map<int, Record>& records, std::span<const int>
   constexpr size_t kMostGroups = 8;
   std::vector<std::pair<std::string, std::vector<int>>> groups;
   for (const auto& [rank, record] : records) {
-    const std::string last = record.empty() ? "none yet" : describe(record.back());
+    const std::string last = describe_last(record);
     auto group = std::ranges::find(groups, last, &decltype(groups)::value_type::first);
     if (group == groups.end()) group = groups.insert(group, {last, {}});
     group->second.push_back(rank);

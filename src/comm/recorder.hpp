@@ -14,13 +14,10 @@
 namespace rf {
 
 struct RecordedCall {
-  uint64_t number =
-      0;  ///< among the collectives; 0 for a send or a receive, whose root is its peer
+  /// Among the collectives; 0 for a send or a receive, whose root is its peer.
+  uint64_t number = 0;
   Signature signature;
 };
-
-/// "AllReduce #7 (1024 x float32, sum)"
-std::string describe(const RecordedCall& call);
 
 /// Oldest first.
 using Record = std::vector<RecordedCall>;

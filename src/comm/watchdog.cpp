@@ -10,17 +10,6 @@ using namespace std::chrono_literals;
 /// A peer may leave as soon as its own last call is over, while this rank is still finishing it.
 constexpr auto kGrace = 250ms;
 
-bool is_transfer(const Signature& signature) {
-  return signature.collective() == Collective::Send || signature.collective() == Collective::Recv;
-}
-
-/// A transfer's signature doesn't name the other end.
-std::string describe_call(const Signature& call, uint64_t number, int other_end) {
-  if (!is_transfer(call)) return describe({number, call});
-  return describe(
-      {0, Signature::of(call.collective(), call.count, call.type(), Op::Sum, other_end)});
-}
-
 }  // namespace
 
 Watchdog::Watchdog(Health& health, Status& status, SharedBell& bell, const Settings& settings)
@@ -47,11 +36,11 @@ Watchdog::~Watchdog() {
 
 void Watchdog::translate() const {
   const FaultReport& report = status_.report;
-  const std::string call = describe_call(report.mine, report.call, report.peer);
+  const std::string call = describe(report.mine, report.call, report.peer);
   switch (report.fault) {
     case Fault::Mismatch:
-      health_.fail({rfMismatch, text("{} doesn't match rank {}'s {}", call, report.peer,
-                                     describe_call(report.theirs, report.call, health_.rank()))});
+      health_.fail({rfMismatch, describe_mismatch(report.call, health_.rank(), report.mine,
+                                                  report.peer, report.theirs)});
       break;
     case Fault::Timeout:
       health_.fail(

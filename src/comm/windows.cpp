@@ -118,12 +118,13 @@ void Windows::close(std::byte* base, uint64_t allocation_id, bool whatever_uses_
   shared_.erase(found);
   any_shared_ = !shared_.empty();
 
-  // Calls that are enqueued may still name it. After a failure a peer may even be in the middle of
-  // one that this rank has left, so its mapping stays until it destroys its communicator.
+  // Calls that name it and haven't begun now go through slots, and the rest are waited for. After a
+  // failure a peer may even be in the middle of one that this rank has left, so its mapping stays
+  // until it destroys its communicator.
+  executor_.set_window_epoch(++epoch_);
   lock.unlock();
   const bool quiet = executor_.quiesce(Patience(timeout_seconds_));
   lock.lock();
-  executor_.set_window_epoch(++epoch_);
   if (!quiet || health_.failed() ||
       __atomic_load_n(&executor_.status().reported, __ATOMIC_RELAXED) != 0) {
     return;

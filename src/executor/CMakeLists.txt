@@ -8,9 +8,10 @@ if(RF_GPU STREQUAL "none")
 endif()
 
 rf_component(executor
-  SOURCES job.cpp programs.cpp sizing.cpp
+  SOURCES job.cpp programs.cpp signature.cpp sizing.cpp
           cpu/collective.cpp cpu/exchange.cpp cpu/executor.cpp
-          gpu/crew.cpp gpu/executor.cpp gpu/launcher.cpp gpu/ordering.cpp gpu/pools.cpp
-          gpu/post.cpp ${stand_ins}
-  KERNELS gpu/batch_kernel.hip gpu/slot_kernel.hip gpu/packet_kernel.hip # the slowest first
+          gpu/crew.cpp gpu/crew_wait.cpp gpu/executor.cpp gpu/launch.cpp gpu/launcher.cpp
+          gpu/ordering.cpp gpu/pools.cpp gpu/post.cpp ${stand_ins}
+  KERNELS gpu/batch_kernel.hip gpu/slot_kernel.hip gpu/packet_kernel.hip
+          gpu/stream_kernels.hip # the slowest first
   USES rf_loops rf_transport rf_schedule rf_tracker)

@@ -34,7 +34,7 @@ class Executor {
   virtual void set_window(uint32_t link, uint32_t window, const Window& mapped) = 0;
   /// Waits until this rank's calls so far are over. False if patience ran out first.
   virtual bool quiesce(const Patience& patience) = 0;
-  /// Makes calls whose locators are from another epoch, in graphs, go through slots instead.
+  /// Makes calls whose locators are from another epoch, and that haven't begun, go through slots.
   virtual void set_window_epoch(uint32_t epoch) = 0;
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "transport/inbox.hpp"
 
@@ -65,6 +66,11 @@ struct Signature {
     return count == other.count && kind == other.kind;
   }
 };
+
+/// "AllReduce #7 (1024 x float32, sum)", or "Send (8 x int32, to rank 2)", which has no number.
+std::string describe(const Signature& call, uint64_t number, int other_end);
+std::string describe_mismatch(uint64_t number, int rank, const Signature& mine, int peer,
+                              const Signature& theirs);
 
 /// A peer's allocation as this rank has mapped it. An unused entry has no bytes.
 struct Window {

@@ -166,6 +166,8 @@ void wait_in_replay(StreamRef stream, const Event& event);
 /// On a capturing stream: each replay records `event` after what has been captured so far. Returns
 /// the graph's node; given as `node` later in the same capture, it is moved instead of adding one.
 void* record_in_replay(StreamRef stream, const Event& event, void* node);
+/// On a capturing stream: what follows also waits for all that `node`, of that capture, waits for.
+void wait_as_node(StreamRef stream, void* node);
 
 using Graph = std::shared_ptr<void>;
 void begin_capture(StreamRef stream);

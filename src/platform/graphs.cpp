@@ -42,6 +42,12 @@ Nodes dependencies_of(hipGraphNode_t node) {
   return nodes;
 }
 
+void continue_after(StreamRef stream, Nodes nodes) {
+  check(hipStreamUpdateCaptureDependencies(static_cast<hipStream_t>(stream), nodes.data(),
+                                           nodes.size(), hipStreamSetCaptureDependencies),
+        "making a capture wait");
+}
+
 /// A node cannot be removed during capture, but its edges can.
 void move_to_end(const Capture& capture, hipGraphNode_t node) {
   const Nodes before = dependencies_of(node);
@@ -76,9 +82,7 @@ void wait_in_replay(StreamRef stream, const Event& event) {
   check(hipGraphAddEventWaitNode(&node, capture.graph, capture.last.data(), capture.last.size(),
                                  static_cast<hipEvent_t>(event.get())),
         "adding a wait to a graph");
-  check(hipStreamUpdateCaptureDependencies(static_cast<hipStream_t>(stream), &node, 1,
-                                           hipStreamSetCaptureDependencies),
-        "making a capture wait");
+  continue_after(stream, {node});
 }
 
 void* record_in_replay(StreamRef stream, const Event& event, void* node) {
@@ -92,6 +96,14 @@ void* record_in_replay(StreamRef stream, const Event& event, void* node) {
           "adding an event to a graph");
   }
   return record;
+}
+
+void wait_as_node(StreamRef stream, void* node) {
+  Nodes last = capture_of(stream).last;
+  for (hipGraphNode_t from : dependencies_of(static_cast<hipGraphNode_t>(node))) {
+    if (std::ranges::find(last, from) == last.end()) last.push_back(from);
+  }
+  continue_after(stream, std::move(last));
 }
 
 void begin_capture(StreamRef stream) {

@@ -70,6 +70,7 @@ void launch(Kernel, unsigned, unsigned, unsigned, const void*, StreamRef, bool) 
 uint64_t capture_id(StreamRef) { refuse(); }
 void wait_in_replay(StreamRef, const Event&) { refuse(); }
 void* record_in_replay(StreamRef, const Event&, void*) { refuse(); }
+void wait_as_node(StreamRef, void*) { refuse(); }
 void begin_capture(StreamRef) { refuse(); }
 Graph end_capture(StreamRef) { refuse(); }
 void replay(const Graph&, StreamRef) { refuse(); }

@@ -146,6 +146,44 @@ TEST_P(Streams, DestroyReturnsWhileAGraphStillExists) {
   });
 }
 
+// Only the communicator orders the graph's two branches.
+TEST_P(StreamsApart, CapturedCallsStayInOrderWhenAnotherCaptureComesBetween) {
+  run([](Rank& me) {
+    if (shares_a_gpu_in_its_process(me)) GTEST_SKIP() << kCannotReplay;
+    const Comm comm(me);
+    auto* const cells = reinterpret_cast<uint32_t*>(me.arena());
+    const std::array<uint32_t, 4> first{1, 0, 0, 0};
+    me.copy(cells, first.data(), sizeof first);
+    const auto sum = [&](int from, void* stream) {
+      require(rfAllReduce(cells + from, cells + from + 1, 1, rfUint32, rfSum, comm.get(), stream),
+              "rfAllReduce");
+    };
+    const gpu::Event event = gpu::make_event();
+    void* const trunk = me.stream(0);
+    void* const branch = me.stream(1);
+    void* const other = me.stream(2);
+    gpu::begin_capture(trunk);
+    gpu::begin_capture(other);
+    gpu::record(event, trunk);
+    gpu::wait(branch, event);
+    gpu::copy(me.image(Memory::Plain), me.arena(), kArenaBytes, trunk);  // a delay
+    sum(0, trunk);
+    sum(2, other);
+    sum(1, branch);
+    gpu::record(event, branch);
+    gpu::wait(trunk, event);
+    const std::array graphs{gpu::end_capture(trunk), gpu::end_capture(other)};
+
+    gpu::replay(graphs[0], trunk);
+    gpu::replay(graphs[1], other);
+    require(outcome(me, comm.get(), rfSuccess), "the graphs", comm.get());
+    uint32_t got = 0;
+    me.copy(&got, cells + 3, sizeof got);
+    EXPECT_EQ(got, me.size * me.size * me.size);
+    me.meet();
+  });
+}
+
 TEST_P(StreamsApart, ACallReturnsBeforeItsPeersHaveCalled) {
   run([](Rank& me) {
     if (shares_a_gpu_in_its_process(me)) {

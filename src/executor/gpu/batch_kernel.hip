@@ -67,22 +67,4 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_batch(RF_KERNEL_ARGUMEN
 
 const void* batch_kernel() { return reinterpret_cast<const void*>(ringfence_batch); }
 
-/// Holds a stream back until a launch on another is over, with the least room on the GPU.
-__global__ void __launch_bounds__(kBlocks) ringfence_gate(RF_KERNEL_ARGUMENT Gate gate) {
-  State& state = *gate.state;
-  Wait wait;
-  // Pairs with the fence in `leave`.
-  while (static_cast<int32_t>(poll(&state.blocks[threadIdx.x].over) - gate.works) < 0) {
-    const Fault fault = wait.look(state, state.context, -1, Wait::For::Data);
-    if (fault != Fault::None) {
-      report(state, {fault, -1, 0, {}, {}});
-      return;
-    }
-    pause();
-  }
-  acquire_polled();
-}
-
-const void* gate_kernel() { return reinterpret_cast<const void*>(ringfence_gate); }
-
 }  // namespace rf::kernels

@@ -88,6 +88,7 @@ RF_DEVICE void leave(const Work& work, const Common& common, uint32_t calls, uin
 /// Fails this rank. The first report is the one that the host gets.
 RF_DEVICE void report(State& state, const FaultReport& fault) {
   if (atomicCAS(&state.context.failed, 0U, 1U) != 0) return;
+  atomicOr(&state.dealt, State::kNoMore);  // it orders nothing
   Status& status = *state.context.status;
   // Word by word: a copy of the whole would go through scratch memory on AMD.
   status.report = {fault.fault,

@@ -2,31 +2,12 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
+#include "executor/gpu/crew_wait.hpp"
+#include "executor/gpu/launch.hpp"
 
 namespace rf {
 
 using kernels::Work;
-
-void launch_works(std::span<const Work> works, size_t rows, gpu::StreamRef stream) {
-  const Work& first = works[0];
-  if (works.size() == 1 && first.path == kernels::Path::Slots) {
-    gpu::launch(kernels::slot_kernel(), first.blocks, 1, gpu::block_threads(), &first, stream,
-                first.overlaps);
-  } else if (works.size() == 1 && first.path == kernels::Path::Packets) {
-    const uint64_t each =
-        ceil_div<uint64_t>(first.chunk_bytes, InboxLayout::kPacket * first.blocks);
-    const auto threads = static_cast<unsigned>(std::min<uint64_t>(
-        kernels::kSteeringThreads + round_up<uint64_t>(each, 64), gpu::block_threads()));
-    gpu::launch(kernels::packet_kernel(), first.blocks, 1, threads, &first, stream, first.overlaps);
-  } else {
-    kernels::Batch batch{};
-    batch.each = static_cast<uint32_t>(works.size() / rows);
-    std::ranges::copy(works, batch.works);
-    gpu::launch(kernels::batch_kernel(), std::ranges::max(works, {}, &Work::blocks).blocks,
-                static_cast<unsigned>(rows), gpu::block_threads(), &batch, stream, first.overlaps);
-  }
-}
 
 std::shared_ptr<Crew> Crew::find(uint64_t communicator, int device, std::span<const int> ranks) {
   struct Known {
@@ -42,7 +23,7 @@ std::shared_ptr<Crew> Crew::find(uint64_t communicator, int device, std::span<co
   return crew;
 }
 
-Crew::Crew(std::span<const int> ranks) {
+Crew::Crew(std::span<const int> ranks) : post_(ranks) {
   for (const int rank : ranks) members_[rank];
 }
 
@@ -55,7 +36,7 @@ void Crew::submit(GpuExecutor& member, std::span<const Work> works, gpu::StreamR
   try {
     launch_what_all_have();
   } catch (...) {
-    mine.works.clear();
+    mine.works.clear();  // before the lock is released, so that nobody else launches them
     throw;
   }
 }
@@ -66,12 +47,13 @@ void Crew::launch_what_all_have() {
     for (const auto& [rank, member] : members_) each = std::min(each, member.works.size());
     if (each == 0) return;
     std::vector<Work> works;
+    std::vector<Ordering*> orderings;
     for (const auto& [rank, member] : members_) {
+      orderings.push_back(&member.executor->ordering());
       std::copy_n(member.works.begin(), each, std::back_inserter(works));
     }
-    launch_works(works, size(), stream_.get());
-    for (size_t row = 0; auto& [rank, member] : members_) {
-      member.executor->ordering().launched({&works[each * row++], each});
+    launch_works(works, orderings, stream_.get());
+    for (auto& [rank, member] : members_) {
       member.works.erase(member.works.begin(), member.works.begin() + static_cast<ptrdiff_t>(each));
     }
     gpu::record(over_, stream_.get());
@@ -79,27 +61,25 @@ void Crew::launch_what_all_have() {
   }
 }
 
-void Crew::await(GpuExecutor& member, gpu::StreamRef stream, const Patience& patience) {
-  const Clock::time_point since = Clock::now();
+void Crew::await(int rank, const Patience& patience) {
   std::unique_lock lock(mutex_);
-  std::deque<Work>& mine = members_.at(member.rank()).works;
-  while (!launched_.wait_for(lock, Patience::kPollInterval, [&] { return mine.empty(); })) {
-    const std::chrono::duration<double, std::milli> waited = Clock::now() - since;
-    std::vector<int> late;
-    for (const auto& [rank, other] : members_) {
-      if (!other.works.empty()) continue;
-      late.push_back(rank);
-      member.status().note_stall(waited.count(), rank);
+  const Member& mine = members_.at(rank);
+  const auto awaited = [&] {
+    Awaited late{std::string(name(mine.works[0].signature.collective())), {}};
+    for (const auto& [peer, other] : members_) {
+      if (other.works.empty()) late.ranks.push_back(peer);
     }
-    const bool stopped = __atomic_load_n(&member.status().stop, __ATOMIC_RELAXED) != 0;
-    if (!stopped && !patience.expired()) continue;
-    const Collective collective = mine[0].signature.collective();
-    mine.clear();
-    if (stopped) fail(rfAborted, "{} was stopped", name(collective));
-    fail(rfTimeout, "{} timed out after {:g} s waiting for {}, {}", name(collective),
-         patience.seconds(), rank_list(late), kInACrew);
-  }
-  gpu::wait(stream, over_);
+    return late;
+  };
+  wait_for_crew(
+      launched_, lock, mine.executor->status(), patience, [&] { return mine.works.empty(); },
+      awaited);
+}
+
+void Crew::leave(int rank, gpu::StreamRef stream) {
+  const std::scoped_lock lock(mutex_);
+  members_.at(rank).works.clear();
+  gpu::wait(stream, over_);  // every launch has Works of every member
 }
 
 }  // namespace rf

@@ -16,9 +16,6 @@
 
 namespace rf {
 
-/// Launches `each` Works for each of `rows` ranks; `works` holds them row by row.
-void launch_works(std::span<const kernels::Work> works, size_t rows, gpu::StreamRef stream);
-
 class Crew {
  public:
   /// All members get the same one. Their device is current.
@@ -29,11 +26,12 @@ class Crew {
   [[nodiscard]] bool has(int rank) const { return members_.contains(rank); }
   Post& post() { return post_; }
 
-  /// Hands in Works that follow what `stream` holds. `await` must come next.
+  /// Hands in Works that follow what `stream` holds. `leave` must follow, whatever happens.
   void submit(GpuExecutor& member, std::span<const kernels::Work> works, gpu::StreamRef stream);
-  /// Waits until they are launched, and puts them into the stream. Throws if the rank is stopped,
-  /// or patience runs out; they are then withdrawn.
-  void await(GpuExecutor& member, gpu::StreamRef stream, const Patience& patience);
+  /// Waits until they are launched. Throws if the rank is stopped, or patience runs out.
+  void await(int rank, const Patience& patience);
+  /// Puts those that are launched into the stream, and takes back the rest.
+  void leave(int rank, gpu::StreamRef stream);
 
  private:
   struct Member {

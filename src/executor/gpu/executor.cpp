@@ -14,7 +14,7 @@ using kernels::Work;
 
 /// A block of the packet path takes at least this many packets of each chunk.
 constexpr uint64_t kPacketsPerBlock = 128;
-/// Kernels number the pieces of such a call in 32 bits.
+/// Such a call has fewer pieces than State::kNoMore.
 constexpr uint64_t kMostInPlaceBytes = uint64_t{1} << 40;
 
 size_t windows_at(const ExecutorSetup& setup) {
@@ -30,6 +30,7 @@ size_t state_bytes(const ExecutorSetup& setup) {
 
 int GpuExecutor::load_kernels() {
   gpu::load(kernels::gate_kernel(), kernels::kBlocks);
+  gpu::load(kernels::relay_kernel(), 1);
   const auto threads = static_cast<int>(gpu::block_threads());
   const int each = std::min({gpu::load(kernels::packet_kernel(), threads),
                              gpu::load(kernels::slot_kernel(), threads),

@@ -30,6 +30,9 @@ class GpuExecutor final : public Executor {
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] int rank() const { return setup_.rank; }
   [[nodiscard]] size_t device_bytes() const { return state_bytes_ + pool_.device_bytes(); }
+  [[nodiscard]] kernels::State* state() const {
+    return reinterpret_cast<kernels::State*>(state_.get());
+  }
   /// Null unless other ranks of this process share the GPU.
   [[nodiscard]] Crew* crew() const { return crew_.get(); }
   Ordering& ordering() { return ordering_; }
@@ -40,9 +43,6 @@ class GpuExecutor final : public Executor {
   void plan_collective(const Job& job, uint64_t capture, kernels::Work& work);
   void plan_exchange(const Job& job, uint64_t capture, kernels::Work& work);
   const uint64_t* on_device(Code& code, const Job& job, uint64_t capture);
-  [[nodiscard]] kernels::State* state() const {
-    return reinterpret_cast<kernels::State*>(state_.get());
-  }
   [[nodiscard]] Window* windows() const;
 
   ExecutorSetup setup_;

@@ -14,6 +14,7 @@ struct InPlaceMemory {
   uint32_t pieces;
   Entrance entrance;
   bool missed_quit;
+  bool cut_short;  ///< a wave has drawn State::kNoMore, so some pieces may be left undone
 
   [[nodiscard]] RF_DEVICE const Program& program() const {
     return *reinterpret_cast<const Program*>(words);
@@ -39,6 +40,22 @@ RF_DEVICE bool has_quit(const Call& call, uint32_t link, uint64_t seen) {
   return seen == presence::kQuit;
 }
 
+/// A value of State::offer.
+RF_DEVICE uint64_t offer_of(const Call& call, bool stands) {
+  return call.number << 2 | (stands ? 1 : 2);
+}
+
+/// One wave of block 0 posts the call's notes. The host may advance the epoch while the blocks are
+/// starting, so the others take this block's word for whether the locators are still good.
+RF_DEVICE void post_offer(const Call& call) {
+  const Work& work = call.work;
+  const bool offers = work.in_place != nullptr;
+  const bool stands = offers && work.window_epoch == call.context().window_epoch;
+  if (offers && lane() == 0) announce(&work.state->offer, offer_of(call, stands));
+  post_notes(call, stands ? work.locators[0] : locator::kStaged,
+             stands ? work.locators[1] : locator::kStaged);
+}
+
 /// One wave. Returns whether a peer has quit too early to have heard it.
 RF_DEVICE bool say_entered(const Call& call) {
   say(call, presence::entered(call.number));
@@ -56,11 +73,14 @@ RF_DEVICE Entrance await_entrances(const Call& call, InPlaceMemory& memory) {
     const LinkEnds& link = call.link(i);
     const PeerNote note = read_note(link, NoteKind::Call, call.number);
     const uint64_t seen = poll(presence_in(call, link.in));
+    const uint64_t offer = observe(&call.work.state->offer);
     if ((note.whole && !matches(call, i, note)) || has_quit(call, i, seen)) failed = true;
-    memory.locators[i][0] = note.input;
+    const bool withdrawn = offer == offer_of(call, false);
+    memory.locators[i][0] = withdrawn ? locator::kStaged : note.input;
     memory.locators[i][1] = note.output;
-    return note.whole && (note.input == locator::kStaged ||
-                          presence::reached(seen, presence::entered(call.number)));
+    return note.whole && (withdrawn || offer == offer_of(call, true)) &&
+           (note.input == locator::kStaged ||
+            presence::reached(seen, presence::entered(call.number)));
   });
   if (!well) return Entrance::Failed;
   acquire_polled();  // the peers' buffers are as their streams left them
@@ -150,7 +170,10 @@ RF_DEVICE Entrance enter_in_place(const Call& call, InPlaceMemory& memory, Task&
   // A fence takes as long as the peers' answer, so another wave waits for it.
   if (wave() == 1) {
     const bool missed = say_entered(call);
-    if (lane() == 0) memory.missed_quit = missed;
+    if (lane() == 0) {
+      memory.missed_quit = missed;
+      memory.cut_short = false;
+    }
   } else if (wave() == 0) {
     Entrance entrance = await_entrances(call, memory);
     if (entrance == Entrance::InPlace && !make_task(call, memory, task))
@@ -174,18 +197,19 @@ RF_DEVICE Entrance enter_in_place(const Call& call, InPlaceMemory& memory, Task&
 }
 
 /// Every thread of the block calls, after its last access to the peers' buffers.
-RF_DEVICE void leave_in_place(const Call& call) {
+RF_DEVICE void leave_in_place(const Call& call, const InPlaceMemory& memory) {
   fence_block();  // with the barrier, pairs with the fence below
   __syncthreads();
   if (wave() != 0) return;
   call.admit_next();
   fence_system();  // pairs with the peers' poll below
-  say(call, presence::done(call.number));
-  const bool well = await_links(call, Wait::For::Data, [&](uint32_t i, bool& failed) {
-    const uint64_t seen = poll(presence_in(call, call.link(i).in));
-    if (has_quit(call, i, seen)) failed = true;
-    return presence::reached(seen, presence::done(call.number));
-  });
+  if (!memory.cut_short) say(call, presence::done(call.number));
+  const bool well =
+      !memory.cut_short && await_links(call, Wait::For::Data, [&](uint32_t i, bool& failed) {
+        const uint64_t seen = poll(presence_in(call, call.link(i).in));
+        if (has_quit(call, i, seen)) failed = true;
+        return presence::reached(seen, presence::done(call.number));
+      });
   acquire_polled();
   if (!well) quit(call);
 }

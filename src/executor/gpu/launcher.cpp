@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/log.hpp"
 #include "executor/gpu/crew.hpp"
+#include "executor/gpu/launch.hpp"
 
 namespace rf {
 namespace {
@@ -12,25 +14,36 @@ using kernels::Work;
 /// One rank's part in a launch.
 class Part {
  public:
-  explicit Part(GpuAssignment& assignment) : assignment_(&assignment) {}
+  explicit Part(const GpuAssignment& assignment) : assignment_(&assignment) {}
 
   [[nodiscard]] GpuExecutor& executor() const { return *assignment_->executor; }
   [[nodiscard]] gpu::StreamRef stream() const { return jobs()[0]->stream; }
   [[nodiscard]] std::span<const Job* const> jobs() const { return assignment_->jobs; }
   [[nodiscard]] uint64_t capture() const { return capture_; }
-  [[nodiscard]] bool failed() const { return assignment_->error != nullptr; }
+  [[nodiscard]] bool failed() const { return failed_; }
 
   /// Runs `body` on the rank's device, unless the rank has failed. What it throws fails the rank.
   template <class Body>
-  void attempt(Body body) const {
+  void attempt(Body body) {
     if (failed()) return;
     try {
       const gpu::DeviceScope scope(executor().device());
       body();
     } catch (...) {
-      assignment_->error = std::current_exception();
-      if (posts_) executor().crew()->post().withdraw(executor().rank());
+      give_up();
     }
+  }
+
+  /// Fails the rank with the exception being handled.
+  void give_up() {
+    failed_ = true;
+    try {
+      const gpu::DeviceScope scope(executor().device());
+      if (open_) leave();
+    } catch (...) {
+      log(rfLogInfo, "rank {}: {}", executor().rank(), current_error().what());
+    }
+    assignment_->on_error();
   }
 
   /// Returns how many of `works` it has filled: all, or none if the crew's post does the whole job.
@@ -42,6 +55,7 @@ class Part {
     posts_ = std::ranges::any_of(jobs()[0]->lanes, [&](const Lane& lane) { return by_post(lane); });
     if (posts_) executor().ordering().use_events();
     executor().ordering().before(stream(), capture_);
+    open_ = true;
     if (posts_) return post_and_plan(*jobs()[0], works[0]);
     std::ranges::transform(jobs(), works.begin(),
                            [&](const Job* job) { return executor().plan(*job, capture_); });
@@ -49,21 +63,32 @@ class Part {
   }
 
   void launch_alone(std::span<const Work> works) const {
-    launch_works(works, 1, stream());
-    executor().ordering().launched(works);
+    Ordering* const ordering = &executor().ordering();
+    launch_works(works, {&ordering, 1}, stream());
+  }
+
+  void join_crew(std::span<const Work> works) {
+    joined_ = true;
+    executor().crew()->submit(executor(), works, stream());
   }
 
   void close() const {
-    if (posts_) executor().crew()->post().await(executor(), stream(), patience());
+    if (joined_) executor().crew()->await(executor().rank(), patience());
+    if (posts_) executor().crew()->post().await(executor().rank(), patience());
+    leave();
+  }
+
+ private:
+  /// Makes the jobs' streams wait for all that touches their buffers, after a failure too.
+  void leave() const {
+    if (joined_) executor().crew()->leave(executor().rank(), stream());
+    if (posts_) executor().crew()->post().leave(executor().rank(), stream());
     executor().ordering().after(stream(), capture_);
     for (const Job* job : jobs()) {
       for (void* other : job->other_streams) executor().follow(other, stream());
     }
   }
 
-  void await_crew() const { executor().crew()->await(executor(), stream(), patience()); }
-
- private:
   [[nodiscard]] Patience patience() const { return Patience(assignment_->timeout_seconds); }
 
   [[nodiscard]] bool by_post(const Lane& lane) const {
@@ -74,7 +99,7 @@ class Part {
 
   size_t post_and_plan(Job job, Work& work) const {
     std::erase_if(job.lanes, [&](const Lane& lane) {
-      if (by_post(lane)) executor().crew()->post().submit(executor().rank(), lane, stream());
+      if (by_post(lane)) executor().crew()->post().submit(executor(), lane, stream());
       return by_post(lane);
     });
     if (job.lanes.empty()) return 0;
@@ -82,61 +107,63 @@ class Part {
     return 1;
   }
 
-  GpuAssignment* assignment_;
+  const GpuAssignment* assignment_;
   uint64_t capture_ = 0;
+  bool open_ = false;
   bool posts_ = false;
+  bool joined_ = false;
+  bool failed_ = false;
 };
 
 struct Planned {
   Part part;
   std::vector<Work> works;
-  bool awaits_crew = false;
 };
 
 /// One kernel for several ranks, on the first one's stream.
-void launch_together(std::span<Planned> ranks) {
+void launch_together(std::span<Planned> ranks) try {
   const Part& lead = ranks[0].part;
-  for (const Planned& rank : ranks) rank.part.executor().follow(lead.stream(), rank.part.stream());
+  const gpu::DeviceScope scope(lead.executor().device());
+  std::vector<Ordering*> orderings;
+  for (const Planned& rank : ranks) {
+    rank.part.executor().follow(lead.stream(), rank.part.stream());
+    orderings.push_back(&rank.part.executor().ordering());
+  }
   const size_t total = ranks[0].works.size();
   for (size_t done = 0; done < total;) {
     const size_t each = std::min(total - done, kernels::kBatchWorks / ranks.size());
     std::vector<Work> works;
-    for (const Planned& rank : ranks)
-      std::copy_n(&rank.works[done], each, std::back_inserter(works));
-    launch_works(works, ranks.size(), lead.stream());
     for (const Planned& rank : ranks) {
-      rank.part.executor().ordering().launched({&rank.works[done], each});
+      std::copy_n(&rank.works[done], each, std::back_inserter(works));
     }
+    launch_works(works, orderings, lead.stream());
+    for (const Planned& rank : ranks)
+      rank.part.executor().follow(rank.part.stream(), lead.stream());
     done += each;
   }
-  for (const Planned& rank : ranks) rank.part.executor().follow(rank.part.stream(), lead.stream());
+} catch (...) {
+  for (Planned& rank : ranks) rank.part.give_up();
 }
 
 /// Launches ranks of one crew, or hands their Works to it if other threads drive the rest.
 void launch_crew(std::span<Planned> ranks) {
   const Part& lead = ranks[0].part;
-  Crew& crew = *lead.executor().crew();
+  const Crew& crew = *lead.executor().crew();
   const bool one_capture = std::ranges::all_of(
       ranks, [&](const Planned& rank) { return rank.part.capture() == lead.capture(); });
   // Only a collective is sure to be called by every rank, and only outside graphs can it be joined.
   const bool joins = ranks.size() < crew.size() && one_capture && lead.capture() == 0 &&
                      lead.jobs()[0]->by_all_ranks;
-  if (!joins && one_capture) {
-    lead.attempt([&] { launch_together(ranks); });
-    return;
-  }
+  if (!joins && one_capture) return launch_together(ranks);
   for (Planned& rank : ranks) {
-    rank.part.attempt([&] {
-      if (!joins) return rank.part.launch_alone(rank.works);
-      crew.submit(rank.part.executor(), rank.works, rank.part.stream());
-      rank.awaits_crew = true;
-    });
+    rank.part.attempt(
+        [&] { joins ? rank.part.join_crew(rank.works) : rank.part.launch_alone(rank.works); });
   }
 }
 
 }  // namespace
 
-void launch_on_gpus(std::span<GpuAssignment> assignments) {
+void launch_on_gpus(std::span<const GpuAssignment> assignments) {
   if (assignments.size() == 1 && assignments[0].executor->crew() == nullptr &&
       assignments[0].jobs.size() == 1) {
     Part part(assignments[0]);
@@ -151,7 +178,7 @@ void launch_on_gpus(std::span<GpuAssignment> assignments) {
 
   // Plan everything first: planning may wait for the device, which a launched kernel could hold.
   std::vector<Planned> planned;
-  for (GpuAssignment& assignment : assignments) {
+  for (const GpuAssignment& assignment : assignments) {
     Planned rank{Part(assignment), std::vector<Work>(assignment.jobs.size())};
     rank.part.attempt([&] { rank.works.resize(rank.part.open(rank.works)); });
     if (!rank.part.failed()) planned.push_back(std::move(rank));
@@ -170,12 +197,7 @@ void launch_on_gpus(std::span<GpuAssignment> assignments) {
     }
     first = last;
   }
-  for (const Planned& rank : planned) {
-    rank.part.attempt([&] {
-      if (rank.awaits_crew) rank.part.await_crew();
-      rank.part.close();
-    });
-  }
+  for (Planned& rank : planned) rank.part.attempt([&] { rank.part.close(); });
 }
 
 }  // namespace rf

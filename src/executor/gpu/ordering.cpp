@@ -37,27 +37,23 @@ void Ordering::before(gpu::StreamRef stream, uint64_t capture) {
     return;
   }
   use_events();
-  if (capture != capture_) {
+  Capture& last = captures_[capture];
+  if (last.record_node == nullptr) {
     gpu::wait_in_replay(stream, latest_);
-    record_node_ = nullptr;
-  } else if (stream != captured_stream_) {
-    gpu::wait(stream, latest_captured_);
+  } else if (stream != last.stream) {
+    gpu::wait_as_node(stream, last.record_node);
   }
-  capture_ = capture;
-  captured_stream_ = stream;
+  last.stream = stream;
 }
 
 void Ordering::after(gpu::StreamRef stream, uint64_t capture) {
   if (capture != 0) {
-    gpu::record(latest_captured_, stream);
-    record_node_ = gpu::record_in_replay(stream, latest_, record_node_);
+    void*& node = captures_[capture].record_node;
+    node = gpu::record_in_replay(stream, latest_, node);
+    if (captures_.size() > kMostCaptures) captures_.erase(captures_.begin());
   } else if (by_event_) {
     gpu::record(latest_, stream);
   }
-}
-
-void Ordering::launched(std::span<const kernels::Work> works) {
-  if (works[0].counted) launched_.fetch_add(works.size(), std::memory_order_relaxed);
 }
 
 bool Ordering::quiesce(const Patience& patience) {
@@ -67,7 +63,8 @@ bool Ordering::quiesce(const Patience& patience) {
   const gpu::CaptureRelaxed relaxed;
   const std::span blocks(reinterpret_cast<const BlockState*>(read_back_.get()), kBlocks);
   const auto is_over = [&](const BlockState& block) {
-    return static_cast<int32_t>(block.over - static_cast<uint32_t>(launched)) >= 0;
+    const uint64_t wanted = std::min<uint64_t>(launched, launched_);  // a launch may have failed
+    return static_cast<int32_t>(block.over - static_cast<uint32_t>(wanted)) >= 0;
   };
   if (by_event_) gpu::wait(own_stream(), latest_);
   for (std::chrono::microseconds nap{10};; nap = std::min(2 * nap, decltype(nap){1000})) {

@@ -8,8 +8,8 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
-#include <span>
 
 #include "base/patience.hpp"
 #include "executor/gpu/work.hpp"
@@ -28,8 +28,9 @@ class Ordering {
   /// From now on an event orders the calls. For work that doesn't count its own end.
   void use_events();
 
-  /// Whichever thread launches this rank's Works says so.
-  void launched(std::span<const kernels::Work> works);
+  /// Whichever thread launches this rank's counted Works says so first, so that `quiesce` misses
+  /// none that is running. It takes them back if the launch fails.
+  void count(int works) { launched_ += static_cast<uint64_t>(works); }
 
   /// Any thread may call these. They use streams of their own.
   bool quiesce(const Patience& patience);
@@ -38,6 +39,14 @@ class Ordering {
   [[nodiscard]] gpu::StreamRef copy_stream() const { return copy_stream_.get(); }
 
  private:
+  /// Where the latest call in a capture went.
+  struct Capture {
+    gpu::StreamRef stream = nullptr;
+    void* record_node = nullptr;
+  };
+  /// Nothing says when a capture has ended, so the oldest is forgotten.
+  static constexpr size_t kMostCaptures = 1024;
+
   [[nodiscard]] gpu::StreamRef own_stream() const { return own_stream_.get(); }
   void gate(gpu::StreamRef stream);
 
@@ -45,7 +54,6 @@ class Ordering {
   gpu::Stream own_stream_ = gpu::make_stream();
   gpu::Stream copy_stream_ = gpu::make_side_stream();
   gpu::Event latest_ = gpu::make_event();
-  gpu::Event latest_captured_ = gpu::make_event();
   std::mutex reading_;
   gpu::Memory read_back_;
 
@@ -53,9 +61,7 @@ class Ordering {
   std::atomic<uint64_t> launched_{0};
   std::atomic<bool> by_event_{false};
   uint64_t stream_ = 0;
-  uint64_t capture_ = 0;
-  gpu::StreamRef captured_stream_ = nullptr;
-  void* record_node_ = nullptr;
+  std::map<uint64_t, Capture> captures_;  ///< by their ids, which ascend
 };
 
 }  // namespace rf

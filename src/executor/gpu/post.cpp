@@ -1,24 +1,34 @@
 #include "executor/gpu/post.hpp"
 
+#include <algorithm>
+
+#include "executor/gpu/crew_wait.hpp"
+
 namespace rf {
 namespace {
 
-std::string describe_transfer(const Transfer& transfer) {
-  return text("{} ({} x {}, {} rank {})", name(transfer.signature.collective()),
-              transfer.signature.count, name(transfer.signature.type()),
-              transfer.sends() ? "to" : "from", transfer.peer);
-}
+/// No runtime has more hardware queues, so further pairs share.
+constexpr size_t kMostCouriers = 32;
+
+size_t pairs_among(size_t ranks) { return ranks * (ranks - 1) / 2; }
 
 Error mismatch_of(const Transfer& mine, const Transfer& theirs) {
-  return {rfMismatch, text("{} doesn't match rank {}'s {}", describe_transfer(mine), mine.peer,
-                           describe_transfer(theirs))};
+  return {rfMismatch,
+          describe_mismatch(0, theirs.peer, mine.signature, mine.peer, theirs.signature)};
 }
 
 }  // namespace
 
-void Post::submit(int rank, const Lane& lane, gpu::StreamRef stream) {
+Post::Post(std::span<const int> ranks)
+    : couriers_(std::min(pairs_among(ranks.size()), kMostCouriers)) {
+  for (size_t i = 0; i < ranks.size(); ++i) members_[ranks[i]].index = i;
+}
+
+void Post::submit(GpuExecutor& member, const Lane& lane, gpu::StreamRef stream) {
   const std::scoped_lock lock(mutex_);
-  gpu::record(members_[rank].ready, stream);
+  const int rank = member.rank();
+  members_.at(rank).executor = &member;
+  gpu::record(members_.at(rank).ready, stream);
   const bool sends = lane[0].sends();
   const Route route = sends ? Route(rank, lane[0].peer) : Route(lane[0].peer, rank);
   for (const Transfer& mine : lane) {
@@ -43,10 +53,17 @@ void Post::deliver(const Route& route, const Transfer& send, const Transfer& rec
     if (!receiver.mismatch) receiver.mismatch = mismatch_of(receive, send);
     return;
   }
-  gpu::wait(stream_.get(), sender.ready);
-  gpu::wait(stream_.get(), receiver.ready);
-  gpu::copy(receive.buffer.data(), send.buffer.data(), send.buffer.size(), stream_.get());
-  gpu::record(copied_, stream_.get());
+  const auto [low, high] = std::minmax(sender.index, receiver.index);
+  const Courier& courier = couriers_[(pairs_among(high) + low) % couriers_.size()];
+  sender.couriers.insert(&courier);
+  receiver.couriers.insert(&courier);
+  gpu::wait(courier.stream.get(), sender.ready);
+  gpu::wait(courier.stream.get(), receiver.ready);
+  const kernels::Relay relay{sender.executor->state(), receiver.executor->state(),
+                             receive.signature};
+  gpu::launch(kernels::relay_kernel(), 1, 1, 1, &relay, courier.stream.get());
+  gpu::copy(receive.buffer.data(), send.buffer.data(), send.buffer.size(), courier.stream.get());
+  gpu::record(courier.copied, courier.stream.get());
 }
 
 const Transfer* Post::find_waiting(int rank) const {
@@ -56,39 +73,25 @@ const Transfer* Post::find_waiting(int rank) const {
   return nullptr;
 }
 
-void Post::withdraw(int rank) {
-  const std::scoped_lock lock(mutex_);
-  drop_waiting(rank);
+void Post::await(int rank, const Patience& patience) {
+  std::unique_lock lock(mutex_);
+  const std::optional<Error>& mismatch = members_.at(rank).mismatch;
+  const auto is_over = [&] { return mismatch || find_waiting(rank) == nullptr; };
+  wait_for_crew(delivered_, lock, members_.at(rank).executor->status(), patience, is_over, [&] {
+    const Transfer& late = *find_waiting(rank);
+    return Awaited{describe(late.signature, 0, late.peer), {late.peer}};
+  });
+  if (mismatch) throw Error(*mismatch);
 }
 
-void Post::drop_waiting(int rank) {
+void Post::leave(int rank, gpu::StreamRef stream) {
+  const std::scoped_lock lock(mutex_);
   std::erase_if(waiting_, [&](const auto& entry) {
     return rank == (entry.second[0].sends() ? entry.first.first : entry.first.second);
   });
-}
-
-void Post::await(GpuExecutor& member, gpu::StreamRef stream, const Patience& patience) {
-  const Clock::time_point since = Clock::now();
-  const int rank = member.rank();
-  std::unique_lock lock(mutex_);
-  std::optional<Error> error;
-  const auto settled = [&] { return members_[rank].mismatch || find_waiting(rank) == nullptr; };
-  while (!error && !delivered_.wait_for(lock, Patience::kPollInterval, settled)) {
-    const Transfer& late = *find_waiting(rank);
-    const std::chrono::duration<double, std::milli> waited = Clock::now() - since;
-    member.status().note_stall(waited.count(), late.peer);
-    if (__atomic_load_n(&member.status().stop, __ATOMIC_RELAXED) != 0) {
-      error.emplace(rfAborted, text("{} was stopped", describe_transfer(late)));
-    } else if (patience.expired()) {
-      error.emplace(rfTimeout,
-                    text("{} timed out after {:g} s waiting for rank {}, {}",
-                         describe_transfer(late), patience.seconds(), late.peer, kInACrew));
-    }
+  for (const Courier* courier : std::exchange(members_.at(rank).couriers, {})) {
+    gpu::wait(stream, courier->copied);
   }
-  if (!error) error = std::exchange(members_[rank].mismatch, std::nullopt);
-  drop_waiting(rank);
-  gpu::wait(stream, copied_);  // also after a failure, since some copies may be under way
-  if (error) throw Error(*error);
 }
 
 }  // namespace rf

@@ -7,47 +7,55 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "base/error.hpp"
 #include "executor/gpu/executor.hpp"
 
 namespace rf {
 
-inline constexpr const char* kInACrew =
-    "on the same GPU in this process; one thread that drives several ranks must put their calls in "
-    "a group";
-
 /// The crew's device is current in every call.
 class Post {
  public:
-  /// Hands in a lane whose buffers are ready after what `stream` holds. `await` must follow.
-  void submit(int rank, const Lane& lane, gpu::StreamRef stream);
-  /// Waits until each of the member's transfers has met its other end, and puts the copies into the
-  /// stream. Throws if one doesn't match, the rank is stopped, or patience runs out; the rest are
-  /// then withdrawn.
-  void await(GpuExecutor& member, gpu::StreamRef stream, const Patience& patience);
-  /// Takes back the rank's transfers that are still waiting, in place of `await`.
-  void withdraw(int rank);
+  explicit Post(std::span<const int> ranks);
+
+  /// Hands in a lane whose buffers are ready after what `stream` holds. `leave` must follow,
+  /// whatever happens.
+  void submit(GpuExecutor& member, const Lane& lane, gpu::StreamRef stream);
+  /// Waits until each of the rank's transfers has met its other end. Throws if one doesn't match,
+  /// the rank is stopped, or patience runs out.
+  void await(int rank, const Patience& patience);
+  /// Puts the rank's copies into the stream, and takes back the transfers that are still waiting.
+  void leave(int rank, gpu::StreamRef stream);
 
  private:
   using Route = std::pair<int, int>;  ///< from, to
+  /// Carries the copies between two ranks. Those of another pair must not queue behind them: a rank
+  /// outside the crew may be waiting for the later copy, and holding up the earlier.
+  struct Courier {
+    gpu::Stream stream = gpu::make_stream();
+    gpu::Event copied = gpu::make_event();
+  };
   struct Member {
+    size_t index = 0;
+    GpuExecutor* executor = nullptr;
     gpu::Event ready = gpu::make_event();
+    std::set<const Courier*> couriers;  ///< that have had its copies since it last left
     std::optional<Error> mismatch;
   };
 
   void deliver(const Route& route, const Transfer& send, const Transfer& receive);
   /// One of the rank's transfers that hasn't met its other end, or null.
   [[nodiscard]] const Transfer* find_waiting(int rank) const;
-  void drop_waiting(int rank);
 
   std::mutex mutex_;
   std::condition_variable delivered_;
   std::map<int, Member> members_;
+  std::vector<Courier> couriers_;
   std::map<Route, std::deque<Transfer>> waiting_;  ///< sends or receives, never both, never none
-  gpu::Stream stream_ = gpu::make_stream();
-  gpu::Event copied_ = gpu::make_event();
 };
 
 }  // namespace rf

@@ -37,9 +37,8 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
   uint32_t place = 0;
   uint32_t index = wave() * work.blocks + blockIdx.x;
   while (in_place ? index < pieces : claim_piece(memory.queue, place, index)) {
-    // One draw for each piece brings the count back to 0. It orders nothing.
-    uint32_t drawn = 0;
-    if (pieces > waves && lane() == 0) drawn = atomicInc(&work.state->dealt, pieces - 1);
+    uint32_t drawn = 0;  // it orders nothing
+    if (pieces > waves && lane() == 0) drawn = atomicAdd(&work.state->dealt, 1U);
 
     const Task& task = memory.queue.tasks[place];
     Piece piece = piece_of(task, index);
@@ -58,16 +57,18 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
       finish_piece(memory.queue, place);
     }
   }
+  if (in_place && index >= State::kNoMore) memory.in_place.cut_short = true;
+  // There is one draw for each piece, and the wave that made the last brings the count back.
+  if (pieces > waves && index == waves + pieces - 1 && lane() == 0) {
+    atomicSub(&work.state->dealt, pieces);
+  }
 }
 
 /// After open_slots and a barrier. Every thread of the block calls.
 RF_DEVICE void run_slots(const Call& call, SlotMemory& memory) {
   const Work& work = call.work;
-  const bool offers = work.in_place != nullptr && work.window_epoch == call.context().window_epoch;
-  if (blockIdx.x == 0 && wave() == 0) {
-    post_notes(call, offers ? work.locators[0] : locator::kStaged,
-               offers ? work.locators[1] : locator::kStaged);
-  }
+  const bool offers = work.in_place != nullptr;
+  if (blockIdx.x == 0 && wave() == 0) post_offer(call);
   const Entrance entrance =
       offers ? enter_in_place(call, memory.in_place, memory.queue.tasks[0]) : Entrance::Staged;
   if (entrance == Entrance::Failed) return;
@@ -82,7 +83,7 @@ RF_DEVICE void run_slots(const Call& call, SlotMemory& memory) {
   } else {
     run_mover(call, memory, in_place);
   }
-  if (in_place) leave_in_place(call);
+  if (in_place) leave_in_place(call, memory.in_place);
 }
 
 }  // namespace rf::kernels

@@ -54,6 +54,12 @@ struct State {
   BlockState blocks[kBlocks];
   Counts counts[kBlocks][kMaxLinks];
   alignas(128) uint32_t dealt;  ///< pieces of a call in place; 0 between calls
+  /// Whether the latest call that could offer its buffers did. See post_offer.
+  alignas(128) uint64_t offer;
+
+  /// A failure adds this to `dealt`. Peers wait for a failed rank only as long as all its blocks
+  /// together need, so those that have entered must not take on the work of those that never will.
+  static constexpr uint32_t kNoMore = 1U << 31;
 };
 
 /// One for each rank, after the State.
@@ -118,11 +124,20 @@ struct Gate {
   uint32_t works;
 };
 
+/// Fails a receiver if the sender had failed, since it may then have got bytes that the failed call
+/// should have replaced.
+struct Relay {
+  const State* sender;
+  State* receiver;
+  Signature receive;
+};
+
 // The kernels, as gpu::Kernel. Each takes the struct named; null in a build without them.
 const void* packet_kernel();  // Work
 const void* slot_kernel();    // Work
 const void* batch_kernel();   // Batch
 const void* gate_kernel();    // Gate
+const void* relay_kernel();   // Relay
 
 }  // namespace rf::kernels
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -1,0 +1,44 @@
+#include "executor/gpu/launch.hpp"
+
+#include <algorithm>
+
+namespace rf {
+namespace {
+
+using kernels::Work;
+
+void launch_kernel(std::span<const Work> works, size_t rows, gpu::StreamRef stream) {
+  const Work& first = works[0];
+  if (works.size() == 1 && first.path == kernels::Path::Slots) {
+    gpu::launch(kernels::slot_kernel(), first.blocks, 1, gpu::block_threads(), &first, stream,
+                first.overlaps);
+  } else if (works.size() == 1 && first.path == kernels::Path::Packets) {
+    const uint64_t each =
+        ceil_div<uint64_t>(first.chunk_bytes, InboxLayout::kPacket * first.blocks);
+    const auto threads = static_cast<unsigned>(std::min<uint64_t>(
+        kernels::kSteeringThreads + round_up<uint64_t>(each, 64), gpu::block_threads()));
+    gpu::launch(kernels::packet_kernel(), first.blocks, 1, threads, &first, stream, first.overlaps);
+  } else {
+    kernels::Batch batch{};
+    batch.each = static_cast<uint32_t>(works.size() / rows);
+    std::ranges::copy(works, batch.works);
+    gpu::launch(kernels::batch_kernel(), std::ranges::max(works, {}, &Work::blocks).blocks,
+                static_cast<unsigned>(rows), gpu::block_threads(), &batch, stream, first.overlaps);
+  }
+}
+
+}  // namespace
+
+void launch_works(std::span<const Work> works, std::span<Ordering* const> ranks,
+                  gpu::StreamRef stream) {
+  const auto each = static_cast<int>(works[0].counted ? works.size() / ranks.size() : 0);
+  for (Ordering* rank : ranks) rank->count(each);
+  try {
+    launch_kernel(works, ranks.size(), stream);
+  } catch (...) {
+    for (Ordering* rank : ranks) rank->count(-each);
+    throw;
+  }
+}
+
+}  // namespace rf

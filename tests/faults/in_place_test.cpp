@@ -1,0 +1,81 @@
+// Races around calls in which GPU peers use each other's buffers.
+#include <algorithm>
+#include <thread>
+
+#include "api/handles.hpp"
+#include "comm/engine.hpp"
+#include "faults/faults.hpp"
+
+namespace rf::test {
+namespace {
+
+RF_SUITE(InPlace, fault_setups([](const Setup& setup) {
+           return on_gpus(setup) && has_own_processes(setup) && setup.one_node();
+         }));
+
+constexpr const char* kNoPackets = "RINGFENCE_KNOBS=packet_limit=1024";
+
+TEST_P(InPlace, CallsAreRightWhileAnotherThreadDeregistersABuffer) {
+  run({kNoPackets}, [](Rank& me) {
+    const Comm comm(me);
+    const Sum sum = sum_in_arena(me, comm.get(), 200'000, Memory::Library);
+    sum.load();
+    const std::jthread churn([&](const std::stop_token& stop) {
+      while (me.id == 0 && !stop.stop_requested()) {
+        void* handle = nullptr;
+        ASSERT_EQ(rfCommRegister(comm.get(), me.arena(), 4096, &handle), rfSuccess);
+        ASSERT_EQ(rfCommDeregister(comm.get(), handle), rfSuccess);
+      }
+    });
+    const int64_t until = milliseconds_now() + by_effort(200, 500, 2'000, 10'000);
+    do {
+      for (int call = 0; call < 100; ++call) {
+        require(rfAllReduce(sum.send, sum.recv, sum.count, rfInt32, rfSum, comm.get(), me.stream()),
+                "rfAllReduce");
+      }
+      require(outcome(me, comm.get(), rfSuccess), "the sums", comm.get());
+      ASSERT_EQ(sum.verdict(), "");
+    } while (me.share(milliseconds_now() < until));
+  });
+}
+
+// A rank that fails waits for its peers only as long as all their blocks together need. So a peer's
+// few blocks must not take on the work of those that didn't enter.
+TEST_P(InPlace, BlocksGiveUpTheirWorkOnceOneOfThemCannotEnter) {
+  run_and_recover(GetParam(), {kNoPackets}, [](Rank& me) {
+    constexpr size_t kElements = size_t{32} << 20;
+    void* data = nullptr;
+    require(rfMemAllocOn(&data, kElements * 4, me.device), "rfMemAllocOn");
+    const std::shared_ptr<void> buffer(data, rfMemFree);
+    const Comm comm(me);
+    const Links& links = find_communicator(comm.get())->engine().links();
+    if (!me.share(links.coherent() && links.layout().channels > 1)) {
+      GTEST_SKIP() << "needs several blocks, and buffers that are used in place";
+    }
+    std::vector<uint32_t> elements(kElements, 1);
+    me.copy(data, elements.data(), kElements * 4);
+    const auto call = [&] {
+      return rfAllReduce(data, data, kElements, rfUint32, rfSum, comm.get(), me.stream());
+    };
+    me.meet();
+    if (me.id != 0) require(call(), "rfAllReduce");
+    me.meet();
+    if (me.id == 0) {
+      sleep_milliseconds(20);  // the peers have entered
+      std::byte* const flags =
+          links.ends()[0].in + InboxLayout::flags_at(links.layout().pair_queues + 1);
+      me.copy(flags + offsetof(Flags, presence), &presence::kQuit, sizeof presence::kQuit);
+      require(call(), "rfAllReduce");
+    }
+    EXPECT_NE(outcome(me, comm.get(), rfSuccess), rfSuccess);
+    if (me.id == 0) {
+      elements.resize(kElements / me.size);  // the part that this rank reduces
+      me.copy(elements.data(), data, elements.size() * 4);
+      EXPECT_GT(std::ranges::count(elements, 1U), std::ssize(elements) / 2);
+    }
+    me.meet();
+  });
+}
+
+}  // namespace
+}  // namespace rf::test
