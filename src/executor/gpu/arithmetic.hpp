@@ -79,7 +79,7 @@ class Arithmetic {
       body(known);
     };
     if (is_training_type()) {
-      with_type([&](Arithmetic known) RF_INLINE {
+      with_type_and_operator([&](Arithmetic known) RF_INLINE {
         known.divisor_ = divisor_;
         body(known);
       });
