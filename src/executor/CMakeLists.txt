@@ -13,5 +13,5 @@ rf_component(executor
           gpu/crew.cpp gpu/crew_wait.cpp gpu/executor.cpp gpu/launch.cpp gpu/launcher.cpp
           gpu/ordering.cpp gpu/pools.cpp gpu/post.cpp ${stand_ins}
   KERNELS gpu/batch_kernel.hip gpu/slot_kernel.hip gpu/packet_kernel.hip
-          gpu/stream_kernels.hip # the slowest first
+          gpu/exchange_kernel.hip gpu/stream_kernels.hip # the slowest first
   USES rf_loops rf_transport rf_schedule rf_tracker)

@@ -40,7 +40,7 @@ UNRELEASED = {
     "tell_network": "a length that the next `filled` publishes",
     "enter_in_place": "leaves a call that goes through slots, having touched no peer's buffer",
     "post_offer": "says which path a call takes, and publishes nothing",
-    "run_exchange": "says that reads are over, and publishes nothing",
+    "run_listed_exchange": "says that reads are over, and publishes nothing",
 }
 # These write a flag and then read, so their fence comes after the flag.
 FENCED_AFTER = ("say_entered", "quit", "take_escapes")

@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_batch(RF_KERNEL_ARGUMEN
     } else if (work.path == Path::Slots) {
       run_slots(call, memory.slots);
     } else {
-      run_exchange(call, memory.exchange);
+      run_listed_exchange(call, memory.exchange);
     }
   }
   leave(work, common, calls, batch.each);

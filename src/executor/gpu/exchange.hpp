@@ -13,7 +13,7 @@ static_assert(kMaxExchangePeers <= kMaxLanes, "an AlltoAllv's exchange has that 
 struct ExchangeMemory {
   Entry moves[kMaxLanes][2];
   uint32_t ready[2];  ///< how many moves there are; turns alternate
-  uint32_t state[2];  ///< kBusy and kFailed, from any lane
+  uint32_t state[2];  ///< what any lane has to say: see run_exchange
 };
 
 /// The transfers with one peer in one direction.
@@ -24,6 +24,12 @@ class Lane {
 
   [[nodiscard]] RF_DEVICE bool busy() const { return busy_; }
   [[nodiscard]] RF_DEVICE bool failed() const { return failed_; }
+
+  /// Whether all that is left is one move, with a block of the peer's that is known to be running.
+  [[nodiscard]] RF_DEVICE bool near_end() const {
+    return matched_ && transfer_.next == 0 && call_.work.blocks == 1 &&
+           transfer_.signature.bytes() <= layout().slot_bytes;
+  }
 
   RF_DEVICE void begin(uint32_t index) {
     transfer_ = transfers_[index];
@@ -147,11 +153,11 @@ RF_DEVICE void make_moves(const Call& call, const ExchangeMemory& memory, uint32
 }
 
 /// Every thread of the block calls.
-RF_DEVICE void run_exchange(const Call& call, ExchangeMemory& memory) {
+RF_DEVICE void run_exchange(const Call& call, const Transfer* transfers, ExchangeMemory& memory) {
   constexpr uint32_t kBusy = 1;
   constexpr uint32_t kFailed = 2;
-  auto* list = reinterpret_cast<ExchangeList*>(const_cast<uint64_t*>(call.work.program));
-  Lane mine(call, reinterpret_cast<const Transfer*>(list + 1));
+  constexpr uint32_t kNotNearEnd = 4;
+  Lane mine(call, transfers);
   if (threadIdx.x == 0) memory.ready[0] = memory.state[0] = 0;
   __syncthreads();
   bool begins = threadIdx.x < call.work.program_words;
@@ -176,10 +182,21 @@ RF_DEVICE void run_exchange(const Call& call, ExchangeMemory& memory) {
     if (moves) mine.moved();
     next = mine.busy() ? mine.end_turn(moves) : 0;
     begins = next != 0;
-    if (mine.busy() || begins) atomicOr(&memory.state[turn], mine.failed() ? kFailed : kBusy);
+    if (mine.busy() || begins) {
+      atomicOr(&memory.state[turn], mine.failed()                ? kFailed
+                                    : begins || !mine.near_end() ? kBusy | kNotNearEnd
+                                                                 : kBusy);
+    }
     __syncthreads();
-    if (memory.state[turn] != kBusy) break;
+    if ((memory.state[turn] & ~kNotNearEnd) != kBusy) break;
+    if (memory.state[turn] == kBusy) call.admit_next();
   }
+}
+
+/// The same, for the Transfers of the Work's ExchangeList.
+RF_DEVICE void run_listed_exchange(const Call& call, ExchangeMemory& memory) {
+  auto* list = reinterpret_cast<ExchangeList*>(const_cast<uint64_t*>(call.work.program));
+  run_exchange(call, reinterpret_cast<const Transfer*>(list + 1), memory);
   if (threadIdx.x == 0) announce(&list->finished[blockIdx.x], 1U);  // its reads are long over
 }
 

@@ -34,6 +34,7 @@ int GpuExecutor::load_kernels() {
   const auto threads = static_cast<int>(gpu::block_threads());
   const int each = std::min({gpu::load(kernels::packet_kernel(), threads),
                              gpu::load(kernels::slot_kernel(), threads),
+                             gpu::load(kernels::exchange_kernel(), threads),
                              gpu::load(kernels::batch_kernel(), threads), 1});
   return each * gpu::device_info(gpu::current_device()).processors;
 }

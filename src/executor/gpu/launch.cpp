@@ -7,6 +7,29 @@ namespace {
 
 using kernels::Work;
 
+kernels::ExchangeList& list_of(const Work& exchange) {
+  return *reinterpret_cast<kernels::ExchangeList*>(const_cast<uint64_t*>(exchange.program));
+}
+
+/// Whether one rank's Works are a few transfers, perhaps after the comparison of their collective.
+bool is_short_exchange(std::span<const Work> works) {
+  return works.back().path == kernels::Path::Exchange &&
+         list_of(works.back()).transfers <= kernels::ShortExchange::kTransfers &&
+         (works.size() == 1 || (works.size() == 2 && works[0].program == nullptr));
+}
+
+void launch_short_exchange(std::span<const Work> works, gpu::StreamRef stream) {
+  const Work& work = works.back();
+  kernels::ExchangeList& list = list_of(work);
+  kernels::ShortExchange exchange{work, works.size() == 2, {}};
+  exchange.work.signature = works[0].signature;
+  std::copy_n(reinterpret_cast<const kernels::Transfer*>(&list + 1), list.transfers,
+              exchange.transfers);
+  std::ranges::fill(list.finished, 1);  // no block reads the list
+  gpu::launch(kernels::exchange_kernel(), work.blocks, 1, gpu::block_threads(), &exchange, stream,
+              work.overlaps);
+}
+
 void launch_kernel(std::span<const Work> works, size_t rows, gpu::StreamRef stream) {
   const Work& first = works[0];
   if (works.size() == 1 && first.path == kernels::Path::Slots) {
@@ -18,6 +41,8 @@ void launch_kernel(std::span<const Work> works, size_t rows, gpu::StreamRef stre
     const auto threads = static_cast<unsigned>(std::min<uint64_t>(
         kernels::kSteeringThreads + round_up<uint64_t>(each, 64), gpu::block_threads()));
     gpu::launch(kernels::packet_kernel(), first.blocks, 1, threads, &first, stream, first.overlaps);
+  } else if (rows == 1 && is_short_exchange(works)) {
+    launch_short_exchange(works, stream);
   } else {
     kernels::Batch batch{};
     batch.each = static_cast<uint32_t>(works.size() / rows);

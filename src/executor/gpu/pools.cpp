@@ -37,7 +37,7 @@ kernels::ExchangeList* ExchangeLists::take(size_t transfers, uint32_t blocks, bo
   const size_t bytes =
       std::bit_ceil(sizeof(kernels::ExchangeList) + transfers * sizeof(kernels::Transfer));
   auto& lent = lent_[std::countr_zero(bytes)];
-  // Pairs with the end of run_exchange.
+  // Pairs with the end of run_listed_exchange.
   const auto finished = [](uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire) != 0;
   };
@@ -51,6 +51,7 @@ kernels::ExchangeList* ExchangeLists::take(size_t transfers, uint32_t blocks, bo
   for (uint32_t block = 0; block < kernels::kPairQueues; ++block) {
     list->finished[block] = block < blocks ? 0 : 1;
   }
+  list->transfers = static_cast<uint32_t>(transfers);
   if (!for_graph) lent.push_back(list);
   return list;
 }

@@ -116,6 +116,15 @@ struct Transfer {
 /// Lies in pinned memory, and its Transfers follow it. The first of them start the lanes.
 struct ExchangeList {
   uint32_t finished[kPairQueues];  ///< each block sets its own when it has read its last
+  alignas(Transfer) uint32_t transfers;
+};
+
+/// An exchange whose Transfers come with the launch, which spares it a trip to host memory.
+struct ShortExchange {
+  static constexpr uint32_t kTransfers = 16;
+  Work work;
+  bool compares;  ///< a collective with no program comes first, and `work` has its signature
+  Transfer transfers[kTransfers];
 };
 
 /// Waits until that many counted Works are over.
@@ -133,11 +142,12 @@ struct Relay {
 };
 
 // The kernels, as gpu::Kernel. Each takes the struct named; null in a build without them.
-const void* packet_kernel();  // Work
-const void* slot_kernel();    // Work
-const void* batch_kernel();   // Batch
-const void* gate_kernel();    // Gate
-const void* relay_kernel();   // Relay
+const void* packet_kernel();    // Work
+const void* slot_kernel();      // Work
+const void* exchange_kernel();  // ShortExchange
+const void* batch_kernel();     // Batch
+const void* gate_kernel();      // Gate
+const void* relay_kernel();     // Relay
 
 }  // namespace rf::kernels
 // NOLINTEND(modernize-avoid-c-arrays)
