@@ -9,7 +9,8 @@ endif()
 
 rf_component(executor
   SOURCES job.cpp programs.cpp signature.cpp sizing.cpp
-          cpu/collective.cpp cpu/exchange.cpp cpu/executor.cpp
+          cpu/arrivals.cpp cpu/collective.cpp cpu/exchange.cpp cpu/executor.cpp cpu/handshake.cpp
+          cpu/lender.cpp cpu/mover.cpp
           gpu/crew.cpp gpu/crew_wait.cpp gpu/executor.cpp gpu/launch.cpp gpu/launcher.cpp
           gpu/ordering.cpp gpu/pools.cpp gpu/post.cpp ${stand_ins}
   KERNELS gpu/batch_kernel.hip gpu/slot_kernel.hip gpu/packet_kernel.hip

@@ -63,7 +63,7 @@ bool ExchangeRunner::match(Cursor& cursor, Attempt& attempt) const {
   if (cursor.note == 0) {
     cursor.note = ++(transfer.sends() ? pair.sends : pair.receives);
     post_note(pair.link, mine, start + cursor.note, {transfer.signature});
-    if (pair.bell != nullptr) pair.bell->ring(crowded_);
+    ring(pair.bell, crowded_);
   }
   const auto note = read_note(pair.link, theirs, start + cursor.note);
   if (!note) return false;
@@ -95,7 +95,7 @@ bool ExchangeRunner::move(Cursor& cursor, Attempt& attempt) const {
     std::memcpy(transfer.buffer.data() + at, queue.message(), bytes);
     queue.consume();
   }
-  if (pair.bell != nullptr) pair.bell->ring(crowded_);
+  ring(pair.bell, crowded_);
   ++cursor.messages;
   attempt.moved = true;
   return at + bytes == transfer.buffer.size();

@@ -30,6 +30,11 @@ inline Note& note_in(std::byte* inbox, NoteKind kind, uint64_t number) {
   return *reinterpret_cast<Note*>(inbox + InboxLayout::note_at(kind, number));
 }
 
+/// A peer that is a GPU, or on another node, has no bell.
+inline void ring(SharedBell* bell, bool surely) {
+  if (bell != nullptr) bell->ring(surely);
+}
+
 struct NoteContent {
   Signature signature;
   uint64_t input = 0;

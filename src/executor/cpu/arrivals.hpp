@@ -1,0 +1,29 @@
+// Does a task's arithmetic on each part of its message where the network delivers it, which saves
+// the copy to a slot. The task still signals in its turn.
+#pragma once
+
+#include "executor/cpu/mover.hpp"
+
+namespace rf::cpu {
+
+class Arrivals {
+ public:
+  Arrivals(const ExecutorSetup& setup, const Call& call, Handshake& handshake, const Lender& lender,
+           Mover& mover);
+
+  /// As Taker::take, for the channel that stands at `cursor`.
+  bool take(const Taker::Part& part, Cursor cursor);
+
+ private:
+  bool can_run_early(const Task& task, const Operand& arriving, bool current);
+  bool move_part(const Task& task, const Operand& arriving, const Taker::Part& part);
+
+  std::span<const LinkEnds> ends_;
+  const Call& call_;
+  Handshake& handshake_;
+  const Lender& lender_;
+  Mover& mover_;
+  Attempt trial_;  ///< with room for every link, so that `take` never allocates
+};
+
+}  // namespace rf::cpu

@@ -1,0 +1,69 @@
+// What a CPU rank settles with its neighbours in each collective: that their calls match, whether
+// buffers are used in place, and when nobody uses them any more.
+#pragma once
+
+#include <vector>
+
+#include "executor/cpu/wires.hpp"
+#include "executor/executor.hpp"
+
+namespace rf::cpu {
+
+class Handshake {
+ public:
+  struct PeerBuffers {
+    std::byte* input = nullptr;
+    std::byte* output = nullptr;
+  };
+
+  /// `crowded`: peers often sleep, so ringing their bells must be sure.
+  Handshake(const ExecutorSetup& setup, bool crowded);
+
+  /// Posts the call's notes, and offers its buffers if it can. The job outlives the call.
+  void begin(const Job& job);
+  /// This rank offers its buffers, and no peer is known not to.
+  [[nodiscard]] bool in_place() const { return entered_; }
+
+  // Each of these three returns whether it is through. If not, `attempt` says why.
+
+  /// Compares every neighbour's note with this rank's.
+  bool check_notes(Attempt& attempt) { return unheard_.empty() || hear(attempt); }
+  /// For a rank that offers its buffers: settles `in_place`, and finds the peers' `buffers`.
+  bool enter(Attempt& attempt);
+  /// After `leave`: waits until no peer uses this rank's buffers.
+  bool await_peers(Attempt& attempt) {
+    return !entered_ || await_presence(presence::done(number_), attempt);
+  }
+
+  [[nodiscard]] const PeerBuffers& buffers(uint32_t link) const { return buffers_[link]; }
+  /// Says that this rank no longer uses its peers' buffers.
+  void leave() {
+    if (entered_) say(presence::done(number_));
+  }
+  /// Gives the call up. Repeat it until it returns true: no peer touches the buffers any more.
+  bool quit();
+
+  void set_window(uint32_t link, uint32_t window, const Window& mapped);
+  [[nodiscard]] FaultReport fault(Fault kind, int peer, const Signature& theirs = {}) const;
+
+ private:
+  bool hear(Attempt& attempt);
+  void say(uint64_t presence);
+  bool await_presence(uint64_t wanted, Attempt& attempt);
+  [[nodiscard]] uint64_t& presence_in(std::byte* inbox) const;
+  std::byte* resolve(uint32_t link, uint64_t where, uint64_t bytes);
+
+  ExecutorSetup setup_;
+  std::span<const LinkEnds> ends_;
+  bool crowded_;
+  std::vector<Window> windows_;
+  uint64_t number_;
+
+  const Job* job_ = nullptr;
+  bool entered_ = false;
+  std::vector<uint32_t> unheard_;  ///< links whose note hasn't been compared yet
+  std::vector<NoteContent> notes_;
+  std::vector<PeerBuffers> buffers_;
+};
+
+}  // namespace rf::cpu

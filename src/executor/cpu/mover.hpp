@@ -1,0 +1,50 @@
+// Does a collective's tasks on a CPU rank: moves their bytes between buffers and slots, and counts
+// their messages as sent and consumed.
+#pragma once
+
+#include <vector>
+
+#include "executor/cpu/handshake.hpp"
+#include "executor/cpu/lender.hpp"
+#include "executor/cpu/loops.hpp"
+
+namespace rf::cpu {
+
+class Mover {
+ public:
+  /// Up to `most` bytes of a task's tiles, from `begin` on.
+  struct Range {
+    uint32_t begin;
+    uint32_t most;
+    const Operand* arriving = nullptr;  ///< a source whose bytes are at `arrived`, not in its slot
+    const std::byte* arrived = nullptr;
+  };
+
+  Mover(const ExecutorSetup& setup, bool crowded, const Call& call, Handshake& handshake,
+        Lender& lender);
+
+  /// Whether its messages are there, and its links have room. If not, `attempt` says why.
+  bool is_ready(const Task& task, Attempt& attempt);
+  /// Moves all of a ready task that wasn't taken on arrival, and signals its peers.
+  void run(const Task& task);
+  /// Signals nobody.
+  void move_range(const Task& task, const Range& range);
+
+  Queue& queue(const Task& task, const Operand& operand) {
+    return queues_[task.channel * ends_.size() + operand.link];
+  }
+
+ private:
+  void move(Action action, std::span<const Source> sources, std::span<const Target> targets,
+            uint32_t bytes) const;
+
+  Links& links_;
+  std::span<const LinkEnds> ends_;
+  bool crowded_;
+  const Call& call_;
+  Handshake& handshake_;
+  Lender& lender_;
+  std::vector<Queue> queues_;
+};
+
+}  // namespace rf::cpu
