@@ -59,28 +59,37 @@ Mapping::Backing backing_of(bool has_file, std::string_view name) {
   return has_file ? Mapping::Backing::File : Mapping::Backing::Anonymous;
 }
 
-/// Of a mapping that has a file. The kernel takes longer over a query that asks for the name.
-Mapping::Backing query_backing(const Fd& maps, uintptr_t address) {
+/// An empty mapping if there is none at `address`; nothing if the kernel cannot say. Without
+/// `named`, a GPU driver's mapping passes for a file's.
+std::optional<Mapping> ask(const Fd& maps, uintptr_t address, bool named) {
   std::array<char, PATH_MAX> name;
   // Sanitizers and valgrind don't know that the kernel writes it, and we read only its start.
   constexpr size_t kPrefix = 16;
   std::fill_n(name.begin(), kPrefix, '\0');
-  MapQuery asked{.address = address,
-                 .name_size = name.size(),
-                 .name_address = reinterpret_cast<uintptr_t>(name.data())};
-  if (::ioctl(maps.get(), kProcmapQuery, &asked) != 0) return Mapping::Backing::File;
-  return backing_of(true, {name.data(), kPrefix});
-}
-
-/// An empty mapping if there is none at `address`; nothing if the kernel cannot say.
-std::optional<Mapping> query(const Fd& maps, uintptr_t address) {
   MapQuery asked{.address = address};
+  if (named) {
+    asked.name_size = name.size();
+    asked.name_address = reinterpret_cast<uintptr_t>(name.data());
+  }
   if (::ioctl(maps.get(), kProcmapQuery, &asked) != 0) {
     return errno == ENOENT ? std::optional(Mapping{}) : std::nullopt;
   }
   return Mapping{asked.start, asked.end, (asked.rights & kReadable) != 0,
                  (asked.rights & kWritable) != 0,
-                 asked.inode == 0 ? Mapping::Backing::Anonymous : query_backing(maps, address)};
+                 backing_of(asked.inode != 0, {name.data(), kPrefix})};
+}
+
+/// The kernel takes longer over a query that asks for the name, and only a file's name matters. So
+/// we guess from the last query near this address. A wrong guess costs only time.
+std::optional<Mapping> query(const Fd& maps, uintptr_t address) {
+  static std::array<std::atomic<bool>, 251> had_file;  // hints, which order nothing
+  std::atomic<bool>& hint = had_file[(address >> 12) % had_file.size()];
+  const bool named = hint.load(std::memory_order_relaxed);
+  const std::optional<Mapping> mapping = ask(maps, address, named);
+  const bool has_file = mapping && mapping->backing != Mapping::Backing::Anonymous;
+  if (has_file == named) return mapping;
+  hint.store(has_file, std::memory_order_relaxed);
+  return has_file ? ask(maps, address, true) : mapping;
 }
 
 std::optional<std::vector<Mapping>> query_range(const Fd& maps, uintptr_t address, uintptr_t end) {
