@@ -16,6 +16,8 @@ TEST_P(Soak, MixedCallsStayRightAndMemoryDoesNotGrow) {
       play(comm, cases.many(kCallsAtOnce, most_bytes),
            [&] { return cases.random.pick<size_t>({1, 1, 1, 4}); });
     };
+    // The harness keeps a buffer for the largest result that it has checked.
+    play(comm, Cases(comm.size(), 2).sized(Kind::AllReduce, 2'500'000));
     // The first calls touch pages and build schedules, which then stay.
     for (const size_t most_bytes : {2'000'000, 2'000'000, 2'000, 2'000}) stretch(most_bytes);
     meet(team);
