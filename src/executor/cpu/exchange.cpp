@@ -1,7 +1,8 @@
 #include "executor/cpu/exchange.hpp"
 
 #include <algorithm>
-#include <cstring>
+
+#include "base/copy.hpp"
 
 namespace rf::cpu {
 
@@ -44,7 +45,7 @@ void ExchangeRunner::advance(Attempt& attempt) {
         continue;
       }
     } else if (transfer.buffer.data() != transfer.target.data() && transfer.buffer.size() != 0) {
-      std::memcpy(transfer.target.data(), transfer.buffer.data(), transfer.buffer.size());
+      copy_bytes(transfer.target.data(), transfer.buffer.data(), transfer.buffer.size());
     }
     cursor = {cursor.rest.subspan(1), cursor.pair};
     attempt.moved = true;
@@ -88,11 +89,11 @@ bool ExchangeRunner::move(Cursor& cursor, Attempt& attempt) const {
   Queue& queue = pair.queues[cursor.messages % pair.queues.size()];
   if (transfer.sends()) {
     if (!queue.has_room()) return false;
-    std::memcpy(queue.room(), transfer.buffer.data() + at, bytes);
+    copy_bytes(queue.room(), transfer.buffer.data() + at, bytes);
     queue.send(bytes);
   } else {
     if (!queue.has_message()) return false;
-    std::memcpy(transfer.buffer.data() + at, queue.message(), bytes);
+    copy_bytes(transfer.buffer.data() + at, queue.message(), bytes);
     queue.consume();
   }
   ring(pair.bell, crowded_);

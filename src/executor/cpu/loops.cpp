@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/copy.hpp"
 #include "executor/cpu/loops_job.hpp"
 
 #ifdef RF_LOOPS_X86
@@ -112,7 +113,7 @@ void spread(const std::byte* source, std::span<const Target> targets, size_t byt
   for (size_t at = 0; at < bytes; at += piece) {
     for (const Target& target : targets) {
       if (target.data == source) continue;
-      std::memcpy(target.data + at, source + at, std::min(piece, bytes - at));
+      copy_bytes(target.data + at, source + at, std::min(piece, bytes - at));
     }
   }
 }
