@@ -9,8 +9,8 @@ namespace {
 
 /// Several frames at any MTU, so a path that drops long ones is found at creation.
 constexpr uint32_t kPatternBytes = 20000;
-/// A note shares a packet only with a payload that is quick to arrive.
-constexpr size_t kMaxRideBytes = 262144;
+/// A note shares a packet only with a payload that is quick to arrive: up to a part over TCP.
+constexpr size_t kMaxRideBytes = 524288;
 /// How long a `drained` that the peer cannot be waiting for may wait for a ride.
 constexpr std::chrono::milliseconds kMaxReportDelay{2};
 

@@ -73,6 +73,21 @@ TEST(Mirror, SendsASmallCallAsOnePacket) {
   EXPECT_EQ(b.end.read(NoteKind::Call), 5);
 }
 
+TEST(Mirror, SendsANoteWithTheFirstPartOfALongMessage) {
+  constexpr InboxLayout kLarge{.pair_queues = 1, .slot_bytes = 1 << 20};
+  End end(kLarge);
+  Mirror mirror(kLarge, end.in(), end.out(), false);
+  mirror.set_part_bytes(512 << 10);
+  std::vector<Shipment> flying;
+  mirror.collect({}, flying);
+  flying.clear();
+  end.post(NoteKind::Call, 5);
+  ASSERT_TRUE(end.send(0, Bytes(1 << 20)));
+  mirror.collect({}, flying);
+  ASSERT_EQ(flying.size(), 2);
+  EXPECT_NE(flying[0].packet.note_kind, Packet::kNone);
+}
+
 TEST(Mirror, IsFlushedOnlyOnceThePeerHasEveryPacket) {
   Side a;
   Side b;
