@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/copy.hpp"
+
 namespace rf {
 namespace {
 
@@ -13,6 +15,8 @@ constexpr unsigned kPacketHandler = 1;
 constexpr std::chrono::milliseconds kMaxClosing{200};
 /// UCX's own settings can rule out sending at once.
 constexpr std::chrono::seconds kMaxHailing{1};
+/// What UCX puts before a payload in a TCP stream.
+constexpr uintptr_t kTcpPrefixBytes = 13;
 
 ucp_request_param_t request_for(void* transfer) {
   ucp_request_param_t request{};
@@ -50,10 +54,8 @@ Worker::Worker(const std::string& devices, Listener& listener)
   handler.arg = this;
   handler.cb = [](void* self, const void* header, size_t header_bytes, void* data, size_t bytes,
                   const ucp_am_recv_param_t* param) {
-    if (header_bytes != sizeof(Packet)) return UCS_OK;
-    Packet packet;
-    std::memcpy(static_cast<void*>(&packet), header, sizeof packet);
-    static_cast<Worker*>(self)->receive(packet, data, bytes,
+    static_cast<Worker*>(self)->receive({static_cast<const std::byte*>(header), header_bytes}, data,
+                                        bytes,
                                         (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0);
     return UCS_OK;
   };
@@ -136,17 +138,26 @@ Worker::Transfer& Worker::start_transfer(int peer, const Packet& packet, size_t 
   }
   Transfer& transfer = *spare_.back();
   spare_.pop_back();
-  return transfer = {this, peer, packet, bytes};
+  return transfer = {this, peer, {packet}, bytes};
 }
 
 void Worker::end_transfer(Transfer& transfer, ucs_status_t status, bool received) {
   if (status != UCS_OK) {
     listener_.failed(transfer.peer, status);
   } else if (received) {
-    listener_.complete(transfer.packet, transfer.bytes);
+    listener_.complete(transfer.header.packet, transfer.bytes);
   }
   if (transfer.lent) --loans_;
   spare_.push_back(&transfer);
+}
+
+// The kernel mostly copies a send to the start of a page, so a payload that starts on a page too
+// lands just ahead of itself, which is the slow case of base/copy.hpp. Its first bytes then travel
+// in the header, which UCX puts last. The link carries the same bytes.
+size_t Worker::lead_bytes(std::span<const std::byte> payload) const {
+  const auto from = reinterpret_cast<uintptr_t>(payload.data());
+  return only_tcp_ && copies_slowly(kTcpPrefixBytes, from, payload.size()) ? sizeof(Header::lead)
+                                                                           : 0;
 }
 
 void Worker::send(int peer, const Shipment& shipment) {
@@ -164,31 +175,44 @@ void Worker::send(int peer, const Shipment& shipment) {
     sent->worker->end_transfer(*sent, status, false);
     ucx().ucp_request_free(finished);
   };
-  void* pending =
-      ucx().ucp_am_send_nbx(endpoint.handle, kPacketHandler, &transfer.packet, sizeof(Packet),
-                            shipment.payload.data(), transfer.bytes, &request);
+  const size_t lead = lead_bytes(shipment.payload);
+  std::ranges::copy(shipment.payload.first(lead), transfer.header.lead.begin());
+  const std::span rest = shipment.payload.subspan(lead);
+  void* pending = ucx().ucp_am_send_nbx(endpoint.handle, kPacketHandler, &transfer.header,
+                                        sizeof(Packet) + lead, rest.data(), rest.size(), &request);
   if (!UCS_PTR_IS_PTR(pending)) end_transfer(transfer, UCS_PTR_STATUS(pending), false);
 }
 
-void Worker::receive(const Packet& packet, void* data, size_t bytes, bool rendezvous) {
+void Worker::deliver(Packet packet, size_t at, std::span<const std::byte> piece, std::byte* place) {
+  packet.offset += static_cast<uint32_t>(at);
+  if (piece.empty() || listener_.take(packet, piece)) return;
+  copy_bytes(place + at, piece.data(), piece.size());
+}
+
+void Worker::receive(std::span<const std::byte> header, void* data, size_t bytes, bool rendezvous) {
+  if (header.size() < sizeof(Packet)) return;
+  Packet packet;
+  std::memcpy(static_cast<void*>(&packet), header.data(), sizeof packet);
+  const std::span lead = header.subspan(sizeof packet);
+  const size_t total = lead.size() + bytes;
   std::byte* place = nullptr;
-  if (!listener_.begin(packet, bytes, place)) return;
+  if (!listener_.begin(packet, total, place)) return;
+  deliver(packet, 0, lead, place);
   if (!rendezvous) {
-    if (bytes > 0 && !listener_.take(packet, {static_cast<const std::byte*>(data), bytes})) {
-      std::memcpy(place, data, bytes);
-    }
-    listener_.complete(packet, bytes);
+    deliver(packet, lead.size(), {static_cast<const std::byte*>(data), bytes}, place);
+    listener_.complete(packet, total);
     return;
   }
   try {
-    Transfer& transfer = start_transfer(packet.from, packet, bytes);
+    Transfer& transfer = start_transfer(packet.from, packet, total);
     ucp_request_param_t request = request_for(&transfer);
     request.cb.recv_am = [](void* finished, ucs_status_t status, size_t /*bytes*/, void* context) {
       auto* received = static_cast<Transfer*>(context);
       received->worker->end_transfer(*received, status, true);
       ucx().ucp_request_free(finished);
     };
-    void* pending = ucx().ucp_am_recv_data_nbx(worker_.get(), data, place, bytes, &request);
+    void* pending =
+        ucx().ucp_am_recv_data_nbx(worker_.get(), data, place + lead.size(), bytes, &request);
     if (!UCS_PTR_IS_PTR(pending)) end_transfer(transfer, UCS_PTR_STATUS(pending), true);
   } catch (const std::bad_alloc&) {
     listener_.failed(packet.from, UCS_ERR_NO_MEMORY);

@@ -1,6 +1,7 @@
 // A UCX worker that carries Packets as active messages. The caller serializes all calls.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <deque>
 #include <map>
@@ -60,11 +61,18 @@ class Worker {
   [[nodiscard]] int fd() const { return fd_; }
 
  private:
+  /// An active message's header: the packet alone, or with the first bytes of its payload.
+  struct Header {
+    Packet packet;
+    std::array<std::byte, 128> lead{};  ///< see `lead_bytes`
+  };
+  static_assert(sizeof(Header) == sizeof(Packet) + sizeof(Header::lead));
+
   /// A send or a receive that UCX hasn't finished.
   struct Transfer {
     Worker* worker = nullptr;
     int peer = -1;
-    Packet packet;
+    Header header;
     size_t bytes = 0;
     bool lent = false;
   };
@@ -78,7 +86,9 @@ class Worker {
   void close_endpoints();
   Transfer& start_transfer(int peer, const Packet& packet, size_t bytes);
   void end_transfer(Transfer& transfer, ucs_status_t status, bool received);
-  void receive(const Packet& packet, void* data, size_t bytes, bool rendezvous);
+  [[nodiscard]] size_t lead_bytes(std::span<const std::byte> payload) const;
+  void receive(std::span<const std::byte> header, void* data, size_t bytes, bool rendezvous);
+  void deliver(Packet packet, size_t at, std::span<const std::byte> piece, std::byte* place);
 
   Listener& listener_;
   std::deque<Transfer> transfers_;

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
@@ -218,6 +219,30 @@ TEST_F(Links, SendALentMessageFromWhereItLiesUnlessItIsRecalled) {
   sender.end.send(0, in_slot);
   EXPECT_TRUE(is_error(outcome_of([&] { network.flush(Patience(0.2)); }), rfTimeout, "rank 1"));
   EXPECT_FALSE(receiver.end.receive(0));
+}
+
+TEST_F(Links, CarryAMessageWhereverInAPageItStarts) {
+  const Meshes meshes = meet_as_threads(2);
+  constexpr size_t kPage = 4096;
+  Bytes memory(4 * kPage);
+  for (size_t i = 0; i < memory.size(); ++i) memory[i] = static_cast<std::byte>(1 + (i % 251));
+  const std::byte* page = &memory[2 * kPage - reinterpret_cast<uintptr_t>(memory.data()) % kPage];
+  Node sender(*meshes[0], kHostLike);
+  Node receiver(*meshes[1], kHostLike);
+  sender.open();
+  receiver.open();
+  sender.await();
+  uint32_t message = 0;
+  for (const int shift : {-19, -18, 0, 12, 13}) {
+    for (const size_t bytes : {100U, 5001U}) {
+      const std::span lent(page + shift, bytes);
+      sender.network->lend(1, 0, message++, lent.data());
+      ASSERT_TRUE(eventually([&] { return sender.end.send(0, Bytes(bytes)); }));
+      std::optional<Bytes> received;
+      ASSERT_TRUE(eventually([&] { return (received = receiver.end.receive(0)).has_value(); }));
+      EXPECT_TRUE(std::ranges::equal(*received, lent)) << bytes << " bytes at " << shift;
+    }
+  }
 }
 
 TEST_F(Links, WorkWithMessagesThatUcxSplitsOrFetchesItself) {
