@@ -195,22 +195,32 @@ RF_DEVICE uint32_t piece_bytes(Action action, uint32_t sources) {
   return device::wave_size() * kPack * (copies ? kDepth : sources <= 2 ? 4 : 2);
 }
 
+/// Which reductions have unrolled loops. Each one adds to the time that a kernel takes to compile.
+enum class Unrolled : uint8_t { Common, PlainSums };
+
 /// `aligned`: every entry is, and none is Wide. `stored` is the same arithmetic in shared memory:
 /// the general loop needs more of it than there are registers to keep it in.
+template <Unrolled Which>
 RF_DEVICE void move_piece(const Piece& piece, Action action, bool aligned,
                           const Arithmetic& arithmetic, const Arithmetic& stored) {
   const bool copies = action == Action::Copy || action == Action::Spread;
   const bool whole = aligned && piece.bytes % kPack == 0;
+  const auto reduce = [&](const Arithmetic& known) RF_INLINE {
+    if (piece.source_count <= 2) {
+      reduce_aligned<4>(piece, known, action == Action::Finish);
+    } else {
+      reduce_aligned<2>(piece, known, action == Action::Finish);
+    }
+  };
+  const bool unrolled = Which == Unrolled::Common ? arithmetic.common() : arithmetic.plain_sum();
   if (whole && copies && !arithmetic.premultiplies()) {
     spread_aligned(piece);
-  } else if (whole && !copies && arithmetic.plain_sum()) {
-    arithmetic.with_sum_type([&](const Arithmetic& known) RF_INLINE {
-      if (piece.source_count <= 2) {
-        reduce_aligned<4>(piece, known, action == Action::Finish);
-      } else {
-        reduce_aligned<2>(piece, known, action == Action::Finish);
-      }
-    });
+  } else if (whole && !copies && unrolled) {
+    if constexpr (Which == Unrolled::Common) {
+      arithmetic.with_type(reduce);
+    } else {
+      arithmetic.with_sum_type(reduce);
+    }
   } else {
     GeneralMover(piece, action, whole).run(stored);
   }

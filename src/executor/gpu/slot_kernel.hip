@@ -11,7 +11,9 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMEN
   load_common(work, common);
   open_slots(work, memory);
   __syncthreads();
-  if (common.context.failed == 0) run_slots({work, common, common.calls + 1}, memory);
+  if (common.context.failed == 0) {
+    run_slots<Unrolled::PlainSums>({work, common, common.calls + 1}, memory);
+  }
   leave(work, common, 1, 1);
 }
 
