@@ -194,7 +194,7 @@ void Worker::receive(std::span<const std::byte> header, void* data, size_t bytes
   Packet packet;
   std::memcpy(static_cast<void*>(&packet), header.data(), sizeof packet);
   const std::span lead = header.subspan(sizeof packet);
-  const size_t total = lead.size() + bytes;
+  const size_t total = std::max(bytes, lead.size() + bytes);  // a peer's length mustn't wrap
   std::byte* place = nullptr;
   if (!listener_.begin(packet, total, place)) return;
   deliver(packet, 0, lead, place);
