@@ -38,6 +38,7 @@ TEST_P(FlightRecorder, ShowsWhoIsBehindAndWhere) {
     me.meet();
     if (!is_last(me)) {
       EXPECT_EQ(sum_in_arena(me, comm.get(), 10).call(), rfTimeout);
+      rfGetLastError(comm.get());  // waits for the last rank's record, so it has heard too
     }
     me.meet();
     const std::string message = rfGetLastError(comm.get());
