@@ -176,6 +176,27 @@ TEST_P(Numbers, TheSameValuesGiveTheSameBitsAtAnySizeAndPosition) {
   });
 }
 
+TEST_P(Numbers, EveryFloat8ValueIsAddedRight) {
+  run({kSmallPaths}, [](Team team) {
+    Comm comm(team, config_for(rfAlgoAuto, true));
+    // Rank 0 has each value in turn. The others add zero to the first 256, and then other values.
+    const auto element = [](int rank, size_t i) -> uint64_t {
+      return (rank == 0 ? i : rank == 1 ? i / 256 * 23 : 0) & 0xff;
+    };
+    for (const Format& format : {format_of(rfFloat8e4m3), format_of(rfFloat8e5m2)}) {
+      for (const size_t count : {size_t{256}, 4 * kCounts[1]}) {
+        const auto got = all_reduce(comm, format, rfSum, count, element);
+        std::vector<uint64_t> elements(comm.size());
+        for (size_t i = 0; i < count; ++i) {
+          for (int rank = 0; rank < comm.size(); ++rank) elements[rank] = element(rank, i);
+          ASSERT_EQ(got[i], reduce(format, Operator::Sum, elements))
+              << format.name << ", element " << i;
+        }
+      }
+    }
+  });
+}
+
 TEST_P(Numbers, IntegersWrap) {
   run([](Team team) {
     Comm comm(team);
