@@ -20,6 +20,10 @@
 
 namespace rf {
 
+RF_SHARED constexpr bool is_training_type(rfDataType_t type) {
+  return type == rfFloat32 || type == rfFloat16 || type == rfBfloat16;
+}
+
 struct Reduction {
   rfDataType_t type = rfUint8;
   Op op = Op::Sum;
@@ -34,6 +38,11 @@ struct Reduction {
   }
   [[nodiscard]] RF_SHARED float average_divisor() const {
     return static_cast<float>(ranks) * average_scale();
+  }
+  /// A sum of a type that training uses, or its average where that takes no division.
+  [[nodiscard]] RF_SHARED bool common() const {
+    return is_training_type(type) &&
+           (op == Op::Sum || (op == Op::Avg && (ranks & (ranks - 1)) == 0));
   }
 };
 

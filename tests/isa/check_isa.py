@@ -104,8 +104,9 @@ class Rules(unittest.TestCase):
         text, removed = re.subn(r"\bfence_system\(\);", "", header.read_text(), count=1)
         self.assertEqual(removed, 1)
         header.write_text(text)
-        (kernel,) = compile_kernels(copy / "slot_kernel.hip", f"-I{self.folder}")
-        self.assertIn("without its system release", "".join(rules.flag_order(kernel)))
+        common, rare = compile_kernels(copy / "slot_kernel.hip", f"-I{self.folder}")
+        for kernel in (common, rare):
+            self.assertIn("without its system release", "".join(rules.flag_order(kernel)))
 
     def test_each_flaw_of_a_flawed_kernel_is_found(self) -> None:
         source = Path(shutil.copy(Path(__file__).with_name("flawed.hip"), self.folder))

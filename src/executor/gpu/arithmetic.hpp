@@ -30,16 +30,14 @@ class Arithmetic {
         op_(reduction.op),
         average_(reduction.op == Op::Avg),
         premultiplies_(reduction.op == Op::PreMulSum),
+        common_(reduction.common()),
         ranks_(reduction.ranks),
         scale_(average_ ? reduction.average_scale() : 1),
         divisor_(average_ ? reduction.average_divisor() : 1),
         scalar_(reduction.scalar) {}
 
-  /// Whether `with_type` may be used: sums of the types that training uses, and their
-  /// averages where that takes no division.
-  [[nodiscard]] RF_DEVICE bool common() const {
-    return (op_ == Op::Sum || op_ == Op::Avg) && divisor_ == 1 && is_training_type();
-  }
+  /// Whether `with_type` may be used.
+  [[nodiscard]] RF_DEVICE bool common() const { return common_; }
   /// Calls `body` with a copy of this whose type and operator the compiler knows.
   template <class Body>
   RF_DEVICE void with_type(Body body) const {
@@ -66,20 +64,21 @@ class Arithmetic {
     });
   }
 
-  /// Whether `with_sum_type` may be used: those with any divisor, and sums of 4 and 8 bytes.
-  [[nodiscard]] RF_DEVICE bool plain_sum() const {
-    return op_ == Op::Sum ? size_ != 1 : op_ == Op::Avg && is_training_type();
+  /// Whether one that isn't common is a sum all the same: of 4 or 8 bytes, or with a division.
+  [[nodiscard]] RF_DEVICE bool rarer_sum() const {
+    return is_training_type(type_) ? average_ : op_ == Op::Sum && size_ != 1;
   }
-  /// As `with_type`. Integers are added as unsigned ones.
+  /// As `with_type`, for those. Integers are added as unsigned ones.
   template <class Body>
-  RF_DEVICE void with_sum_type(Body body) const {
+  RF_DEVICE void with_rarer_type(Body body) const {
     const auto just_sum = [&](rfDataType_t type) RF_INLINE {
       Arithmetic known = fixed(type);
       known.average_ = false;
       body(known);
     };
-    if (is_training_type()) {
-      with_type_and_operator([&](Arithmetic known) RF_INLINE {
+    if (average_) {
+      with_type([&](Arithmetic known) RF_INLINE {
+        known.average_ = true;
         known.divisor_ = divisor_;
         body(known);
       });
@@ -159,9 +158,6 @@ class Arithmetic {
   }
   [[nodiscard]] RF_DEVICE bool is(rfDataType_t type) const {
     return size_ == size_of(type) && type_ == type;
-  }
-  [[nodiscard]] RF_DEVICE bool is_training_type() const {
-    return type_ == rfFloat32 || type_ == rfFloat16 || type_ == rfBfloat16;
   }
   [[nodiscard]] RF_DEVICE bool is_signed() const {
     return type_ == rfInt8 || type_ == rfInt32 || type_ == rfInt64;
@@ -320,6 +316,7 @@ class Arithmetic {
   Op op_;
   bool average_;
   bool premultiplies_;
+  bool common_;
   uint32_t ranks_;
   float scale_;
   float divisor_;

@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_batch(RF_KERNEL_ARGUMEN
     if (work.path == Path::Packets) {
       run_packets(call, memory.packets);
     } else if (work.path == Path::Slots) {
-      run_slots<Unrolled::Common>(call, memory.slots);
+      run_slots<Serves::All>(call, memory.slots);
     } else {
       run_listed_exchange(call, memory.exchange);
     }

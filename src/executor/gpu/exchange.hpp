@@ -147,7 +147,7 @@ RF_DEVICE void make_moves(const Call& call, const ExchangeMemory& memory, uint32
     if ((low_bits(move[0].at) | low_bits(move[1].at) | piece.bytes) % kPack == 0) {
       spread_aligned(piece);
     } else {
-      GeneralMover(piece, Action::Spread, false).run(Arithmetic(Reduction{}));
+      GeneralMover(piece, Action::Spread, false).run<Serves::All>(Arithmetic(Reduction{}));
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "base/error.hpp"
+#include "executor/reduction.hpp"
 
 namespace rf {
 namespace {
@@ -33,7 +34,8 @@ int GpuExecutor::load_kernels() {
   gpu::load(kernels::relay_kernel(), 1);
   const auto threads = static_cast<int>(gpu::block_threads());
   const int each = std::min({gpu::load(kernels::packet_kernel(), threads),
-                             gpu::load(kernels::slot_kernel(), threads),
+                             gpu::load(kernels::slot_kernel(true), threads),
+                             gpu::load(kernels::slot_kernel(false), threads),
                              gpu::load(kernels::exchange_kernel(), threads),
                              gpu::load(kernels::batch_kernel(), threads), 1});
   return each * gpu::device_info(gpu::current_device()).processors;
@@ -156,6 +158,8 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
   work.variants = static_cast<uint8_t>(routine.staged.variants);
   work.tile_bytes = tiles.bytes;
   work.blocks = static_cast<uint8_t>(tiles.channels);
+  work.common = !reduces(signature.collective()) ||
+                Reduction{signature.type(), signature.op(), ranks}.common();
   work.serial = job.serial;
   if (longest >= sizing.streaming_bytes) work.keep = sizing.streaming_keep;
   if (job.offers_buffers() && longest <= kMostInPlaceBytes) {

@@ -33,8 +33,8 @@ void launch_short_exchange(std::span<const Work> works, gpu::StreamRef stream) {
 void launch_kernel(std::span<const Work> works, size_t rows, gpu::StreamRef stream) {
   const Work& first = works[0];
   if (works.size() == 1 && first.path == kernels::Path::Slots) {
-    gpu::launch(kernels::slot_kernel(), first.blocks, 1, gpu::block_threads(), &first, stream,
-                first.overlaps);
+    gpu::launch(kernels::slot_kernel(first.common), first.blocks, 1, gpu::block_threads(), &first,
+                stream, first.overlaps);
   } else if (works.size() == 1 && first.path == kernels::Path::Packets) {
     const uint64_t each =
         ceil_div<uint64_t>(first.chunk_bytes, InboxLayout::kPacket * first.blocks);

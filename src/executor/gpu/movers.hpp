@@ -17,6 +17,10 @@ struct Piece {
   uint32_t bytes;
 };
 
+/// The calls that a kernel takes: see Work::common. Every loop in a kernel competes with the others
+/// for registers and for the instruction cache, so the common calls have one to themselves.
+enum class Serves : uint8_t { Common, Rare, All };
+
 /// Packs that a lane has in flight.
 inline constexpr uint32_t kDepth = 8;
 
@@ -106,15 +110,20 @@ class GeneralMover {
   RF_DEVICE GeneralMover(const Piece& piece, Action action, bool whole)
       : piece_(piece), action_(action), whole_(whole) {}
 
+  template <Serves Calls>
   RF_DEVICE void run(const Arithmetic& arithmetic) {
+    const auto take_some = [&](const Arithmetic& known) RF_INLINE {
+#pragma unroll 1
+      for (uint32_t i = 0; i < kAhead && next_.done < piece_.bytes; ++i, advance(next_))
+        take(known);
+    };
     while (next_.done < piece_.bytes) {
       if (whole_) load_ahead();
-      arithmetic.with_size([&](const Arithmetic& known) RF_INLINE {
-#pragma unroll 1
-        for (uint32_t i = 0; i < kAhead && next_.done < piece_.bytes; ++i, advance(next_)) {
-          take(known);
-        }
-      });
+      if constexpr (Calls == Serves::Common) {
+        arithmetic.with_type(take_some);  // a copy of another type takes any of the three
+      } else {
+        arithmetic.with_size(take_some);
+      }
     }
   }
 
@@ -195,12 +204,9 @@ RF_DEVICE uint32_t piece_bytes(Action action, uint32_t sources) {
   return device::wave_size() * kPack * (copies ? kDepth : sources <= 2 ? 4 : 2);
 }
 
-/// Which reductions have unrolled loops. Each one adds to the time that a kernel takes to compile.
-enum class Unrolled : uint8_t { Common, PlainSums };
-
 /// `aligned`: every entry is, and none is Wide. `stored` is the same arithmetic in shared memory:
 /// the general loop needs more of it than there are registers to keep it in.
-template <Unrolled Which>
+template <Serves Calls>
 RF_DEVICE void move_piece(const Piece& piece, Action action, bool aligned,
                           const Arithmetic& arithmetic, const Arithmetic& stored) {
   const bool copies = action == Action::Copy || action == Action::Spread;
@@ -212,17 +218,16 @@ RF_DEVICE void move_piece(const Piece& piece, Action action, bool aligned,
       reduce_aligned<2>(piece, known, action == Action::Finish);
     }
   };
-  const bool unrolled = Which == Unrolled::Common ? arithmetic.common() : arithmetic.plain_sum();
-  if (whole && copies && !arithmetic.premultiplies()) {
+  if (whole && copies && (Calls == Serves::Common || !arithmetic.premultiplies())) {
     spread_aligned(piece);
-  } else if (whole && !copies && unrolled) {
-    if constexpr (Which == Unrolled::Common) {
-      arithmetic.with_type(reduce);
-    } else {
-      arithmetic.with_sum_type(reduce);
-    }
+  } else if (whole && Calls == Serves::Common) {
+    arithmetic.with_type_and_operator(reduce);
+  } else if (whole && !copies && Calls == Serves::Rare && arithmetic.rarer_sum()) {
+    arithmetic.with_rarer_type(reduce);
+  } else if (whole && !copies && Calls == Serves::All && arithmetic.common()) {
+    arithmetic.with_type(reduce);
   } else {
-    GeneralMover(piece, action, whole).run(stored);
+    GeneralMover(piece, action, whole).run<Calls>(stored);
   }
 }
 

@@ -3,6 +3,7 @@
 
 namespace rf::kernels {
 
+template <Serves Calls>
 __global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMENT Work work) {
   __shared__ Uninitialized<Common> shared;
   __shared__ SlotMemory memory;
@@ -11,12 +12,13 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMEN
   load_common(work, common);
   open_slots(work, memory);
   __syncthreads();
-  if (common.context.failed == 0) {
-    run_slots<Unrolled::PlainSums>({work, common, common.calls + 1}, memory);
-  }
+  if (common.context.failed == 0) run_slots<Calls>({work, common, common.calls + 1}, memory);
   leave(work, common, 1, 1);
 }
 
-const void* slot_kernel() { return reinterpret_cast<const void*>(ringfence_slots); }
+const void* slot_kernel(bool common) {
+  return reinterpret_cast<const void*>(common ? ringfence_slots<Serves::Common>
+                                              : ringfence_slots<Serves::Rare>);
+}
 
 }  // namespace rf::kernels

@@ -28,7 +28,7 @@ RF_DEVICE void open_slots(const Work& work, SlotMemory& memory) {
 /// In place there is one task. Each wave of each block starts with a piece of its own, and further
 /// ones go to whichever wave is first, since some processors are nearer to memory than others. The
 /// two ways share this loop because move_piece is most of the kernel's code.
-template <Unrolled Which>
+template <Serves Calls>
 RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
   const Work& work = call.work;
   const Arithmetic arithmetic = call.arithmetic();
@@ -51,7 +51,7 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
       piece.bytes = lesser(task.piece_bytes, piece.sources->bytes - begin);
     }
     if (piece.bytes != 0)
-      move_piece<Which>(piece, task.action, task.aligned, arithmetic, call.arithmetic());
+      move_piece<Calls>(piece, task.action, task.aligned, arithmetic, call.arithmetic());
     if (in_place) {
       index = waves + from_lane(drawn, 0);
     } else {
@@ -66,7 +66,7 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
 }
 
 /// After open_slots and a barrier. Every thread of the block calls.
-template <Unrolled Which>
+template <Serves Calls>
 RF_DEVICE void run_slots(const Call& call, SlotMemory& memory) {
   const Work& work = call.work;
   const bool offers = work.in_place != nullptr;
@@ -83,7 +83,7 @@ RF_DEVICE void run_slots(const Call& call, SlotMemory& memory) {
   } else if (!in_place && wave() == 1) {
     run_signaller(call, memory.queue);
   } else {
-    run_mover<Which>(call, memory, in_place);
+    run_mover<Calls>(call, memory, in_place);
   }
   if (in_place) leave_in_place(call, memory.in_place);
 }

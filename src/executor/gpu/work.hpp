@@ -93,6 +93,7 @@ struct Work {
   bool counted;   ///< in BlockState::over; a graph's Works aren't, since events order them
   bool overlaps;  ///< see gpu::can_overlap
   bool scalar_in_memory;
+  bool common;   ///< it reduces nothing, or see Reduction::common
   bool serial;   ///< see Job::serial
   uint8_t keep;  ///< two bits of device::Keep each for send buffers, receive buffers and slots
 };
@@ -142,12 +143,12 @@ struct Relay {
 };
 
 // The kernels, as gpu::Kernel. Each takes the struct named; null in a build without them.
-const void* packet_kernel();    // Work
-const void* slot_kernel();      // Work
-const void* exchange_kernel();  // ShortExchange
-const void* batch_kernel();     // Batch
-const void* gate_kernel();      // Gate
-const void* relay_kernel();     // Relay
+const void* packet_kernel();           // Work
+const void* slot_kernel(bool common);  // Work
+const void* exchange_kernel();         // ShortExchange
+const void* batch_kernel();            // Batch
+const void* gate_kernel();             // Gate
+const void* relay_kernel();            // Relay
 
 }  // namespace rf::kernels
 // NOLINTEND(modernize-avoid-c-arrays)
