@@ -53,9 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         add("--ranks", type=rank_counts, default=list(GPU_RANKS), help="GPU rank counts (2,4,8)")
         add("--cpu-ranks", type=rank_counts, default=[cpu_ranks], help="8, or 2 with fewer cores")
         add("--largest", type=lambda w: within(8, 2**40, w), default=GPU_SIZES[-1], help="bytes")
-        add(
-            "--repeat-ms", type=lambda w: within(1, 10000, w), default=4, help="for each repeat (4)"
-        )
+        add("--repeat-ms", type=lambda w: within(1, 10000, w), default=16, help="a repeat (16)")
         add(
             "--timeout", type=lambda w: within(1, 86400, w), default=120, help="seconds a run (120)"
         )

@@ -92,7 +92,7 @@ def command_for(plan: Plan, launch: Launch, ranks: int) -> tuple[list[str], dict
         launcher += ["--mca", "oob_tcp_if_include", "lo"]
         launcher += ["--allow-run-as-root"] if os.geteuid() == 0 else []
         command = [*launcher, *command, "--backend", "host", "--against", "mpi"]
-        command += ["-n", "2000", "-w", "100", "--repeat-ms", str(2 * plan.repeat_ms)]
+        command += ["-n", "2000", "-w", "100", "--repeat-ms", str(plan.repeat_ms)]
     else:
         environment |= {
             "NCCL_MULTI_RANK_GPU_ENABLE": "1",
