@@ -189,13 +189,14 @@ RF_API rfResult_t rfCommGetLostRanks(rfComm_t comm, int* ranks, int capacity, in
 
 /* ---- Memory ---- */
 
-/* Memory that peers use in place: on the current GPU, or shared host memory on the host backend. */
+/* Memory that peers use zero-copy: on the current GPU, or shared host memory on the host backend.
+ */
 RF_API rfResult_t rfMemAlloc(void** ptr, size_t size);
 /* The same on a named GPU, or on RF_DEVICE_HOST. */
 RF_API rfResult_t rfMemAllocOn(void** ptr, size_t size, int device);
 RF_API rfResult_t rfMemFree(void* ptr);
 
-/* Lets peers use the buffer in place, and narrows the bounds check to it. Not collective. */
+/* Lets peers use the buffer zero-copy, and narrows the bounds check to it. Not collective. */
 RF_API rfResult_t rfCommRegister(rfComm_t comm, void* buff, size_t size, void** handle);
 RF_API rfResult_t rfCommDeregister(rfComm_t comm, void* handle);
 

@@ -77,8 +77,8 @@ void check_rank(int rank, int ranks) {
 }
 
 Communicator::Meeting meeting_at(const rfUniqueId& id, int rank, int ranks) {
-  return [id, rank, ranks](const Introduction& self, const Patience& patience) {
-    return Mesh::meet(id, rank, ranks, self, patience);
+  return [id, rank, ranks](const Introduction& self, const Deadline& deadline) {
+    return Mesh::meet(id, rank, ranks, self, deadline);
   };
 }
 
@@ -166,7 +166,7 @@ rfResult_t rfCommInitAllGather(rfComm_t* comm, int nranks, int rank, rfAllGather
     __atomic_store_n(&required(comm, "comm"), nullptr, __ATOMIC_RELAXED);
     check_rank(rank, nranks);
     required(allGather, "allGather");
-    const auto meeting = [&](const Introduction& self, const Patience& /*patience*/) {
+    const auto meeting = [&](const Introduction& self, const Deadline& /*deadline*/) {
       return Mesh::meet(allGather, context, rank, nranks, self);
     };
     return create(comm, make_rank(config, rank), meeting, Mode::Here);

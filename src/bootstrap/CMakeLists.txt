@@ -1,5 +1,5 @@
 rf_component(bootstrap
-  SOURCES channel.cpp connections.cpp dialler.cpp door.cpp gathering.cpp interfaces.cpp join.cpp
+  SOURCES channel.cpp connections.cpp dialler.cpp listener.cpp gathering.cpp interfaces.cpp join.cpp
           meeting.cpp mesh.cpp poller.cpp process.cpp protocol.cpp rendezvous.cpp socket.cpp
-          switchboard.cpp
+          dispatcher.cpp
   USES rf_base)

@@ -20,11 +20,11 @@ constexpr int kMaxFramesAtOnce = 64;
 
 }  // namespace
 
-Connections::Connections(Door door, const std::vector<Member>& roster, int rank)
-    : door_(std::move(door)), roster_(roster), rank_(rank), silence_(kMaxSilence) {
-  const uint64_t host = door_->endpoint().host;
+Connections::Connections(Listener listener, const std::vector<Member>& roster, int rank)
+    : listener_(std::move(listener)), roster_(roster), rank_(rank), silence_(kMaxSilence) {
+  const uint64_t host = listener_->endpoint().host;
   if (std::ranges::all_of(roster, [&](const Member& m) { return m.endpoint.host == host; })) {
-    door_->close_tcp();
+    listener_->close_tcp();
   }
 }
 
@@ -95,7 +95,7 @@ bool Connections::parted() const {
 }
 
 void Connections::close() {
-  door_.reset();
+  listener_.reset();
   for (auto& [rank, peer] : peers_) {
     peer = {};
     peer.lost = true;
@@ -103,7 +103,7 @@ void Connections::close() {
 }
 
 void Connections::watch(Poller& poller) const {
-  if (door_) door_->watch(poller);
+  if (listener_) listener_->watch(poller);
   for (const auto& [rank, peer] : peers_) {
     if (peer.lost) continue;
     if (peer.dial_at) poller.wake_by(*peer.dial_at);
@@ -128,8 +128,8 @@ Connections::News Connections::serve(const Poller& poller) {
 }
 
 void Connections::let_in(const Poller* poller) {
-  if (!door_) return;
-  for (Door::Guest& guest : door_->admit(poller)) {
+  if (!listener_) return;
+  for (Listener::Guest& guest : listener_->admit(poller)) {
     if (guest.from < 0 || guest.from >= std::ssize(roster_) || guest.from == rank_) continue;
     Peer& peer = peers_[guest.from];
     if (peer.lost || peer.lines.size() >= kMaxLines) continue;
@@ -216,7 +216,7 @@ void Connections::tend(int rank, Peer& peer, const Poller& poller, bool check_si
     line = peer.lines.erase(line);
   }
   if (peer.cause.empty() || !peer.lines.empty()) return;
-  let_in(nullptr);  // its last messages may be on a connection that still waits at the door
+  let_in(nullptr);  // its last messages may be on a connection that still waits at the listener
   if (!peer.lines.empty()) return;
   news.losses.push_back({rank, peer.goodbye, peer.cause});
   peer.lost = true;

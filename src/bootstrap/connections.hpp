@@ -10,7 +10,7 @@
 
 #include "bootstrap/channel.hpp"
 #include "bootstrap/dialler.hpp"
-#include "bootstrap/door.hpp"
+#include "bootstrap/listener.hpp"
 #include "bootstrap/mesh.hpp"
 
 namespace rf {
@@ -25,7 +25,7 @@ class Connections {
     std::vector<Mesh::Loss> losses;  ///< each comes after all of its peer's frames
   };
 
-  Connections(Door door, const std::vector<Member>& roster, int rank);
+  Connections(Listener listener, const std::vector<Member>& roster, int rank);
 
   /// A peer whose host is silent for half of this, within limits, is lost.
   void set_timeout(double seconds);
@@ -75,7 +75,7 @@ class Connections {
   void read(int rank, Peer& peer, Line& line, News& news) const;
   void tend(int rank, Peer& peer, const Poller& poller, bool check_silence, News& news);
 
-  std::optional<Door> door_;
+  std::optional<Listener> listener_;
   const std::vector<Member>& roster_;
   int rank_;
   std::map<int, Peer> peers_;

@@ -12,7 +12,7 @@ namespace {
 constexpr std::chrono::milliseconds kHeadStart{50};
 constexpr std::chrono::milliseconds kBacklogRetry{2};
 constexpr std::chrono::milliseconds kAttemptCheck{250};
-/// A crowded door may drop a connection before its knock arrives.
+/// A crowded listener may drop a connection before its knock arrives.
 constexpr int kMaxTries = 3;
 
 }  // namespace
@@ -57,7 +57,7 @@ Descriptor Dialler::dial_unix() {
       failure_ = "its Unix socket belongs to another user";
       return {};
     }
-    // The name can mean only one door, so there is no answer to wait for.
+    // The name can mean only one listener, so there is no answer to wait for.
     if (::send(socket.get(), &knock_, sizeof knock_, MSG_NOSIGNAL) == sizeof knock_) return socket;
   }
   if (would_block()) {
@@ -127,7 +127,7 @@ void Dialler::give_up(Attempt& attempt, int cause) {
   if (cause != ECONNREFUSED && cause != ECONNRESET) return;
   const auto is_mine = [&](const Interface& mine) { return mine.address.ip == attempt.address.ip; };
   if (std::ranges::any_of(usable_interfaces(""), is_mine)) return;
-  // The host is there and the door isn't, so the other addresses aren't worth a long wait.
+  // The host is there and the listener isn't, so the other addresses aren't worth a long wait.
   refused_ = true;
   silence_ = std::min<std::chrono::milliseconds>(silence_, std::chrono::milliseconds(1500));
 }

@@ -1,5 +1,5 @@
-// Connects to a Door without blocking. Its addresses race, each with a short head start on the
-// next, and the first at which the right door answers wins.
+// Connects to a Listener without blocking. Its addresses race, each with a short head start on the
+// next, and the first at which the right listener answers wins.
 #pragma once
 
 #include <string>

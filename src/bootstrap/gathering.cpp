@@ -21,7 +21,7 @@ Error loss_error(const Mesh::Loss& loss) {
 }  // namespace
 
 std::vector<Bytes> Gathering::run(const Bytes& value) {
-  if (board_.rank() != members_.front()) return follow(value);
+  if (dispatcher_.rank() != members_.front()) return follow(value);
   std::vector<Bytes> values = collect_values(value);
   hand_out(values);
   return values;
@@ -35,35 +35,35 @@ Writer Gathering::begin(Step step) const {
 
 void Gathering::send_to_others(Bytes body) {
   const auto shared = std::make_shared<const Bytes>(std::move(body));
-  const bool leads = board_.rank() == members_.front();
+  const bool leads = dispatcher_.rank() == members_.front();
   for (const int peer : leads ? members_.subspan(1) : members_.first(1)) {
-    board_.send(peer, {Kind::Gather, shared});
+    dispatcher_.send(peer, {Kind::Gather, shared});
   }
 }
 
-Switchboard::Post Gathering::collect() {
-  Switchboard::Post post = board_.collect([&](const Bytes& body) {
+Dispatcher::Delivery Gathering::collect() {
+  Dispatcher::Delivery delivery = dispatcher_.collect([&](const Bytes& body) {
     if (body.size() <= sizeof(Key)) return true;
     const auto key = Reader(body).get<Key>();
     return key.list == key_.list && key.count <= key_.count;
   });
-  std::erase_if(post.messages, [&](const Message& message) {
+  std::erase_if(delivery.messages, [&](const Message& message) {
     return message.body.size() <= sizeof(Key) ||
            Reader(message.body).get<Key>().count != key_.count;
   });
-  for (Message& message : post.messages) {
+  for (Message& message : delivery.messages) {
     message.body.erase(message.body.begin(), message.body.begin() + sizeof(Key));
   }
-  return post;
+  return delivery;
 }
 
 bool Gathering::expired() {
   try {
-    return patience_.expired();
+    return deadline_.expired();
   } catch (...) {
     Writer verdict = begin(Step::Verdict);
     write_error(verdict, {rfRemoteError,
-                          text("rank {} gave up: {}", board_.rank(), current_error().what())});
+                          text("rank {} gave up: {}", dispatcher_.rank(), current_error().what())});
     send_to_others(verdict.take());
     throw;
   }
@@ -82,11 +82,11 @@ std::vector<Bytes> Gathering::collect_values(const Bytes& value) {
   std::map<int, size_t> missing;
   for (size_t place = 1; place < members_.size(); ++place) missing[members_[place]] = place;
   const std::map<int, size_t> others = missing;
-  board_.watch(members_);
+  dispatcher_.watch(members_);
   while (!missing.empty()) {
-    const Switchboard::Post post = collect();
+    const Dispatcher::Delivery delivery = collect();
     std::optional<double> waited;
-    for (const Message& message : post.messages) {
+    for (const Message& message : delivery.messages) {
       if (!others.contains(message.from)) continue;
       Reader reader(message.body);
       const auto step = reader.get<Step>();
@@ -96,11 +96,11 @@ std::vector<Bytes> Gathering::collect_values(const Bytes& value) {
         values[others.at(message.from)] = reader.get_list<Bytes>();
       }
     }
-    for (const auto& [peer, loss] : post.losses) {
+    for (const auto& [peer, loss] : delivery.losses) {
       if (others.contains(peer)) fail_all(loss_error(loss));
     }
     if (missing.empty()) break;
-    if (expired()) waited = patience_.seconds();
+    if (expired()) waited = deadline_.seconds();
     if (!waited) continue;
     std::vector<int> ranks;
     ranks.reserve(missing.size());
@@ -124,14 +124,14 @@ void Gathering::hand_out(const std::vector<Bytes>& values) {
   // The caller may destroy the mesh at once, which would cut off a slow reader.
   std::set<int> reading(members_.begin() + 1, members_.end());
   while (!reading.empty()) {
-    const Switchboard::Post post = collect();
-    for (const Message& message : post.messages) {
+    const Dispatcher::Delivery delivery = collect();
+    for (const Message& message : delivery.messages) {
       if (Reader(message.body).get<Step>() != Step::Expired) reading.erase(message.from);
     }
-    for (const auto& [peer, loss] : post.losses) reading.erase(peer);
-    if (!reading.empty() && patience_.expired()) {
+    for (const auto& [peer, loss] : delivery.losses) reading.erase(peer);
+    if (!reading.empty() && deadline_.expired()) {
       fail(rfTimeout, "{} didn't answer within {} s",
-           rank_list(std::vector(reading.begin(), reading.end())), patience_.seconds());
+           rank_list(std::vector(reading.begin(), reading.end())), deadline_.seconds());
     }
   }
 }
@@ -143,8 +143,8 @@ std::vector<Bytes> Gathering::follow(const Bytes& value) {
   std::optional<Clock::time_point> asked;
   std::optional<Clock::time_point> first_loss;
   for (;;) {
-    const Switchboard::Post post = collect();
-    for (const Message& message : post.messages) {
+    const Dispatcher::Delivery delivery = collect();
+    for (const Message& message : delivery.messages) {
       if (message.from != leader) continue;
       Reader reader(message.body);
       if (reader.get<Step>() == Step::Verdict) throw read_error(reader);
@@ -154,21 +154,21 @@ std::vector<Bytes> Gathering::follow(const Bytes& value) {
     }
     if (values.size() == members_.size()) break;
     const Clock::time_point now = Clock::now();
-    if (post.losses.contains(leader)) throw loss_error(post.losses.at(leader));
+    if (delivery.losses.contains(leader)) throw loss_error(delivery.losses.at(leader));
     // The leader reports losses too, but it may not have come yet.
-    for (const auto& [peer, loss] : post.losses) {
+    for (const auto& [peer, loss] : delivery.losses) {
       if (loss.goodbye || std::ranges::find(members_, peer) == members_.end()) continue;
       if (!first_loss) first_loss = now;
       if (now - *first_loss > kResultWait) fail_all(loss_error(loss));
     }
     if (expired() && !asked) {
       asked = now;
-      send_to_others(begin(Step::Expired).put(patience_.seconds()).take());
+      send_to_others(begin(Step::Expired).put(deadline_.seconds()).take());
     }
     if (asked && now - *asked > kVerdictWait) {
       fail_all(
           {rfTimeout, text("rank {} didn't join within {} s; every rank must make the same call",
-                           leader, patience_.seconds())});
+                           leader, deadline_.seconds())});
     }
   }
   send_to_others(begin(Step::Received).take());

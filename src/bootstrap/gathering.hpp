@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "bootstrap/switchboard.hpp"
+#include "bootstrap/dispatcher.hpp"
 
 namespace rf {
 
@@ -21,8 +21,8 @@ class Gathering {
   /// Follows the key in each message.
   enum class Step : uint8_t { Value, Values, Received, Expired, Verdict };
 
-  Gathering(Switchboard& board, std::span<const int> members, Key key, const Patience& patience)
-      : board_(board), members_(members), key_(key), patience_(patience) {}
+  Gathering(Dispatcher& dispatcher, std::span<const int> members, Key key, const Deadline& deadline)
+      : dispatcher_(dispatcher), members_(members), key_(key), deadline_(deadline) {}
 
   std::vector<Bytes> run(const Bytes& value);
 
@@ -34,15 +34,15 @@ class Gathering {
   [[nodiscard]] Writer begin(Step step) const;
   void send_to_others(Bytes body);
   /// This call's messages, without their key. Those of earlier calls with the list are dropped.
-  Switchboard::Post collect();
-  /// Asks the patience. If its check throws, the others are told.
+  Dispatcher::Delivery collect();
+  /// Asks the deadline. If its check throws, the others are told.
   bool expired();
   [[noreturn]] void fail_all(const Error& error);
 
-  Switchboard& board_;
+  Dispatcher& dispatcher_;
   std::span<const int> members_;
   Key key_;
-  const Patience& patience_;
+  const Deadline& deadline_;
 };
 
 }  // namespace rf

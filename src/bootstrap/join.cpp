@@ -16,7 +16,7 @@ namespace {
 constexpr std::chrono::milliseconds kFarewell{200};
 constexpr size_t kMaxErrorBytes = kMaxReasonBytes + 2 * sizeof(uint32_t);
 
-Channel reach(const Endpoint& server, const Claim& claim, bool local, const Patience& patience) {
+Channel reach(const Endpoint& server, const Claim& claim, bool local, const Deadline& deadline) {
   Dialler dialler(server, local, claim.rank, kMaxSilence);
   for (;;) {
     if (Descriptor socket = dialler.advance()) {
@@ -28,7 +28,7 @@ Channel reach(const Endpoint& server, const Claim& claim, bool local, const Pati
            "the process that made it has exited or made {} more since; make a new id",
            dialler.report(), kMaxUnusedIds);
     }
-    if (dialler.failed() || patience.expired()) {
+    if (dialler.failed() || deadline.expired()) {
       fail(dialler.failed() ? rfSystemError : rfTimeout,
            "cannot reach the process that made the unique id ({}); check the network, and "
            "RINGFENCE_SOCKET_IFNAME there",
@@ -36,14 +36,14 @@ Channel reach(const Endpoint& server, const Claim& claim, bool local, const Pati
     }
     Poller poller;
     dialler.watch(poller);
-    poller.wake_by(Clock::now() + Patience::kPollInterval);
+    poller.wake_by(Clock::now() + Deadline::kPollInterval);
     poller.wait();
   }
 }
 
-bool expired_or_leave(Channel& channel, const Patience& patience) {
+bool expired_or_leave(Channel& channel, const Deadline& deadline) {
   try {
-    return patience.expired();
+    return deadline.expired();
   } catch (...) {
     Writer reason;
     write_error(reason, current_error());
@@ -52,12 +52,12 @@ bool expired_or_leave(Channel& channel, const Patience& patience) {
   }
 }
 
-Frame await_outcome(Channel& channel, const Patience& patience) {
+Frame await_outcome(Channel& channel, const Deadline& deadline) {
   std::optional<Clock::time_point> asked;
   for (;;) {
     Poller poller;
     channel.watch(poller);
-    poller.wake_by(Clock::now() + Patience::kPollInterval);
+    poller.wake_by(Clock::now() + Deadline::kPollInterval);
     poller.wait();
     channel.flush();
     if (std::optional<Frame> frame = channel.receive()) return std::move(*frame);
@@ -67,13 +67,13 @@ Frame await_outcome(Channel& channel, const Patience& patience) {
            "ranks have just met or failed to; make a new id",
            channel.ended());
     }
-    if (expired_or_leave(channel, patience) && !asked) {
+    if (expired_or_leave(channel, deadline) && !asked) {
       asked = Clock::now();
-      channel.send(Parcel(Kind::Expired, Writer().put(patience.seconds()).take()));
+      channel.send(Parcel(Kind::Expired, Writer().put(deadline.seconds()).take()));
     }
     if (asked && Clock::now() - *asked > kVerdictWait) {
       fail(rfTimeout, "the process that made the unique id didn't answer within {} s",
-           patience.seconds());
+           deadline.seconds());
     }
   }
 }
@@ -112,14 +112,14 @@ size_t check_prefaces(const std::vector<Preface>& prefaces) {
 }  // namespace
 
 std::vector<Member> join_rendezvous(const Endpoint& server, const Claim& claim, const Member& self,
-                                    const Patience& patience) {
+                                    const Deadline& deadline) {
   Frame outcome;
   try {
-    Channel channel = reach(server, claim, server.host == self.endpoint.host, patience);
+    Channel channel = reach(server, claim, server.host == self.endpoint.host, deadline);
     Writer join;
     write_member(join.put(claim), self);
     channel.send(Parcel(Kind::Join, join.take()));
-    outcome = await_outcome(channel, patience);
+    outcome = await_outcome(channel, deadline);
   } catch (...) {
     const Clock::time_point end = Clock::now() + kFarewell;
     finish_rendezvous(server, [&] { return Clock::now() >= end; });
@@ -128,7 +128,7 @@ std::vector<Member> join_rendezvous(const Endpoint& server, const Claim& claim, 
   // This process may exit as soon as the call returns, so the other ranks are told first.
   finish_rendezvous(server, [&] {
     try {
-      return patience.expired();
+      return deadline.expired();
     } catch (const Error&) {
       return true;  // the caller's next wait reports it
     }

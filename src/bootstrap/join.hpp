@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "base/patience.hpp"
+#include "base/deadline.hpp"
 #include "bootstrap/protocol.hpp"
 
 namespace rf {
@@ -15,7 +15,7 @@ namespace rf {
 inline constexpr std::chrono::milliseconds kVerdictWait{1000};
 
 std::vector<Member> join_rendezvous(const Endpoint& server, const Claim& claim, const Member& self,
-                                    const Patience& patience);
+                                    const Deadline& deadline);
 
 /// If `introduce` throws, the other ranks are told, rather than left waiting in `all_gather`.
 std::vector<Member> join_by_all_gather(rfAllGatherFn all_gather, void* context, const Claim& claim,

@@ -18,14 +18,14 @@ constexpr auto kMaxDelivery = 10min;
 }  // namespace
 
 void Meeting::watch(Poller& poller) const {
-  door_.watch(poller);
+  listener_.watch(poller);
   for (const Visitor& visitor : visitors_) visitor.channel.watch(poller);
   if (outcome_)
     poller.wake_by(Clock::now() < open_until_ ? open_until_ : concluded_ + kMaxDelivery);
 }
 
 void Meeting::serve(const Poller& poller) {
-  for (Door::Guest& guest : door_.admit(&poller)) {
+  for (Listener::Guest& guest : listener_.admit(&poller)) {
     if (visitors_.size() >= size_t{kMaxRanks} * 2) break;
     visitors_.push_back({Channel(std::move(guest.socket), guest.local, kMaxJoinBytes), {}});
   }

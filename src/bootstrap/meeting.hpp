@@ -7,13 +7,13 @@
 #include <optional>
 
 #include "bootstrap/channel.hpp"
-#include "bootstrap/door.hpp"
+#include "bootstrap/listener.hpp"
 
 namespace rf {
 
 class Meeting {
  public:
-  explicit Meeting(Door door) : door_(std::move(door)) {}
+  explicit Meeting(Listener listener) : listener_(std::move(listener)) {}
 
   void watch(Poller& poller) const;
   void serve(const Poller& poller);
@@ -34,7 +34,7 @@ class Meeting {
   void conclude(Parcel outcome, Clock::duration linger);
   [[nodiscard]] std::vector<int> missing() const;
 
-  Door door_;
+  Listener listener_;
   std::list<Visitor> visitors_;
   std::optional<Claim> first_;
   std::map<int, Member> members_;

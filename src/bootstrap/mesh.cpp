@@ -9,19 +9,19 @@
 #include <optional>
 #include <utility>
 
+#include "bootstrap/dispatcher.hpp"
 #include "bootstrap/gathering.hpp"
 #include "bootstrap/join.hpp"
-#include "bootstrap/switchboard.hpp"
 
 namespace rf {
 namespace {
 
-Member introduce(const Door& door, const Introduction& self) {
-  if (self.card.size() > kMaxCardBytes) {
-    fail(rfInternalError, "this rank's card has {} bytes; the limit is {}", self.card.size(),
-         kMaxCardBytes);
+Member introduce(const Listener& listener, const Introduction& self) {
+  if (self.info.size() > kMaxPeerInfoBytes) {
+    fail(rfInternalError, "this rank's peer info has {} bytes; the limit is {}", self.info.size(),
+         kMaxPeerInfoBytes);
   }
-  return {door.endpoint(), this_process(), self.card};
+  return {listener.endpoint(), this_process(), self.info};
 }
 
 void check_message_size(const Bytes& body) {
@@ -54,9 +54,9 @@ Fd duplicate(int fd) {
 
 }  // namespace
 
-class Mesh::State : public Switchboard {
+class Mesh::State : public Dispatcher {
  public:
-  using Switchboard::Switchboard;
+  using Dispatcher::Dispatcher;
 
   [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }
 
@@ -80,14 +80,14 @@ Mesh::~Mesh() {
 }
 
 std::unique_ptr<Mesh> Mesh::meet(const rfUniqueId& id, int rank, int ranks,
-                                 const Introduction& self, const Patience& patience) {
+                                 const Introduction& self, const Deadline& deadline) {
   const Claim claim{.rank = rank, .ranks = ranks};
   check_claim(claim);
   const Endpoint server = read_unique_id(id);
-  Door door(self.interfaces);
-  std::vector<Member> roster = join_rendezvous(server, claim, introduce(door, self), patience);
-  auto state = std::make_unique<State>(std::move(door), std::move(roster), rank);
-  state->set_timeout(patience.seconds());
+  Listener listener(self.interfaces);
+  std::vector<Member> roster = join_rendezvous(server, claim, introduce(listener, self), deadline);
+  auto state = std::make_unique<State>(std::move(listener), std::move(roster), rank);
+  state->set_timeout(deadline.seconds());
   return std::unique_ptr<Mesh>(new Mesh(std::move(state)));
 }
 
@@ -95,48 +95,48 @@ std::unique_ptr<Mesh> Mesh::meet(rfAllGatherFn all_gather, void* context, int ra
                                  const Introduction& self) {
   const Claim claim{.rank = rank, .ranks = ranks};
   check_claim(claim);
-  std::unique_ptr<Door> door;
+  std::unique_ptr<Listener> listener;
   std::vector<Member> roster = join_by_all_gather(all_gather, context, claim, [&] {
-    door = std::make_unique<Door>(self.interfaces);
-    return introduce(*door, self);
+    listener = std::make_unique<Listener>(self.interfaces);
+    return introduce(*listener, self);
   });
   return std::unique_ptr<Mesh>(
-      new Mesh(std::make_unique<State>(std::move(*door), std::move(roster), rank)));
+      new Mesh(std::make_unique<State>(std::move(*listener), std::move(roster), rank)));
 }
 
 std::unique_ptr<Mesh> Mesh::meet_again(std::span<const int> members, const Introduction& self,
-                                       const Patience& patience) {
-  Door door(self.interfaces);
+                                       const Deadline& deadline) {
+  Listener listener(self.interfaces);
   Writer entry;
-  write_member(entry, introduce(door, self));
+  write_member(entry, introduce(listener, self));
   std::vector<Member> roster;
-  for (const Bytes& value : all_gather(members, entry.take(), patience)) {
+  for (const Bytes& value : all_gather(members, entry.take(), deadline)) {
     Reader reader(value);
     roster.push_back(read_member(reader));
   }
   const auto new_rank = static_cast<int>(std::ranges::find(members, rank()) - members.begin());
-  auto state = std::make_unique<State>(std::move(door), std::move(roster), new_rank);
-  state->set_timeout(patience.seconds());
+  auto state = std::make_unique<State>(std::move(listener), std::move(roster), new_rank);
+  state->set_timeout(deadline.seconds());
   return std::unique_ptr<Mesh>(new Mesh(std::move(state)));
 }
 
 std::vector<Bytes> Mesh::all_gather(std::span<const int> members, const Bytes& value,
-                                    const Patience& patience) {
+                                    const Deadline& deadline) {
   check_members(members, rank(), ranks());
   check_message_size(value);
-  return Gathering(*state_, members, state_->next_key(members), patience).run(value);
+  return Gathering(*state_, members, state_->next_key(members), deadline).run(value);
 }
 
 int Mesh::rank() const { return state_->rank(); }
 int Mesh::ranks() const { return state_->ranks(); }
 uint64_t Mesh::id() const { return state_->member(0).endpoint.name; }
-const Bytes& Mesh::card(int rank) const { return state_->member(rank).card; }
+const Bytes& Mesh::info(int rank) const { return state_->member(rank).info; }
 uint64_t Mesh::host(int rank) const { return state_->member(rank).endpoint.host; }
 uint64_t Mesh::process(int rank) const { return state_->member(rank).process; }
 
-void Mesh::connect(std::span<const int> peers, const Patience& patience) {
-  state_->set_timeout(patience.seconds());
-  state_->connect(peers, patience);
+void Mesh::connect(std::span<const int> peers, const Deadline& deadline) {
+  state_->set_timeout(deadline.seconds());
+  state_->connect(peers, deadline);
 }
 
 void Mesh::send(int peer, Topic topic, const Bytes& body, int fd) {
@@ -151,8 +151,8 @@ void Mesh::send(int peer, Topic topic, const Bytes& body, int fd) {
   state_->send(peer, std::move(parcel));
 }
 
-Message Mesh::receive(int peer, Topic topic, const Patience& patience) {
-  return state_->receive(peer, topic, patience);
+Message Mesh::receive(int peer, Topic topic, const Deadline& deadline) {
+  return state_->receive(peer, topic, deadline);
 }
 
 void Mesh::on_message(Topic topic, std::function<void(Message)> handler) {

@@ -11,14 +11,14 @@
 #include <string>
 #include <vector>
 
+#include "base/deadline.hpp"
 #include "base/fd.hpp"
-#include "base/patience.hpp"
 #include "base/wire.hpp"
 #include "bootstrap/interfaces.hpp"
 
 namespace rf {
 
-inline constexpr size_t kMaxCardBytes = 4096;
+inline constexpr size_t kMaxPeerInfoBytes = 4096;
 inline constexpr size_t kMaxMessageBytes = size_t{1} << 20;
 
 /// Starts a rendezvous in this process. It ends once its ranks have met, or failed to.
@@ -36,7 +36,7 @@ struct Message {
 /// What a rank brings to a meeting.
 struct Introduction {
   std::string interfaces;  ///< as in RINGFENCE_SOCKET_IFNAME
-  Bytes card;              ///< shown to all the other ranks
+  Bytes info;              ///< shown to all the other ranks
 };
 
 /// One rank's connections, served by one thread. Every method may be called from any thread.
@@ -45,16 +45,16 @@ class Mesh {
   // A meeting fails on every rank that came, naming ranks: those that didn't come (rfTimeout), gave
   // up or died (rfRemoteError), or share a rank or differ in size or version (rfMismatch).
   static std::unique_ptr<Mesh> meet(const rfUniqueId& id, int rank, int ranks,
-                                    const Introduction& self, const Patience& patience);
+                                    const Introduction& self, const Deadline& deadline);
   static std::unique_ptr<Mesh> meet(rfAllGatherFn all_gather, void* context, int rank, int ranks,
                                     const Introduction& self);
   /// Makes a new mesh of `members`, who all call with the same list, in their new rank order. It
   /// needs no other rank to be alive, and the result doesn't depend on this mesh.
   std::unique_ptr<Mesh> meet_again(std::span<const int> members, const Introduction& self,
-                                   const Patience& patience);
+                                   const Deadline& deadline);
   /// All `members` call with the same list, and get each one's `value` in that order.
   std::vector<Bytes> all_gather(std::span<const int> members, const Bytes& value,
-                                const Patience& patience);
+                                const Deadline& deadline);
 
   Mesh(const Mesh&) = delete;
   Mesh& operator=(const Mesh&) = delete;
@@ -65,19 +65,19 @@ class Mesh {
   [[nodiscard]] int ranks() const;
   /// Random, the same on every rank, and no secret.
   [[nodiscard]] uint64_t id() const;
-  [[nodiscard]] const Bytes& card(int rank) const;
+  [[nodiscard]] const Bytes& info(int rank) const;
   /// Equal for ranks that reach each other over Unix sockets: one kernel and network namespace.
   [[nodiscard]] uint64_t host(int rank) const;
   /// Equal for ranks of one process.
   [[nodiscard]] uint64_t process(int rank) const;
 
   /// Connects to `peers`, each of which lists this rank too, so that their loss is noticed.
-  void connect(std::span<const int> peers, const Patience& patience);
+  void connect(std::span<const int> peers, const Deadline& deadline);
   /// Queues a message for any other rank, connecting if need be; never blocks. Messages to a peer
   /// keep their order, and those to a lost peer are dropped. `fd` is duplicated.
   void send(int peer, Topic topic, const Bytes& body, int fd = -1);
   /// The next message from `peer` on a topic without a handler. Throws if the peer is lost.
-  Message receive(int peer, Topic topic, const Patience& patience);
+  Message receive(int peer, Topic topic, const Deadline& deadline);
 
   /// Handlers run on the mesh's thread and must not block; what they throw counts as the loss of
   /// the sender. One gets what was queued before it was set. Once it has been replaced, by an empty

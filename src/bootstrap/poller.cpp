@@ -33,13 +33,13 @@ void Poller::wait() {
 
 bool Poller::ready(int fd) const { return std::ranges::binary_search(ready_, fd); }
 
-Bell::Bell() : event_([] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }) {
+Doorbell::Doorbell() : event_([] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }) {
   if (!event_) fail_errno("eventfd");
 }
 
-void Bell::ring() const { ::eventfd_write(fd(), 1); }
+void Doorbell::ring() const { ::eventfd_write(fd(), 1); }
 
-void Bell::clear() const {
+void Doorbell::clear() const {
   eventfd_t count = 0;
   ::eventfd_read(fd(), &count);
 }

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "base/patience.hpp"
+#include "base/deadline.hpp"
 #include "bootstrap/process.hpp"
 
 namespace rf {
@@ -25,9 +25,9 @@ class Poller {
 };
 
 /// Lets any thread end another's wait.
-class Bell {
+class Doorbell {
  public:
-  Bell();
+  Doorbell();
   void ring() const;
   void clear() const;
   [[nodiscard]] int fd() const { return event_.get(); }

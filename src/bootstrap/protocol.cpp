@@ -45,18 +45,18 @@ Endpoint read_unique_id(const rfUniqueId& id) {
 }
 
 size_t max_member_bytes() {
-  return sizeof(Endpoint) + sizeof(uint64_t) + sizeof(uint32_t) + kMaxCardBytes;
+  return sizeof(Endpoint) + sizeof(uint64_t) + sizeof(uint32_t) + kMaxPeerInfoBytes;
 }
 
 void write_member(Writer& writer, const Member& member) {
-  writer.put(member.endpoint).put(member.process).put_list(member.card);
+  writer.put(member.endpoint).put(member.process).put_list(member.info);
 }
 
 Member read_member(Reader& reader) {
   Member member{reader.get<Endpoint>(), reader.get<uint64_t>(), reader.get_list<Bytes>()};
-  if (member.card.size() > kMaxCardBytes) {
-    fail(rfRemoteError, "a peer's card has {} bytes; the limit is {}", member.card.size(),
-         kMaxCardBytes);
+  if (member.info.size() > kMaxPeerInfoBytes) {
+    fail(rfRemoteError, "a peer's info has {} bytes; the limit is {}", member.info.size(),
+         kMaxPeerInfoBytes);
   }
   return member;
 }

@@ -20,7 +20,7 @@ inline constexpr size_t kMaxReasonBytes = 2048;
 
 using Token = std::array<uint64_t, 2>;
 
-/// All that it takes to reach a Door and be let in.
+/// All that it takes to reach a Listener and be let in.
 struct Endpoint {
   Token token{};
   uint64_t host = 0;
@@ -59,7 +59,7 @@ struct Claim {
 struct Member {
   Endpoint endpoint;
   uint64_t process = 0;
-  Bytes card;
+  Bytes info;
 };
 
 rfUniqueId write_unique_id(const Endpoint& endpoint);

@@ -16,10 +16,10 @@ namespace {
 
 class Server {
  public:
-  explicit Server(Door door)
-      : name_(door.endpoint().name),
-        bell_(std::make_unique<Bell>()),
-        meeting_(std::make_unique<Meeting>(std::move(door))),
+  explicit Server(Listener listener)
+      : name_(listener.endpoint().name),
+        doorbell_(std::make_unique<Doorbell>()),
+        meeting_(std::make_unique<Meeting>(std::move(listener))),
         thread_(start_thread("rf-rendezvous", [this] { run(); })) {}
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
@@ -30,13 +30,13 @@ class Server {
 
   bool ends_within(Clock::duration time) {
     std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, time, [&] { return !bell_; });
+    return changed_.wait_for(lock, time, [&] { return !doorbell_; });
   }
 
   void stop() {
     {
       const std::scoped_lock lock(mutex_);
-      if (bell_) bell_->ring();
+      if (doorbell_) doorbell_->ring();
     }
     const std::scoped_lock lock(join_mutex_);
     if (thread_.joinable()) thread_.join();
@@ -47,12 +47,12 @@ class Server {
     try {
       for (bool stopping = false; !stopping && !meeting_->over();) {
         Poller poller;
-        poller.watch(bell_->fd(), true);
+        poller.watch(doorbell_->fd(), true);
         meeting_->watch(poller);
         poller.wait();
         meeting_->serve(poller);
         used_.store(meeting_->used(), std::memory_order_relaxed);
-        stopping = poller.ready(bell_->fd());
+        stopping = poller.ready(doorbell_->fd());
       }
       meeting_->fail({rfRemoteError, "the process that made the unique id gave up or exited"});
     } catch (...) {
@@ -61,7 +61,7 @@ class Server {
     }
     meeting_.reset();
     const std::scoped_lock lock(mutex_);
-    bell_.reset();
+    doorbell_.reset();
     changed_.notify_all();
   }
 
@@ -69,7 +69,7 @@ class Server {
   std::atomic<bool> used_{false};  ///< orders nothing, so it is relaxed
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::unique_ptr<Bell> bell_;  ///< null once the thread is done
+  std::unique_ptr<Doorbell> doorbell_;  ///< null once the thread is done
   std::unique_ptr<Meeting> meeting_;
   std::mutex join_mutex_;
   std::thread thread_;
@@ -108,8 +108,8 @@ Servers& servers() {
 }  // namespace
 
 rfUniqueId make_unique_id(const std::string& interfaces) {
-  Door door(interfaces);
-  const rfUniqueId id = write_unique_id(door.endpoint());
+  Listener listener(interfaces);
+  const rfUniqueId id = write_unique_id(listener.endpoint());
   Servers& all = servers();
   const std::scoped_lock lock(all.mutex);
   std::erase_if(all.list, [](const auto& server) { return server->ends_within({}); });
@@ -119,7 +119,7 @@ rfUniqueId make_unique_id(const std::string& interfaces) {
     const auto oldest = std::ranges::find_if(all.list, unused);
     if (oldest != all.list.end()) all.list.erase(oldest);
   }
-  all.list.push_back(std::make_shared<Server>(std::move(door)));
+  all.list.push_back(std::make_shared<Server>(std::move(listener)));
   return id;
 }
 
@@ -131,7 +131,7 @@ void finish_rendezvous(const Endpoint& endpoint, const std::function<bool()>& hu
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it must outlive the lock
   const std::shared_ptr<Server> server = *found;
   lock.unlock();
-  while (!server->ends_within(Patience::kPollInterval) && !hurry()) {
+  while (!server->ends_within(Deadline::kPollInterval) && !hurry()) {
   }
   server->stop();
   lock.lock();

@@ -17,7 +17,7 @@ void tear_down_gpu_rank(std::unique_ptr<Engine> engine, int device, double timeo
     const gpu::DeviceScope scope(device);
     const gpu::CaptureRelaxed relaxed;
     // If a kernel may yet run, its memory must stay.
-    if (rest->drain(Patience(timeout_seconds + 10))) delete rest;
+    if (rest->drain(Deadline(timeout_seconds + 10))) delete rest;
   });
   (void)engine.release();  // NOLINT(bugprone-unused-return-value): the task has it
   const std::future<void> over = task.get_future();
@@ -58,7 +58,7 @@ void Communicator::create(const Meeting& meeting) noexcept {
     const gpu::DeviceScope scope(device_);
     std::optional<gpu::CaptureRelaxed> relaxed;
     if (device_ != kHost) relaxed.emplace();
-    const Patience patience(settings_.timeout_seconds, [this] {
+    const Deadline deadline(settings_.timeout_seconds, [this] {
       if (health_->failed()) throw health_->cause();
     });
     Introduction self;
@@ -67,7 +67,7 @@ void Communicator::create(const Meeting& meeting) noexcept {
     } catch (...) {
       self = excuse(unfit.emplace(current_error()), settings_);
     }
-    if (auto mesh = meeting(self, patience)) {
+    if (auto mesh = meeting(self, deadline)) {
       health_->set_rank(mesh->rank());
       if (unfit) throw Error(*unfit);
       engine_ = std::make_unique<Engine>(std::move(mesh), device_, settings_, health_);
@@ -136,10 +136,10 @@ void Communicator::admit(const Request& request, Body body) {
   }
 }
 
-void Communicator::prepare(const Request& request, Job& job, std::vector<Job>& exchanges) {
+void Communicator::prepare(const Request& request, Job& job, std::vector<Job>& send_recvs) {
   admit(request, [&](const Signature& signature) {
     job.signature = signature;
-    make_job(request, *engine_, operators_, job, exchanges);
+    make_job(request, *engine_, operators_, job, send_recvs);
     last_algorithm_ = job.shape.algorithm;
   });
 }
@@ -181,12 +181,12 @@ void Communicator::finalize() {
   const std::scoped_lock lock(running_);
   try {
     // Each call has its own deadline, and ends soon after a failure.
-    const Patience patience(settings_.timeout_seconds + 1, [this] {
+    const Deadline deadline(settings_.timeout_seconds + 1, [this] {
       if (state() != rfSuccess) throw health_->cause();
     });
-    if (!made.drain(patience)) {
+    if (!made.drain(deadline)) {
       fail(rfTimeout, "this rank's calls were still in their streams after {:g} s",
-           patience.seconds());
+           deadline.seconds());
     }
   } catch (...) {
     health_->fail(current_error());

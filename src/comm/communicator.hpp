@@ -18,7 +18,7 @@ namespace rf {
 class Communicator {
  public:
   /// Returns the ranks' mesh, or null for a rank that only helps others to split.
-  using Meeting = std::function<std::unique_ptr<Mesh>(const Introduction&, const Patience&)>;
+  using Meeting = std::function<std::unique_ptr<Mesh>(const Introduction&, const Deadline&)>;
 
   /// `rank` may be provisional: the mesh has the last word.
   Communicator(Settings settings, int device, int rank);
@@ -44,7 +44,7 @@ class Communicator {
   [[noreturn]] void fail_with_current() const;
 
   /// These check a call and record it. A refusal fails the communicator.
-  void prepare(const Request& request, Job& job, std::vector<Job>& exchanges);
+  void prepare(const Request& request, Job& job, std::vector<Job>& send_recvs);
   Transfer prepare_transfer(const Request& request);
   /// Held while the rank's jobs are launched or run.
   std::mutex& running() { return running_; }

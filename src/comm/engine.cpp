@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
-#include "executor/gpu/crew.hpp"
+#include "executor/gpu/colocated.hpp"
 
 namespace rf {
 namespace {
@@ -36,18 +36,18 @@ Executor& Engine::executor() const { return cpu_ ? static_cast<Executor&>(*cpu_)
 
 void Engine::build(const Settings& settings) {
   Health& health = *connection_.health;
-  const Patience patience(settings.timeout_seconds, [&health] {
+  const Deadline deadline(settings.timeout_seconds, [&health] {
     if (health.failed()) throw health.cause();
   });
   const Roster roster(mesh(), settings);
   const Census& census = roster.census();
-  placement_ = roster.place(mesh(), settings, patience);
+  placement_ = roster.place(mesh(), settings, deadline);
   sizing_ = choose_sizing(placement_, census, settings);
   picker_ = std::make_unique<Picker>(placement_, settings.algorithm, settings.reproducible);
-  link_up(roster, settings, patience);
+  link_up(roster, settings, deadline);
 
   const bool one_node = placement_.nodes.size() == 1;
-  const uint8_t quality = agree(quality_of(*links_), patience);
+  const uint8_t quality = agree(quality_of(*links_), deadline);
   const bool all_mapped = one_node && !census.any_cpu && (quality & kAllMapped) != 0;
   const bool coherent = all_mapped && (quality & kCoherent) != 0;
   Sharing sharing = Sharing::None;
@@ -67,18 +67,18 @@ void Engine::build(const Settings& settings) {
     cpu_ = std::make_unique<CpuExecutor>(setup, roster.crowded());
   } else {
     // Packets are polled by many threads at once, which only a GPU's own memory serves well.
-    const std::vector<int> crew = roster.crew();
+    const std::vector<int> colocated = roster.colocated();
     gpu_ = std::make_unique<GpuExecutor>(
         setup, device_, all_mapped && (quality & kNoFlush) != 0,
-        crew.size() > 1 ? Crew::find(mesh().id(), device_, crew) : nullptr);
+        colocated.size() > 1 ? ColocatedRanks::find(mesh().id(), device_, colocated) : nullptr);
   }
   windows_ = std::make_unique<Windows>(mesh(), *links_, executor(), health, device_, sharing,
                                        census.one_gpu, settings.timeout_seconds);
   windows_->share(live_allocations());
-  watchdog_ = std::make_unique<Watchdog>(health, executor().status(), links_->bell(), settings);
+  watchdog_ = std::make_unique<Watchdog>(health, executor().status(), links_->doorbell(), settings);
 
   // A peer that is through already may fail its first call. That is no failure of creation.
-  agree(0, Patience(settings.timeout_seconds, [&health] {
+  agree(0, Deadline(settings.timeout_seconds, [&health] {
           if (health.code() == rfAborted) throw health.cause();
         }));
   log(rfLogInfo,
@@ -90,11 +90,11 @@ void Engine::build(const Settings& settings) {
       links_->count(Medium::Network));
 }
 
-void Engine::link_up(const Roster& roster, const Settings& settings, const Patience& patience) {
+void Engine::link_up(const Roster& roster, const Settings& settings, const Deadline& deadline) {
   Health& health = *connection_.health;
   const std::vector<int> peers = neighbours(placement_, mesh().rank());
   health.attach(mesh(), peers);
-  mesh().connect(peers, patience);
+  mesh().connect(peers, deadline);
 
   std::vector<Neighbour> described;
   for (const int peer : peers) described.push_back(roster.describe(peer));
@@ -105,7 +105,7 @@ void Engine::link_up(const Roster& roster, const Settings& settings, const Patie
   links_ = std::make_unique<Links>(mesh(),
                                    Links::Options{device_, sizing_.layout, settings.peer_mapping,
                                                   loses, settings.interfaces, on_broken},
-                                   std::move(described), patience);
+                                   std::move(described), deadline);
   if (!links_->lossy_peers().empty()) {
     health.warn(
         text("the peer-to-peer link to {} lost its test pattern, so it falls back to host "
@@ -114,23 +114,23 @@ void Engine::link_up(const Roster& roster, const Settings& settings, const Patie
   }
 }
 
-uint8_t Engine::agree(uint8_t mine, const Patience& patience) const {
+uint8_t Engine::agree(uint8_t mine, const Deadline& deadline) const {
   for (const Neighbour& peer : links_->neighbours()) {
     mesh().send(peer.rank, Topic::Setup, Writer().put(mine).take());
   }
   for (const Neighbour& peer : links_->neighbours()) {
-    mine &= Reader(mesh().receive(peer.rank, Topic::Setup, patience).body).get<uint8_t>();
+    mine &= Reader(mesh().receive(peer.rank, Topic::Setup, deadline).body).get<uint8_t>();
   }
   return mine;
 }
 
-bool Engine::drain(const Patience& patience) {
-  if (!executor().quiesce(patience)) return false;
+bool Engine::drain(const Deadline& deadline) {
+  if (!executor().quiesce(deadline)) return false;
   watchdog_->collect();
   Health& health = *connection_.health;
   if (links_->network() == nullptr || health.failed()) return true;
   try {
-    links_->network()->flush(Patience(patience.seconds(), [&health] {
+    links_->network()->flush(Deadline(deadline.seconds(), [&health] {
       if (health.failed()) throw health.cause();
     }));
   } catch (const Error& error) {

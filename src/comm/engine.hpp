@@ -21,8 +21,8 @@ class Engine {
   Engine(std::unique_ptr<Mesh> mesh, int device, const Settings& settings,
          std::shared_ptr<Health> health);
 
-  /// Waits until the rank's calls are over and their data has left. False if patience ran out.
-  bool drain(const Patience& patience);
+  /// Waits until the rank's calls are over and their data has left. False if the deadline passed.
+  bool drain(const Deadline& deadline);
 
   [[nodiscard]] Mesh& mesh() const { return *connection_.mesh; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
@@ -48,9 +48,9 @@ class Engine {
   };
 
   void build(const Settings& settings);
-  void link_up(const Roster& roster, const Settings& settings, const Patience& patience);
+  void link_up(const Roster& roster, const Settings& settings, const Deadline& deadline);
   /// Tells the neighbours `mine`, and returns the bits that all of them have too.
-  uint8_t agree(uint8_t mine, const Patience& patience) const;
+  uint8_t agree(uint8_t mine, const Deadline& deadline) const;
   [[nodiscard]] Executor& executor() const;
 
   // Each is destroyed before those above it, which it uses.

@@ -83,8 +83,8 @@ void Group::add(const std::shared_ptr<Communicator>& comm, const Request& reques
     }
     if (request.is_transfer()) {
       const Transfer transfer = comm->prepare_transfer(request);
-      auto found = std::ranges::find(exchanges_, comm, &Exchange::comm);
-      if (found == exchanges_.end()) found = exchanges_.insert(found, {comm, {}, {}});
+      auto found = std::ranges::find(send_recvs_, comm, &SendRecv::comm);
+      if (found == send_recvs_.end()) found = send_recvs_.insert(found, {comm, {}, {}});
       found->transfers.push_back(transfer);
       if (std::ranges::find(found->streams, request.stream) == found->streams.end()) {
         found->streams.push_back(request.stream);
@@ -92,10 +92,10 @@ void Group::add(const std::shared_ptr<Communicator>& comm, const Request& reques
       return;
     }
     Job job;
-    std::vector<Job> exchanges;
-    comm->prepare(request, job, exchanges);
+    std::vector<Job> send_recvs;
+    comm->prepare(request, job, send_recvs);
     calls_.push_back({comm, std::move(job)});
-    for (Job& exchange : exchanges) calls_.push_back({comm, std::move(exchange)});
+    for (Job& send_recv : send_recvs) calls_.push_back({comm, std::move(send_recv)});
   } catch (...) {
     add_error(current_rank_error(comm->health().rank()));
     throw;
@@ -111,7 +111,7 @@ void Group::run() {
     }
   }
   run_collectives();
-  run_exchanges();
+  run_send_recvs();
   if (error_) throw RankError(*error_);
 }
 
@@ -162,21 +162,21 @@ void Group::run_collectives() {
   }
 }
 
-void Group::run_exchanges() {
+void Group::run_send_recvs() {
   std::list<Job> jobs;
   std::vector<Share> shares;
-  for (const Exchange& exchange : exchanges_) {
-    Communicator& comm = *exchange.comm;
+  for (const SendRecv& send_recv : send_recvs_) {
+    Communicator& comm = *send_recv.comm;
     attempt(comm, [&] {
       Job& job = jobs.emplace_back();
       try {
-        job.lanes = arrange_lanes(exchange.transfers, comm.health().rank());
+        job.peer_queues = arrange_peer_queues(send_recv.transfers, comm.health().rank());
       } catch (...) {
         comm.fail_with_current();
       }
       job.by_all_ranks = false;
-      job.stream = exchange.streams[0];
-      job.other_streams.assign(exchange.streams.begin() + 1, exchange.streams.end());
+      job.stream = send_recv.streams[0];
+      job.other_streams.assign(send_recv.streams.begin() + 1, send_recv.streams.end());
       shares.push_back({&comm, {&job}});
     });
   }

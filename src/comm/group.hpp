@@ -42,7 +42,7 @@ class Group {
     std::shared_ptr<Communicator> comm;
     Job job;
   };
-  struct Exchange {
+  struct SendRecv {
     std::shared_ptr<Communicator> comm;
     std::vector<Transfer> transfers;
     std::vector<void*> streams;
@@ -53,13 +53,13 @@ class Group {
   };
 
   void run_collectives();
-  void run_exchanges();
+  void run_send_recvs();
   void run_side_by_side(std::vector<Share> shares);
   template <class Body>
   void attempt(Communicator& comm, Body body);
 
   std::vector<Call> calls_;
-  std::vector<Exchange> exchanges_;
+  std::vector<SendRecv> send_recvs_;
   std::vector<std::function<void()>> tasks_;
   size_t added_ = 0;
   std::optional<RankError> error_;

@@ -13,13 +13,13 @@ Communicator::Meeting in_turn(Communicator& parent, Communicator::Meeting meetin
   auto mine = std::make_shared<std::promise<void>>();
   const std::shared_future<void> before = parent.queue_for_mesh(mine->get_future().share());
   return [mine, before, meeting = std::move(meeting)](const Introduction& self,
-                                                      const Patience& patience) mutable {
+                                                      const Deadline& deadline) mutable {
     const auto over_on_return = std::move(mine);
     while (before.valid() &&
-           before.wait_for(Patience::kPollInterval) != std::future_status::ready) {
-      if (patience.expired()) fail(rfTimeout, "an earlier split or shrink hasn't finished");
+           before.wait_for(Deadline::kPollInterval) != std::future_status::ready) {
+      if (deadline.expired()) fail(rfTimeout, "an earlier split or shrink hasn't finished");
     }
-    return meeting(self, patience);
+    return meeting(self, deadline);
   };
 }
 
@@ -59,14 +59,14 @@ Communicator::Meeting split_meeting(const std::shared_ptr<Communicator>& parent,
     fail(rfInvalidArgument, "color is {}; use 0 or more, or RF_SPLIT_NOCOLOR", color);
   }
   parent->check();
-  return in_turn(*parent, [parent, color, key](const Introduction& self, const Patience& own) {
+  return in_turn(*parent, [parent, color, key](const Introduction& self, const Deadline& own) {
     Mesh& mesh = parent->engine().mesh();
-    const Patience patience(own.seconds(), [&] {
+    const Deadline deadline(own.seconds(), [&] {
       (void)own.expired();
       if (parent->health().failed()) throw parent->health().cause();
     });
     const std::vector<Bytes> wishes =
-        mesh.all_gather(all_ranks(mesh), Writer().put(color).put(key).take(), patience);
+        mesh.all_gather(all_ranks(mesh), Writer().put(color).put(key).take(), deadline);
     if (color == RF_SPLIT_NOCOLOR) return std::unique_ptr<Mesh>();
     std::vector<std::pair<int, int>> keyed;
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
@@ -94,8 +94,8 @@ Communicator::Meeting shrink_meeting(const std::shared_ptr<Communicator>& parent
   if (leaves[mesh.rank()]) fail(rfInvalidArgument, "an excluded rank must not call rfCommShrink");
   std::vector<int> members = all_ranks(mesh);
   std::erase_if(members, [&](int rank) { return leaves[rank]; });
-  return in_turn(*parent, [parent, members](const Introduction& self, const Patience& patience) {
-    return parent->engine().mesh().meet_again(members, self, patience);
+  return in_turn(*parent, [parent, members](const Introduction& self, const Deadline& deadline) {
+    return parent->engine().mesh().meet_again(members, self, deadline);
   });
 }
 

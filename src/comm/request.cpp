@@ -7,8 +7,8 @@
 namespace rf {
 namespace {
 
-/// A CPU rank sends less than this faster through slots: using buffers in place takes a handshake.
-constexpr uint64_t kLeastInPlaceOnCpu = 4096;
+/// A CPU rank sends less than this faster through slots: zero-copy takes a handshake.
+constexpr uint64_t kLeastZeroCopyOnCpu = 4096;
 
 uint64_t checked_bytes(const char* what, uint64_t count, rfDataType_t type, uint64_t times = 1) {
   uint64_t bytes = 0;
@@ -72,13 +72,13 @@ void refuse_overlaps(const std::vector<CheckedSpan>& sent, std::vector<CheckedSp
   }
 }
 
-/// Orders the transfers by distance, so that the n-th exchange of every rank is complete in itself.
-/// `involves(from, to)` says which there are.
+/// Orders the transfers by distance, so that the n-th send/receive of every rank is complete in
+/// itself. `involves(from, to)` says which there are.
 template <class Involves>
-void make_exchanges(const Request& request, const Engine& engine, Involves involves,
-                    const std::vector<CheckedSpan>& sent, const std::vector<CheckedSpan>& received,
-                    std::vector<Job>& exchanges) {
-  constexpr int kDistances = kMaxExchangePeers / 2;
+void make_send_recvs(const Request& request, const Engine& engine, Involves involves,
+                     const std::vector<CheckedSpan>& sent, const std::vector<CheckedSpan>& received,
+                     std::vector<Job>& send_recvs) {
+  constexpr int kDistances = kMaxSendRecvPeers / 2;
   const int rank = engine.mesh().rank();
   const int ranks = engine.placement().ranks;
   for (int first = 0; first < ranks; first += kDistances) {
@@ -93,10 +93,10 @@ void make_exchanges(const Request& request, const Engine& engine, Involves invol
       }
     }
     if (transfers.empty()) continue;
-    Job& exchange = exchanges.emplace_back();
-    exchange.lanes = arrange_lanes(transfers, rank);
-    exchange.stream = request.stream;
-    exchange.by_all_ranks = ranks <= kDistances;
+    Job& send_recv = send_recvs.emplace_back();
+    send_recv.peer_queues = arrange_peer_queues(transfers, rank);
+    send_recv.stream = request.stream;
+    send_recv.by_all_ranks = ranks <= kDistances;
   }
 }
 
@@ -166,7 +166,7 @@ Transfer make_transfer(const Request& request, const Signature& signature, const
 }
 
 void make_job(const Request& request, const Engine& engine, const Operators& operators, Job& job,
-              std::vector<Job>& exchanges) {
+              std::vector<Job>& send_recvs) {
   const Signature& signature = job.signature;
   const Collective collective = request.collective;
   const Placement& placement = engine.placement();
@@ -180,7 +180,7 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
     const auto received =
         check_parts(engine, "recvbuff", request.recv, request.recv_parts, request.type, Use::Write);
     refuse_overlaps(sent, received);
-    make_exchanges(request, engine, [](int, int) { return true; }, sent, received, exchanges);
+    make_send_recvs(request, engine, [](int, int) { return true; }, sent, received, send_recvs);
     return;
   }
   if (signature.has_input(rank)) {
@@ -208,8 +208,8 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
     const auto involves = [&](int from, int to) {
       return signature.has_input(from) && signature.has_output(to);
     };
-    make_exchanges(request, engine, involves, parts_of(job.input, signature.bytes(), ranks),
-                   parts_of(job.output, signature.bytes(), ranks), exchanges);
+    make_send_recvs(request, engine, involves, parts_of(job.input, signature.bytes(), ranks),
+                    parts_of(job.output, signature.bytes(), ranks), send_recvs);
     return;
   }
   job.scheduled = true;
@@ -218,7 +218,7 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
   job.serial = swaps || (overlaps && job.shape.eager);
   // Each rank's scalar applies where its elements are read, so only it may read them.
   if (job.shape.algorithm == rfAlgoDirect && !swaps && signature.op() != Op::PreMulSum &&
-      (engine.cpu() == nullptr || signature.bytes() >= kLeastInPlaceOnCpu)) {
+      (engine.cpu() == nullptr || signature.bytes() >= kLeastZeroCopyOnCpu)) {
     engine.windows().offer(job);
   }
 }

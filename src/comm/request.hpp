@@ -44,8 +44,8 @@ using Operators = std::map<int, PreMulSum>;
 void check_type(rfDataType_t type);
 Signature signature_of(const Request& request, const Engine& engine, const Operators& operators);
 Transfer make_transfer(const Request& request, const Signature& signature, const Engine& engine);
-/// Most collectives are one job. Those that run as sends and receives add `exchanges` after it.
+/// Most collectives are one job. Those that run as sends and receives add `send/receives` after it.
 void make_job(const Request& request, const Engine& engine, const Operators& operators, Job& job,
-              std::vector<Job>& exchanges);
+              std::vector<Job>& send_recvs);
 
 }  // namespace rf

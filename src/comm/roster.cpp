@@ -17,19 +17,19 @@ constexpr std::array kSharedSettings{"RINGFENCE_ALGO", "RINGFENCE_REPRODUCIBLE",
                                      "RINGFENCE_NODE_SIZES", "RINGFENCE_KNOBS"};
 constexpr int kMostRanksOnAGpu = kernels::kBatchWorks;
 
-void describe_cpus(Card& card) {
+void describe_cpus(PeerInfo& info) {
   cpu_set_t allowed{};
   if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
-    card.cpus = CPU_SETSIZE;  // there are more than the set can name
+    info.cpus = CPU_SETSIZE;  // there are more than the set can name
     return;
   }
   Writer cpus;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed)) continue;
-    if (card.cpus++ == 0) card.first_cpu = cpu;
+    if (info.cpus++ == 0) info.first_cpu = cpu;
     cpus.put(cpu);
   }
-  card.cpu_mask = hash_bytes(cpus.take());
+  info.cpu_mask = hash_bytes(cpus.take());
 }
 
 Bytes encode(const NodeLinks& links) {
@@ -84,38 +84,38 @@ Introduction introduce(int device, int rank, const Settings& settings) {
   if (settings.knob("unfit_rank", UINT64_MAX) == static_cast<uint64_t>(rank)) {
     fail(rfUnsupported, "RINGFENCE_KNOBS makes its device unfit");
   }
-  Card card;
-  describe_cpus(card);
+  PeerInfo info;
+  describe_cpus(info);
   if (device != kHost) {
-    const gpu::DeviceInfo& info = gpu::device_info(device);
-    card.uuid = info.uuid;
-    info.pci_address.copy(card.pci_address.data(), card.pci_address.size() - 1);
-    card.resident_blocks = GpuExecutor::load_kernels();
-    if (card.resident_blocks == 0) fail(rfUnsupported, "{} has no room for a block", info.name);
+    const gpu::DeviceInfo& its_gpu = gpu::device_info(device);
+    info.uuid = its_gpu.uuid;
+    its_gpu.pci_address.copy(info.pci_address.data(), info.pci_address.size() - 1);
+    info.resident_blocks = GpuExecutor::load_kernels();
+    if (info.resident_blocks == 0) fail(rfUnsupported, "{} has no room for a block", its_gpu.name);
   }
-  card.max_blocks = settings.max_blocks;
+  info.max_blocks = settings.max_blocks;
   Writer knobs;
   for (const auto& [key, value] : settings.knobs) knobs.put_list(key).put(value);
-  card.settings = {static_cast<uint64_t>(settings.algorithm), settings.reproducible ? 1U : 0U,
+  info.settings = {static_cast<uint64_t>(settings.algorithm), settings.reproducible ? 1U : 0U,
                    settings.peer_mapping ? 1U : 0U,
                    hash_bytes(Writer().put_list(settings.node_sizes).take()),
                    hash_bytes(knobs.take())};
-  return {settings.interfaces, Writer().put(card).put_list(std::string()).take()};
+  return {settings.interfaces, Writer().put(info).put_list(std::string()).take()};
 }
 
 Introduction excuse(const Error& error, const Settings& settings) {
-  const std::string why = std::string(error.what()).substr(0, kMaxCardBytes / 2);
-  return {settings.interfaces, Writer().put(Card{}).put_list(why).take()};
+  const std::string why = std::string(error.what()).substr(0, kMaxPeerInfoBytes / 2);
+  return {settings.interfaces, Writer().put(PeerInfo{}).put_list(why).take()};
 }
 
 Roster::Roster(const Mesh& mesh, const Settings& settings) : mesh_(mesh) {
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    Reader reader(mesh.card(rank));
-    cards_.push_back(reader.get<Card>());
+    Reader reader(mesh.info(rank));
+    infos_.push_back(reader.get<PeerInfo>());
     if (const auto why = reader.get_list<std::string>(); !why.empty()) {
       fail(rfRemoteError, "rank {} failed: {}", rank, why);
     }
-    cards_.back().pci_address.back() = '\0';
+    infos_.back().pci_address.back() = '\0';
   }
   check_settings();
   find_nodes(settings.node_sizes);
@@ -126,7 +126,7 @@ void Roster::check_settings() const {
   for (size_t i = 0; i < kSharedSettings.size(); ++i) {
     std::vector<int> others;
     for (int rank = 1; rank < mesh_.ranks(); ++rank) {
-      if (cards_[rank].settings[i] != cards_[0].settings[i]) others.push_back(rank);
+      if (infos_[rank].settings[i] != infos_[0].settings[i]) others.push_back(rank);
     }
     if (!others.empty()) {
       fail(rfMismatch, "rank 0 and {} differ in {} or its config field; give all ranks the same",
@@ -159,47 +159,47 @@ void Roster::find_nodes(const std::vector<int>& sizes) {
 }
 
 bool Roster::share_gpu(int a, int b) const {
-  return cards_[a].on_gpu() && cards_[b].on_gpu() && mesh_.host(a) == mesh_.host(b) &&
-         cards_[a].uuid == cards_[b].uuid;
+  return infos_[a].on_gpu() && infos_[b].on_gpu() && mesh_.host(a) == mesh_.host(b) &&
+         infos_[a].uuid == infos_[b].uuid;
 }
 
 void Roster::take_census() {
   std::map<std::pair<uint64_t, std::array<uint8_t, 16>>, std::vector<int>> by_gpu;
   for (int rank = 0; rank < mesh_.ranks(); ++rank) {
-    if (cards_[rank].on_gpu()) by_gpu[{mesh_.host(rank), cards_[rank].uuid}].push_back(rank);
-    census_.any_cpu |= !cards_[rank].on_gpu();
+    if (infos_[rank].on_gpu()) by_gpu[{mesh_.host(rank), infos_[rank].uuid}].push_back(rank);
+    census_.any_cpu |= !infos_[rank].on_gpu();
   }
   census_.any_gpu = !by_gpu.empty();
   census_.one_gpu = by_gpu.size() == 1;
   census_.blocks = kMaxBlocks;
   for (const auto& [gpu, ranks] : by_gpu) {
     for (const int rank : ranks) {
-      const Card& card = cards_[rank];
-      const int most = std::min(kMostRanksOnAGpu, card.resident_blocks);
+      const PeerInfo& info = infos_[rank];
+      const int most = std::min(kMostRanksOnAGpu, info.resident_blocks);
       if (std::ssize(ranks) > most) {
         fail(rfInvalidArgument, "{} share a GPU; at most {} may", rank_list(ranks), most);
       }
       // Kernels that wait for each other must all be resident.
       census_.blocks =
-          std::min(census_.blocks, card.resident_blocks / static_cast<int>(ranks.size()));
-      if (card.max_blocks <= 0) continue;
-      census_.blocks = std::min(census_.blocks, card.max_blocks);
+          std::min(census_.blocks, info.resident_blocks / static_cast<int>(ranks.size()));
+      if (info.max_blocks <= 0) continue;
+      census_.blocks = std::min(census_.blocks, info.max_blocks);
       census_.blocks_given = true;
     }
   }
 }
 
-Placement Roster::place(Mesh& mesh, const Settings& settings, const Patience& patience) const {
+Placement Roster::place(Mesh& mesh, const Settings& settings, const Deadline& deadline) const {
   Bytes mine;
   if (const std::vector<int>& node = nodes_[node_of_[mesh.rank()]]; node[0] == mesh.rank()) {
     std::vector<Seat> seats;
     for (const int rank : node)
-      seats.push_back({cards_[rank].pci_address.data(), cards_[rank].first_cpu});
+      seats.push_back({infos_[rank].pci_address.data(), infos_[rank].first_cpu});
     mine = encode(plan_node(seats, settings.topology_file));
   }
-  std::vector<int> everyone(cards_.size());
+  std::vector<int> everyone(infos_.size());
   std::iota(everyone.begin(), everyone.end(), 0);
-  const std::vector<Bytes> plans = mesh.all_gather(everyone, mine, patience);
+  const std::vector<Bytes> plans = mesh.all_gather(everyone, mine, deadline);
 
   Placement placement;
   placement.ranks = mesh.ranks();
@@ -212,10 +212,10 @@ Placement Roster::place(Mesh& mesh, const Settings& settings, const Patience& pa
 Neighbour Roster::describe(int peer) const {
   const int rank = mesh_.rank();
   return {peer, node_of_[peer] == node_of_[rank], mesh_.process(peer) == mesh_.process(rank),
-          cards_[peer].on_gpu(), cards_[peer].uuid};
+          infos_[peer].on_gpu(), infos_[peer].uuid};
 }
 
-std::vector<int> Roster::crew() const {
+std::vector<int> Roster::colocated() const {
   std::vector<int> ranks;
   for (int rank = 0; rank < mesh_.ranks(); ++rank) {
     if (share_gpu(rank, mesh_.rank()) && describe(rank).same_process) ranks.push_back(rank);
@@ -224,10 +224,10 @@ std::vector<int> Roster::crew() const {
 }
 
 bool Roster::crowded() const {
-  const Card& mine = cards_[mesh_.rank()];
+  const PeerInfo& mine = infos_[mesh_.rank()];
   int rivals = 0;
   for (int rank = 0; rank < mesh_.ranks(); ++rank) {
-    if (mesh_.host(rank) == mesh_.host(mesh_.rank()) && cards_[rank].cpu_mask == mine.cpu_mask)
+    if (mesh_.host(rank) == mesh_.host(mesh_.rank()) && infos_[rank].cpu_mask == mine.cpu_mask)
       ++rivals;
   }
   return rivals > mine.cpus;

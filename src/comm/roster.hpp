@@ -1,4 +1,5 @@
-// Who the ranks are. Each shows a card when they meet, and all draw the same conclusions from them.
+// Who the ranks are. Each shows its peer info when they meet, and all draw the same conclusions
+// from them.
 #pragma once
 
 #include <array>
@@ -11,7 +12,7 @@
 
 namespace rf {
 
-struct Card {
+struct PeerInfo {
   std::array<uint8_t, 16> uuid{};
   std::array<char, 16> pci_address{};
   uint64_t cpu_mask = 0;  ///< a hash of the CPUs that it may run on
@@ -36,12 +37,12 @@ class Roster {
   Roster(const Mesh& mesh, const Settings& settings);
 
   /// Collective: the first rank of each node reads its topology, and tells the rest.
-  Placement place(Mesh& mesh, const Settings& settings, const Patience& patience) const;
+  Placement place(Mesh& mesh, const Settings& settings, const Deadline& deadline) const;
 
   [[nodiscard]] const Census& census() const { return census_; }
   [[nodiscard]] Neighbour describe(int peer) const;
   /// The ranks of this process on this rank's GPU.
-  [[nodiscard]] std::vector<int> crew() const;
+  [[nodiscard]] std::vector<int> colocated() const;
   /// Whether ranks outnumber the CPUs that this one may run on.
   [[nodiscard]] bool crowded() const;
 
@@ -52,7 +53,7 @@ class Roster {
   [[nodiscard]] bool share_gpu(int a, int b) const;
 
   const Mesh& mesh_;
-  std::vector<Card> cards_;
+  std::vector<PeerInfo> infos_;
   std::vector<std::vector<int>> nodes_;
   std::vector<int> node_of_;
   Census census_;

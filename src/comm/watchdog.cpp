@@ -12,15 +12,16 @@ constexpr auto kGrace = 250ms;
 
 }  // namespace
 
-Watchdog::Watchdog(Health& health, Status& status, SharedBell& bell, const Settings& settings)
+Watchdog::Watchdog(Health& health, Status& status, SharedDoorbell& doorbell,
+                   const Settings& settings)
     : health_(health),
       status_(status),
       timeout_seconds_(settings.timeout_seconds),
       warn_ms_(settings.knob("warn_ms", 60'000)),
       thread_(start_thread("rf-watchdog", [this] { watch(); })) {
-  health_.on_failure([&status, &bell] {
+  health_.on_failure([&status, &doorbell] {
     __atomic_store_n(&status.stop, 1U, __ATOMIC_RELEASE);  // pairs with the executor's waits
-    bell.ring(true);
+    doorbell.ring(true);
   });
 }
 
@@ -67,7 +68,7 @@ void Watchdog::translate() const {
 
 bool Watchdog::rest() {
   std::unique_lock lock(mutex_);
-  return !closing_.wait_for(lock, Patience::kPollInterval, [&] { return closed_; });
+  return !closing_.wait_for(lock, Deadline::kPollInterval, [&] { return closed_; });
 }
 
 void Watchdog::watch() {

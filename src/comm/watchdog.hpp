@@ -9,13 +9,13 @@
 #include "base/settings.hpp"
 #include "comm/health.hpp"
 #include "executor/status.hpp"
-#include "transport/bell.hpp"
+#include "transport/doorbell.hpp"
 
 namespace rf {
 
 class Watchdog {
  public:
-  Watchdog(Health& health, Status& status, SharedBell& bell, const Settings& settings);
+  Watchdog(Health& health, Status& status, SharedDoorbell& doorbell, const Settings& settings);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();

@@ -123,7 +123,7 @@ void Windows::close(std::byte* base, uint64_t allocation_id, bool whatever_uses_
   // until it destroys its communicator.
   executor_.set_window_epoch(++epoch_);
   lock.unlock();
-  const bool quiet = executor_.quiesce(Patience(timeout_seconds_));
+  const bool quiet = executor_.quiesce(Deadline(timeout_seconds_));
   lock.lock();
   if (!quiet || health_.failed() ||
       __atomic_load_n(&executor_.status().reported, __ATOMIC_RELAXED) != 0) {

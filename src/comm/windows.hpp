@@ -43,7 +43,7 @@ class Windows {
   void check_bounds(const char* argument, const CheckedSpan& buffer) const {
     if (any_registered_.load(std::memory_order_relaxed)) check_registered(argument, buffer);
   }
-  /// Fills in the job's locators if peers can use all its buffers in place.
+  /// Fills in the job's locators if peers can use all its buffers zero-copy.
   void offer(Job& job) const;
 
  private:

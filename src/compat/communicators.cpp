@@ -148,7 +148,7 @@ RF_EXPORT Result ncclCommDeregister(rfComm_t comm, void* handle) {
   return forward(rfCommDeregister(comm, handle));
 }
 
-// A window is a registration: collectives use it in place. Kernels cannot read the handle.
+// A window is a registration: collectives use it zero-copy. Kernels cannot read the handle.
 RF_EXPORT Result ncclCommWindowRegister(rfComm_t comm, void* buffer, size_t size, void** window,
                                         int flags) {
   if ((flags & ~(kWindowSymmetric | kWindowStrictOrdering)) != 0) {

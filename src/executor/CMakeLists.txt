@@ -9,10 +9,10 @@ endif()
 
 rf_component(executor
   SOURCES job.cpp programs.cpp signature.cpp sizing.cpp
-          cpu/arrivals.cpp cpu/collective.cpp cpu/exchange.cpp cpu/executor.cpp cpu/handshake.cpp
-          cpu/lender.cpp cpu/mover.cpp
-          gpu/crew.cpp gpu/crew_wait.cpp gpu/executor.cpp gpu/launch.cpp gpu/launcher.cpp
-          gpu/ordering.cpp gpu/pools.cpp gpu/post.cpp ${stand_ins}
+          cpu/arrivals.cpp cpu/collective.cpp cpu/send_recv.cpp cpu/executor.cpp cpu/handshake.cpp
+          cpu/zero_copy_send.cpp cpu/mover.cpp
+          gpu/colocated.cpp gpu/colocated_wait.cpp gpu/executor.cpp gpu/launch.cpp gpu/launcher.cpp
+          gpu/ordering.cpp gpu/pools.cpp gpu/local_send_recv.cpp ${stand_ins}
   KERNELS gpu/batch_kernel.hip gpu/slot_kernel.hip gpu/packet_kernel.hip
-          gpu/exchange_kernel.hip gpu/stream_kernels.hip # the slowest first
+          gpu/send_recv_kernel.hip gpu/stream_kernels.hip # the slowest first
   USES rf_loops rf_transport rf_schedule rf_tracker)

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "base/patience.hpp"
+#include "base/deadline.hpp"
 #include "executor/job.hpp"
 #include "executor/programs.hpp"
 #include "executor/status.hpp"
@@ -32,8 +32,8 @@ class Executor {
   virtual Status& status() = 0;
   /// Records how this rank sees a window of the peer on `link`.
   virtual void set_window(uint32_t link, uint32_t window, const Window& mapped) = 0;
-  /// Waits until this rank's calls so far are over. False if patience ran out first.
-  virtual bool quiesce(const Patience& patience) = 0;
+  /// Waits until this rank's calls so far are over. False if the deadline passed first.
+  virtual bool quiesce(const Deadline& deadline) = 0;
   /// Makes calls whose locators are from another epoch, and that haven't begun, go through slots.
   virtual void set_window_epoch(uint32_t epoch) = 0;
 };

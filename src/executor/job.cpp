@@ -9,7 +9,7 @@
 namespace rf {
 namespace {
 
-Lane pair_with_self(Lane sends, const Lane& receives) {
+PeerQueue pair_with_self(PeerQueue sends, const PeerQueue& receives) {
   if (sends.size() != receives.size()) {
     fail(rfInvalidUsage,
          "{} sends to this rank itself meet {} receives; put each with its receive in one group",
@@ -38,25 +38,25 @@ bool overlap(const CheckedSpan& a, const CheckedSpan& b) {
          std::less()(b.data(), a.data() + a.size());
 }
 
-std::vector<Lane> arrange_lanes(const std::vector<Transfer>& transfers, int rank) {
-  std::map<int, std::array<Lane, 2>> by_peer;
+std::vector<PeerQueue> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank) {
+  std::map<int, std::array<PeerQueue, 2>> by_peer;
   for (const Transfer& transfer : transfers) {
     by_peer[transfer.peer][transfer.sends() ? 0 : 1].push_back(transfer);
   }
-  std::vector<Lane> lanes;
+  std::vector<PeerQueue> peer_queues;
   if (auto self = by_peer.extract(rank)) {
-    lanes.push_back(pair_with_self(std::move(self.mapped()[0]), self.mapped()[1]));
+    peer_queues.push_back(pair_with_self(std::move(self.mapped()[0]), self.mapped()[1]));
   }
-  if (by_peer.size() > kMaxExchangePeers) {
+  if (by_peer.size() > kMaxSendRecvPeers) {
     fail(rfInvalidUsage, "a group sends to or receives from {} ranks; the limit is {}",
-         by_peer.size(), kMaxExchangePeers);
+         by_peer.size(), kMaxSendRecvPeers);
   }
   for (auto& [peer, directions] : by_peer) {
-    for (Lane& lane : directions) {
-      if (!lane.empty()) lanes.push_back(std::move(lane));
+    for (PeerQueue& peer_queue : directions) {
+      if (!peer_queue.empty()) peer_queues.push_back(std::move(peer_queue));
     }
   }
-  return lanes;
+  return peer_queues;
 }
 
 }  // namespace rf

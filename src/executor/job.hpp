@@ -22,14 +22,14 @@ struct Transfer {
 };
 
 /// The transfers with one peer in one direction, in order.
-using Lane = std::vector<Transfer>;
+using PeerQueue = std::vector<Transfer>;
 
 bool overlap(const CheckedSpan& a, const CheckedSpan& b);
 
 /// Pairs up those with `rank` itself. Throws if they don't match, or name too many peers.
-std::vector<Lane> arrange_lanes(const std::vector<Transfer>& transfers, int rank);
+std::vector<PeerQueue> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank);
 
-/// A collective, or else an exchange: sends and receives that all run at once.
+/// A collective, or else a send/receive: sends and receives that all run at once.
 struct Job {
   Signature signature;
   Shape shape;
@@ -44,13 +44,13 @@ struct Job {
   uint64_t scalar = 0;
   CheckedSpan scalar_in_memory;
 
-  std::vector<Lane> lanes;
+  std::vector<PeerQueue> peer_queues;
   bool by_all_ranks = true;  ///< false for the user's own sends and receives
 
   void* stream = nullptr;
-  std::vector<void*> other_streams;  ///< which an exchange also belongs to
+  std::vector<void*> other_streams;  ///< which a send/receive also belongs to
 
-  [[nodiscard]] bool is_exchange() const { return !lanes.empty(); }
+  [[nodiscard]] bool is_send_recv() const { return !peer_queues.empty(); }
   [[nodiscard]] bool offers_buffers() const { return locators[0] != locator::kStaged; }
 };
 

@@ -83,6 +83,6 @@ struct Tiles {
 
 /// The most peers that one group's sends and receives name. Each send is cut into whole slots,
 /// which are dealt to the pair queues in turn.
-inline constexpr uint32_t kMaxExchangePeers = 254;
+inline constexpr uint32_t kMaxSendRecvPeers = 254;
 
 }  // namespace rf

@@ -111,10 +111,10 @@ Routine Programs::make(const Shape& shape) const {
   if (placement_.nodes.size() > 1) return routine;
 
   if (shape.algorithm == rfAlgoDirect) {
-    Shape in_place = shape;
-    in_place.reach = reach_;
-    in_place.eager = false;
-    routine.in_place = compile({build_schedule(placement_, in_place, rank_)});
+    Shape zero_copy = shape;
+    zero_copy.reach = reach_;
+    zero_copy.eager = false;
+    routine.zero_copy = compile({build_schedule(placement_, zero_copy, rank_)});
   }
   if (sizing_.layout.packet_bytes != 0) {
     size_t words = 0;

@@ -27,8 +27,8 @@ struct Code {
 /// All that one Shape may run as.
 struct Routine {
   Code staged;
-  Code in_place;  ///< empty unless the shape is direct, on one node
-  Code packets;   ///< a single round; empty unless every rank can run it as packets
+  Code zero_copy;  ///< empty unless the shape is direct, on one node
+  Code packets;    ///< a single round; empty unless every rank can run it as packets
   /// The most messages that any link of any rank carries in a round of `packets`.
   uint32_t boxes = 0;
 };

@@ -1,5 +1,5 @@
-// What ranks tell each other about a call, in the four words of a note: two of signature, which
-// must match, then where the send and the receive buffer can be found in place.
+// What ranks tell each other about a call, in the four words of a header: two of signature, which
+// must match, then where the send and the receive buffer can be found zero-copy.
 #pragma once
 
 #include <cstdint>
@@ -9,14 +9,14 @@
 
 namespace rf {
 
-inline constexpr uint64_t kNoteContent = (uint64_t{1} << Note::kTagShift) - 1;
+inline constexpr uint64_t kHeaderContent = (uint64_t{1} << CallHeader::kTagShift) - 1;
 
 RF_SHARED constexpr uint64_t tagged(uint64_t content, uint64_t number) {
-  return content | number << Note::kTagShift;
+  return content | number << CallHeader::kTagShift;
 }
 
 RF_SHARED constexpr bool has_tag(uint64_t word, uint64_t number) {
-  return (word & ~kNoteContent) == tagged(0, number);
+  return (word & ~kHeaderContent) == tagged(0, number);
 }
 
 struct Signature {

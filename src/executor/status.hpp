@@ -39,7 +39,7 @@ struct Status {
     return milliseconds << 24 | static_cast<uint32_t>(peer);
   }
   /// For waits on the host. It orders nothing.
-  void note_stall(double milliseconds, int peer) {
+  void record_stall(double milliseconds, int peer) {
     __atomic_store_n(&stalls[peer % kStalls], stall(static_cast<uint64_t>(milliseconds), peer),
                      __ATOMIC_RELAXED);
   }

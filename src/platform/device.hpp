@@ -44,8 +44,8 @@ struct Hint {
 // Each of these defines the same functions:
 //
 // - wave_size, ballot, from_lane, sync_wave, pause, and now (ticks of DeviceInfo::clock_hz);
-// - observe and announce: relaxed atomic accesses at system scope, of 1, 4 or 8 bytes;
-// - poll: an observe that is an acquire once acquire_polled has followed it;
+// - load_relaxed and store_relaxed: relaxed atomic accesses at system scope, of 1, 4 or 8 bytes;
+// - poll: a load_relaxed that is an acquire once acquire_polled has followed it;
 // - fence_system, fence_device, fence_block: acquire and release; fence_total: and store-to-load;
 // - load and store: a Pack, unordered; load_packet and store_packet: as two relaxed 8-byte atomics;
 // - hint, which load and store may take; prefetch, into the L2 cache;

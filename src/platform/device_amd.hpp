@@ -30,18 +30,18 @@ RF_DEVICE uint64_t now() {
 }
 
 template <class T>
-RF_DEVICE T observe(const T* at) {
+RF_DEVICE T load_relaxed(const T* at) {
   return __hip_atomic_load(at, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }
 template <class T>
-RF_DEVICE void announce(T* at, T value) {
+RF_DEVICE void store_relaxed(T* at, T value) {
   __hip_atomic_store(at, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }
 
 // An acquire invalidates caches that other waves are using, so it comes once, after the spin.
 template <class T>
 RF_DEVICE T poll(const T* at) {
-  return observe(at);
+  return load_relaxed(at);
 }
 RF_DEVICE void acquire_polled() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
 
@@ -59,12 +59,12 @@ RF_DEVICE void fence_block() {
 
 RF_DEVICE Pack load_packet(const std::byte* at) {
   const auto* halves = reinterpret_cast<const uint64_t*>(at);
-  return Pack::of(observe(halves), observe(halves + 1));
+  return Pack::of(load_relaxed(halves), load_relaxed(halves + 1));
 }
 RF_DEVICE void store_packet(std::byte* at, const Pack& pack) {
   auto* halves = reinterpret_cast<uint64_t*>(at);
-  announce(halves, pack.half(0));
-  announce(halves + 1, pack.half(1));
+  store_relaxed(halves, pack.half(0));
+  store_relaxed(halves + 1, pack.half(1));
 }
 
 using Words = uint32_t __attribute__((ext_vector_type(4)));

@@ -19,11 +19,11 @@ RF_DEVICE uint64_t now() {
 
 // PTX treats a volatile access as a relaxed one at system scope.
 template <class T>
-RF_DEVICE T observe(const T* at) {
+RF_DEVICE T load_relaxed(const T* at) {
   return *static_cast<const volatile T*>(at);
 }
 template <class T>
-RF_DEVICE void announce(T* at, T value) {
+RF_DEVICE void store_relaxed(T* at, T value) {
   *static_cast<volatile T*>(at) = value;
 }
 

@@ -85,7 +85,7 @@ struct PeerLink {
   LinkKind kind = LinkKind::None;  ///< None: no peer access
   int hops = 0;
   /// Fences make ordinary device memory coherent between running kernels, so the two may use each
-  /// other's buffers in place. Otherwise only memory from allocate_coherent can be shared.
+  /// other's buffers zero-copy. Otherwise only memory from allocate_coherent can be shared.
   bool coherent = false;
 };
 /// From a GPU to itself: Fabric, with no hops.

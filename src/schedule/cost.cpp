@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "schedule/lanes.hpp"
+#include "schedule/rails.hpp"
 #include "schedule/spanning_tree.hpp"
 
 namespace rf {
@@ -82,7 +82,7 @@ Load on_one_node(const Placement::Node& node, bool all_reduce, bool ring) {
 Load across_nodes(const Placement& placement, bool all_reduce, rfAlgorithm_t algorithm) {
   const bool ring = algorithm == rfAlgoRing;
   const auto nodes = static_cast<double>(placement.nodes.size());
-  const double lanes = lane_count(placement, algorithm);
+  const double rails = rail_count(placement, algorithm);
   const double passes = all_reduce ? 2 : 1;
   Load load;
   for (const Placement::Node& node : placement.nodes) {
@@ -92,17 +92,17 @@ Load across_nodes(const Placement& placement, bool all_reduce, rfAlgorithm_t alg
     int height = 1;
     if (!star) height = ring ? size / 2 : double_tree_height(node) + 1;
     load.node_hops = std::max(load.node_hops, 2.0 * height);
-    load.link = std::min(2.0, lanes) / lanes;
-    load.rank = std::max(load.rank, star ? (size + lanes - 2) / lanes : 2);
+    load.link = std::min(2.0, rails) / rails;
+    load.rank = std::max(load.rank, star ? (size + rails - 2) / rails : 2);
   }
   if (ring) {
     load.network_hops = passes * (nodes - 1);
-    load.chunk = (all_reduce ? 1 / nodes : 1) / lanes;
+    load.chunk = (all_reduce ? 1 / nodes : 1) / rails;
     load.network = all_reduce ? 2 * (nodes - 1) / nodes : 1;
   } else {
     const size_t size = placement.nodes.size();
     load.network_hops = all_reduce ? 2 * binary_height(size) : rehung_height(size);
-    load.chunk = 1 / lanes;
+    load.chunk = 1 / rails;
     load.network = double_tree_share(nodes);
   }
   return load;

@@ -1,5 +1,5 @@
 // Direct, through links: a chunk goes straight to the rank that adds it up or needs it.
-// A step trails its messages by a beat, so in a long call they are there before it looks.
+// A step trails its messages by a pipeline step, so in a long call they are there before it looks.
 #include "schedule/all_pairs.hpp"
 
 namespace rf {

@@ -1,4 +1,4 @@
-// Across nodes: a node's ranks bring a chunk to the leader of its lane, and the leaders run a ring
+// Across nodes: a node's ranks bring a chunk to the leader of its rail, and the leaders run a ring
 // or a tree. The leader adds its node's elements in the step that handles the network's message,
 // so the two levels form one pipeline.
 #include <utility>
@@ -9,38 +9,38 @@
 namespace rf {
 namespace {
 
-// Each lane is a ring all-reduce with a chunk for each node.
-Schedule ring_all_reduce(const Lanes& lanes) {
-  const int nodes = static_cast<int>(lanes.placement().nodes.size());
+// Each rail is a ring all-reduce with a chunk for each node.
+Schedule ring_all_reduce(const Rails& rails) {
+  const int nodes = static_cast<int>(rails.placement().nodes.size());
   Timetable table;
   int chunk = 0;
   for (int node = 0; node < nodes; ++node) {
-    for (int lane = 0; lane < lanes.count(); ++lane) {
-      const Position root = lanes.leader(lane, node);
-      all_reduce_chunk(table, lanes.fork(lane, root, Flow::ToRoot),
-                       lanes.fork(lane, root, Flow::FromRoot), chunk++, Form::Partial);
+    for (int rail = 0; rail < rails.count(); ++rail) {
+      const Position root = rails.leader(rail, node);
+      all_reduce_chunk(table, rails.fork(rail, root, Flow::ToRoot),
+                       rails.fork(rail, root, Flow::FromRoot), chunk++, Form::Partial);
     }
   }
-  // A round's all-gather runs beside the next one's reduce-scatter. A lane uses a network link for
-  // 2 (nodes - 1) ticks in a row, and a link in a node, which another lane may share, for `nodes`.
-  return std::move(table).overlapped(chunk, lanes.count() == 1 ? nodes - 1 : nodes);
+  // A round's all-gather runs beside the next one's reduce-scatter. A rail uses a network link for
+  // 2 (nodes - 1) ticks in a row, and a link in a node, which another rail may share, for `nodes`.
+  return std::move(table).overlapped(chunk, rails.count() == 1 ? nodes - 1 : nodes);
 }
 
-Schedule all_reduce_at_top(const Lanes& lanes, int chunks, Form form) {
+Schedule all_reduce_at_top(const Rails& rails, int chunks, Form form) {
   Timetable table;
-  for (int lane = 0; lane < chunks; ++lane) {
-    const Fork fork = lanes.fork(lane, lanes.top(lane));
-    all_reduce_chunk(table, fork, fork, lane, form);
+  for (int rail = 0; rail < chunks; ++rail) {
+    const Fork fork = rails.fork(rail, rails.top(rail));
+    all_reduce_chunk(table, fork, fork, rail, form);
   }
   return std::move(table).overlapped(chunks, 1);
 }
 
-/// Finishes a chunk at the top of its lane and carries it down to `owner`. Hanging the lane from
+/// Finishes a chunk at the top of its rail and carries it down to `owner`. Hanging the rail from
 /// the owner would be shorter, but then the order of the sum would depend on the owner.
-void reduce_at_top(Timetable& table, int tick, const Lanes& lanes, int lane, Position owner,
+void reduce_at_top(Timetable& table, int tick, const Rails& rails, int rail, Position owner,
                    int chunk, Ref result) {
-  const Fork fork = lanes.fork(lane, lanes.top(lane));
-  const int toward_owner = lanes.fork(lane, owner).parent;
+  const Fork fork = rails.fork(rail, rails.top(rail));
+  const int toward_owner = rails.fork(rail, owner).parent;
   const Ref onward = toward_owner < 0 ? result : message(toward_owner, chunk);
   Step sum = add_up(fork, chunk, Form::Wide);
   if (fork.parent < 0) {
@@ -52,20 +52,20 @@ void reduce_at_top(Timetable& table, int tick, const Lanes& lanes, int lane, Pos
 }
 
 // All three reductions add in one order, whatever the chunk or root, and round once.
-Schedule reproducible(const Lanes& lanes, const Shape& shape) {
+Schedule reproducible(const Rails& rails, const Shape& shape) {
   if (shape.collective == Collective::AllReduce) {
-    return all_reduce_at_top(lanes, lanes.count(), Form::Wide);
+    return all_reduce_at_top(rails, rails.count(), Form::Wide);
   }
   Timetable table;
   if (shape.collective == Collective::Reduce) {
-    const Position root = position_of(lanes.placement(), shape.root);
-    for (int lane = 0; lane < lanes.count(); ++lane) {
-      reduce_at_top(table, 0, lanes, lane, root, lane, output(lane));
+    const Position root = position_of(rails.placement(), shape.root);
+    for (int rail = 0; rail < rails.count(); ++rail) {
+      reduce_at_top(table, 0, rails, rail, root, rail, output(rail));
     }
-    return std::move(table).overlapped(lanes.count(), 1);
+    return std::move(table).overlapped(rails.count(), 1);
   }
-  for (const Ticket& ticket : lanes.tickets()) {
-    reduce_at_top(table, ticket.turn, lanes, ticket.lane, ticket.owner, ticket.rank, output(0));
+  for (const Ticket& ticket : rails.tickets()) {
+    reduce_at_top(table, ticket.turn, rails, ticket.rail, ticket.owner, ticket.rank, output(0));
   }
   return std::move(table).one_by_one(1);
 }
@@ -74,15 +74,15 @@ Schedule reproducible(const Lanes& lanes, const Shape& shape) {
 
 Schedule hierarchical_schedule(const Placement& placement, const Shape& shape, int rank) {
   if (shape.collective == Collective::Barrier) {
-    return all_reduce_at_top(Lanes(placement, rfAlgoDirect, rank), 1, Form::Partial);
+    return all_reduce_at_top(Rails(placement, rfAlgoDirect, rank), 1, Form::Partial);
   }
   if (shape.algorithm == rfAlgoTree) return tree_schedule(placement, shape, rank);
-  const Lanes lanes(placement, shape.algorithm, rank);
+  const Rails rails(placement, shape.algorithm, rank);
   if (shape.algorithm == rfAlgoDirect && reduces(shape.collective)) {
-    return reproducible(lanes, shape);
+    return reproducible(rails, shape);
   }
-  return shape.collective == Collective::AllReduce ? ring_all_reduce(lanes)
-                                                   : follow_lanes(lanes, shape);
+  return shape.collective == Collective::AllReduce ? ring_all_reduce(rails)
+                                                   : follow_rails(rails, shape);
 }
 
 }  // namespace rf

@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "schedule/algorithms.hpp"
-#include "schedule/lanes.hpp"
+#include "schedule/rails.hpp"
 
 namespace rf {
 namespace {
@@ -70,7 +70,7 @@ std::vector<int> neighbours(const Placement& placement, int rank) {
   std::erase(peers, rank);
   if (placement.nodes.size() == 1) return peers;
   for (const rfAlgorithm_t algorithm : {rfAlgoRing, rfAlgoTree, rfAlgoDirect}) {
-    const std::vector<int> remote = Lanes(placement, algorithm, rank).remote_peers();
+    const std::vector<int> remote = Rails(placement, algorithm, rank).remote_peers();
     peers.insert(peers.end(), remote.begin(), remote.end());
   }
   std::ranges::sort(peers);

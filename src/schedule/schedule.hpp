@@ -15,14 +15,14 @@ struct Step {
   Action action = Action::Copy;
   std::vector<Ref> sources;
   std::vector<Ref> targets;
-  uint32_t lag = 0;  ///< beats by which it trails the first round
+  uint32_t lag = 0;  ///< pipeline steps by which it trails the first round
 };
 
 struct Schedule {
   /// AllReduce, Broadcast and Reduce cut their buffers into this many chunks, the same on every
   /// rank. In the other collectives a chunk is the call's `count` elements, and this is 1.
   uint32_t chunks = 1;
-  uint32_t interleave = 1;  ///< rounds in a beat; the same on every rank
+  uint32_t interleave = 1;  ///< rounds in a pipeline step; the same on every rank
   std::vector<Step> steps;
 };
 

@@ -18,8 +18,8 @@ enum class Place : uint8_t {
   Input,       ///< this rank's send buffer; only a source
   Output,      ///< this rank's receive buffer; only a target
   Link,        ///< the next message from, or to, `peer`: the step waits for it, or for room
-  PeerInput,   ///< the send buffer of `peer`, in place; only a source
-  PeerOutput,  ///< the receive buffer of `peer`, in place; as a source it first waits for a Token
+  PeerInput,   ///< the send buffer of `peer`; only a source
+  PeerOutput,  ///< the receive buffer of `peer`; as a source it first waits for a Token
   Token,       ///< a message without data to `peer`; only a target, and not of a Copy
 };
 
@@ -42,9 +42,9 @@ enum class Action : uint8_t {
 /// Chunks are cut into tiles, and a round takes one tile of each through the whole schedule.
 /// Rounds overlap. An executor runs, with `width` being the schedule's interleave:
 ///
-///     for (beat = 0; beat < beats(rounds, width, most lag); ++beat)
+///     for (now = 0; now < pipeline_steps(rounds, width, most lag); ++now)
 ///       for (step : steps)
-///         for (round in rounds_in_beat(beat, step.lag, rounds, width)) run(step, round);
+///         for (round in rounds_in_pipeline_step(now, step.lag, rounds, width)) run(step, round);
 ///
 /// Steps start in that order and their messages keep it, but a GPU overlaps their memory accesses.
 /// So one step may depend on another only through messages.
@@ -53,14 +53,14 @@ struct Rounds {
   uint32_t end;
 };
 
-RF_SHARED constexpr uint32_t beats(uint32_t rounds, uint32_t width, uint32_t most_lag) {
+RF_SHARED constexpr uint32_t pipeline_steps(uint32_t rounds, uint32_t width, uint32_t most_lag) {
   return rounds == 0 ? 0 : ceil_div(rounds, width) + most_lag;
 }
 
-RF_SHARED constexpr Rounds rounds_in_beat(uint32_t beat, uint32_t lag, uint32_t rounds,
-                                          uint32_t width) {
-  if (beat < lag) return {0, 0};
-  const uint32_t begin = lesser((beat - lag) * width, rounds);
+RF_SHARED constexpr Rounds rounds_in_pipeline_step(uint32_t pipeline_step, uint32_t lag,
+                                                   uint32_t rounds, uint32_t width) {
+  if (pipeline_step < lag) return {0, 0};
+  const uint32_t begin = lesser((pipeline_step - lag) * width, rounds);
   return {begin, lesser(begin + width, rounds)};
 }
 

@@ -19,9 +19,9 @@ class Timetable {
   /// Steps of one tick keep their order, so all ranks must add chunks in the same order.
   void add(int64_t tick, Step step);
 
-  /// Rounds overlap, and a beat is `period` ticks.
+  /// Rounds overlap, and a pipeline step is `period` ticks.
   [[nodiscard]] Schedule overlapped(int chunks, int period) &&;
-  /// A beat starts when the one before it is over.
+  /// A pipeline step starts when the one before it is over.
   [[nodiscard]] Schedule one_by_one(int interleave) &&;
 
  private:

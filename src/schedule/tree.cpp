@@ -27,39 +27,39 @@ void reduce_chunk(Timetable& table, int64_t end, const Fork& fork, int chunk, Re
   table.add(end - fork.depth, std::move(step));
 }
 
-// A lane has one chunk, so it gives a link one message a round and rounds may be a tick apart.
-Schedule with_one_root(const Lanes& lanes, const Shape& shape) {
-  const Position root = position_of(lanes.placement(), shape.root);
+// A rail has one chunk, so it gives a link one message a round and rounds may be a tick apart.
+Schedule with_one_root(const Rails& rails, const Shape& shape) {
+  const Position root = position_of(rails.placement(), shape.root);
   Timetable table;
-  for (int lane = 0; lane < lanes.count(); ++lane) {
+  for (int rail = 0; rail < rails.count(); ++rail) {
     if (shape.collective == Collective::Broadcast) {
-      broadcast_chunk(table, 0, lanes.fork(lane, root, Flow::FromRoot), lane, input(lane));
+      broadcast_chunk(table, 0, rails.fork(rail, root, Flow::FromRoot), rail, input(rail));
     } else {
-      reduce_chunk(table, 0, lanes.fork(lane, root, Flow::ToRoot), lane, output(lane));
+      reduce_chunk(table, 0, rails.fork(rail, root, Flow::ToRoot), rail, output(rail));
     }
   }
-  return std::move(table).overlapped(lanes.count(), 1);
+  return std::move(table).overlapped(rails.count(), 1);
 }
 
 // In a ring a chunk from every node can start at once, as none catches up with another. In a tree
 // they would meet, so they take turns. Ticks only set the order: the gaps between them cost
 // nothing.
-Schedule with_every_root(const Lanes& lanes, const Shape& shape) {
+Schedule with_every_root(const Rails& rails, const Shape& shape) {
   const bool ring = shape.algorithm == rfAlgoRing;
-  const int64_t gap = int64_t{2} * lanes.placement().ranks;
+  const int64_t gap = int64_t{2} * rails.placement().ranks;
   Timetable table;
-  for (const Ticket& ticket : lanes.tickets()) {
+  for (const Ticket& ticket : rails.tickets()) {
     const int64_t tick = gap * (ring ? ticket.wave : ticket.turn);
     if (shape.collective == Collective::AllGather) {
-      const Fork fork = lanes.fork(ticket.lane, ticket.owner, Flow::FromRoot);
+      const Fork fork = rails.fork(ticket.rail, ticket.owner, Flow::FromRoot);
       broadcast_chunk(table, tick, fork, ticket.rank, input(0));
     } else {
-      const Fork fork = lanes.fork(ticket.lane, ticket.owner, Flow::ToRoot);
+      const Fork fork = rails.fork(ticket.rail, ticket.owner, Flow::ToRoot);
       reduce_chunk(table, tick, fork, ticket.rank, output(0));
     }
   }
-  // Leaders of stars own no chunk of another's lane, so no link serves two lanes the same way.
-  const bool half_full = ring && (lanes.count() == 1 || all_fully_linked(lanes.placement()));
+  // Leaders of stars own no chunk of another's rail, so no link serves two rails the same way.
+  const bool half_full = ring && (rails.count() == 1 || all_fully_linked(rails.placement()));
   return std::move(table).one_by_one(half_full ? 2 : 1);
 }
 
@@ -93,19 +93,19 @@ void all_reduce_chunk(Timetable& table, const Fork& up, const Fork& down, int ch
   table.add(-up.depth, std::move(sum));
 }
 
-Schedule follow_lanes(const Lanes& lanes, const Shape& shape) {
-  return has_root(shape.collective) ? with_one_root(lanes, shape) : with_every_root(lanes, shape);
+Schedule follow_rails(const Rails& rails, const Shape& shape) {
+  return has_root(shape.collective) ? with_one_root(rails, shape) : with_every_root(rails, shape);
 }
 
 Schedule tree_schedule(const Placement& placement, const Shape& shape, int rank) {
-  const Lanes lanes(placement, rfAlgoTree, rank);
-  if (shape.collective != Collective::AllReduce) return follow_lanes(lanes, shape);
+  const Rails rails(placement, rfAlgoTree, rank);
+  if (shape.collective != Collective::AllReduce) return follow_rails(rails, shape);
   Timetable table;
-  for (int lane = 0; lane < lanes.count(); ++lane) {
-    const Fork fork = lanes.fork(lane, lanes.top(lane));
-    all_reduce_chunk(table, fork, fork, lane, Form::Partial);
+  for (int rail = 0; rail < rails.count(); ++rail) {
+    const Fork fork = rails.fork(rail, rails.top(rail));
+    all_reduce_chunk(table, fork, fork, rail, Form::Partial);
   }
-  return std::move(table).overlapped(lanes.count(), 1);
+  return std::move(table).overlapped(rails.count(), 1);
 }
 
 }  // namespace rf

@@ -1,7 +1,7 @@
 // Collectives on spanning trees. A chunk moves one level in a tick.
 #pragma once
 
-#include "schedule/lanes.hpp"
+#include "schedule/rails.hpp"
 #include "schedule/timetable.hpp"
 
 namespace rf {
@@ -16,8 +16,8 @@ Step hand_down(const Fork& fork, int chunk, Ref own);
 /// Adds a chunk up along `up`, finishes it at tick 0, and hands it down along `down`.
 void all_reduce_chunk(Timetable& table, const Fork& up, const Fork& down, int chunk, Form form);
 
-/// Broadcast, Reduce, AllGather or ReduceScatter: each chunk follows its lane, hung from the rank
-/// where it starts or ends, and so crosses each link of the lane once.
-Schedule follow_lanes(const Lanes& lanes, const Shape& shape);
+/// Broadcast, Reduce, AllGather or ReduceScatter: each chunk follows its rail, hung from the rank
+/// where it starts or ends, and so crosses each link of the rail once.
+Schedule follow_rails(const Rails& rails, const Shape& shape);
 
 }  // namespace rf

@@ -47,9 +47,9 @@ std::shared_ptr<Arena> Arena::find(uint64_t token) {
 }
 
 void initialize_inbox(std::byte* inbox, const InboxLayout& layout) {
-  auto* notes = reinterpret_cast<Note*>(inbox);
-  for (uint32_t i = 0; i < 2 * kNoteKinds; ++i) {
-    std::ranges::fill(notes[i].word, layout.start << Note::kTagShift);
+  auto* headers = reinterpret_cast<CallHeader*>(inbox);
+  for (uint32_t i = 0; i < 2 * kHeaderKinds; ++i) {
+    std::ranges::fill(headers[i].word, layout.start << CallHeader::kTagShift);
   }
   for (uint32_t queue = 0; queue < layout.queues(); ++queue) {
     Flags& flags = *reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));

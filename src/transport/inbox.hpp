@@ -9,30 +9,31 @@
 
 namespace rf {
 
-/// A short note. Each word has the low 16 bits of the note's number on top of 48 bits of content,
-/// so a note is whole once all four tags match, with no fence and in any order of arrival.
-struct alignas(64) Note {
+/// A short header. Each word has the low 16 bits of the header's number on top of 48 bits of
+/// content, so a header is whole once all four tags match, with no fence and in any order of
+/// arrival.
+struct alignas(64) CallHeader {
   static constexpr int kWords = 4;
   static constexpr int kTagShift = 48;
   uint64_t word[kWords];  // NOLINT(modernize-avoid-c-arrays): kernels read it
 };
 
-/// Notes of each kind are numbered without gaps, and use two places in turn. A rank posts number
-/// n + 2 only after the peer's answer to n + 1, so a note is never overwritten unread.
-enum class NoteKind : uint8_t { Call, Send, Recv };
-inline constexpr uint32_t kNoteKinds = 3;
+/// Headers of each kind are numbered without gaps, and use two places in turn. A rank posts number
+/// n + 2 only after the peer's answer to n + 1, so a header is never overwritten unread.
+enum class HeaderKind : uint8_t { Call, Send, Recv };
+inline constexpr uint32_t kHeaderKinds = 3;
 
 /// What the peer says about one queue of kSlotsPerLink slots. Counts wrap; message m uses slot
 /// m % kSlotsPerLink.
 struct alignas(64) Flags {
   uint32_t filled;    ///< messages that it has put in this inbox; released after their bytes
   uint32_t drained;   ///< messages of this rank that it is done with
-  uint64_t presence;  ///< where it stands in a call that uses buffers in place
+  uint64_t presence;  ///< where it stands in a call that uses buffers zero-copy
   /// The length of the message in each slot. Written, before `filled`, only on network links.
   uint32_t bytes[kSlotsPerLink];  // NOLINT(modernize-avoid-c-arrays): kernels write it
 };
 
-/// Flags::presence. A rank that offers its buffers in place says Entered before it looks at its
+/// Flags::presence. A rank that offers its buffers zero-copy says Entered before it looks at its
 /// peers', and Done once it no longer touches them. One that fails says Quit for good, and then
 /// waits for the peers that have Entered. Both store and then load, so one of them sees the other.
 namespace presence {
@@ -53,7 +54,7 @@ struct InboxLayout {
   uint32_t channels = 0;
   uint32_t slot_bytes = 0;    ///< a multiple of 256
   uint32_t packet_bytes = 0;  ///< in each of the two packet areas; 0 if packets aren't used
-  /// Notes and messages are numbered from start + 1 and start. Tests start near the wrap-around.
+  /// Headers and messages are numbered from start + 1 and start. Tests start near the wrap-around.
   uint64_t start = 0;
 
   static constexpr size_t kPacket = 16;
@@ -63,8 +64,8 @@ struct InboxLayout {
   /// Inboxes start at multiples of this, which no page size exceeds.
   static constexpr size_t kAlignment = 65536;
 
-  [[nodiscard]] RF_SHARED static size_t note_at(NoteKind kind, uint64_t number) {
-    return (static_cast<size_t>(kind) * 2 + (number & 1)) * sizeof(Note);
+  [[nodiscard]] RF_SHARED static size_t header_at(HeaderKind kind, uint64_t number) {
+    return (static_cast<size_t>(kind) * 2 + (number & 1)) * sizeof(CallHeader);
   }
   [[nodiscard]] RF_SHARED uint32_t queues() const { return pair_queues + channels; }
   [[nodiscard]] RF_SHARED static size_t flags_at(uint32_t queue) {

@@ -43,17 +43,17 @@ std::string pci_address(int device) {
 }  // namespace
 
 Links::Links(Mesh& mesh, Options options, std::vector<Neighbour> neighbours,
-             const Patience& patience)
+             const Deadline& deadline)
     : mesh_(mesh),
       options_(std::move(options)),
       neighbours_(std::move(neighbours)),
       media_(neighbours_.size(), Medium::None),
-      peer_bells_(neighbours_.size()) {
+      peer_doorbells_(neighbours_.size()) {
   for (const Neighbour& peer : neighbours_)
     ends_.push_back({nullptr, nullptr, nullptr, peer.rank, 0});
   const Hand hand(options_.device);
-  if (options_.device != kHost) map_peers(hand, patience);
-  share_host_memory(hand, patience);
+  if (options_.device != kHost) map_peers(hand, deadline);
+  share_host_memory(hand, deadline);
 
   std::vector<int> remote;
   for (size_t link = 0; link < neighbours_.size(); ++link) {
@@ -62,7 +62,7 @@ Links::Links(Mesh& mesh, Options options, std::vector<Neighbour> neighbours,
     ends_[link] = open_network_link(remote.back(), false);
     media_[link] = Medium::Network;
   }
-  if (network_) network_->await(remote, patience);
+  if (network_) network_->await(remote, deadline);
 }
 
 int Links::link_to(int peer) const {
@@ -87,7 +87,7 @@ int Links::count(Medium medium) const {
 
 Arena& Links::keep(std::shared_ptr<Arena> arena) { return *arenas_.emplace_back(std::move(arena)); }
 
-void Links::map_peers(const Hand& hand, const Patience& patience) {
+void Links::map_peers(const Hand& hand, const Deadline& deadline) {
   std::vector<size_t> links;
   for (size_t link = 0; link < neighbours_.size(); ++link) {
     if (neighbours_[link].local && neighbours_[link].on_gpu) links.push_back(link);
@@ -113,7 +113,7 @@ void Links::map_peers(const Hand& hand, const Patience& patience) {
   }
   for (const size_t link : links) {
     const Neighbour& peer = neighbours_[link];
-    const Message theirs = mesh_.receive(peer.rank, Topic::Setup, patience);
+    const Message theirs = mesh_.receive(peer.rank, Topic::Setup, deadline);
     if (memory) ends_[link].out = map_peer(peer, theirs);
     if (const auto device = gpu::find_device(peer.uuid); device && ends_[link].out != nullptr) {
       ends_[link].flush = gpu::flush_register(options_.device, *device);
@@ -121,7 +121,7 @@ void Links::map_peers(const Hand& hand, const Patience& patience) {
     }
   }
 
-  const std::vector<bool> good = test(links, hand, !options_.lose_test_writes, patience);
+  const std::vector<bool> good = test(links, hand, !options_.lose_test_writes, deadline);
   for (size_t i = 0; i < links.size(); ++i) {
     if (good[i]) {
       media_[links[i]] = Medium::PeerMapping;
@@ -148,20 +148,20 @@ std::byte* Links::map_peer(const Neighbour& peer, const Message& message) {
   return mapped.get() + offer.offset;
 }
 
-void Links::share_host_memory(const Hand& hand, const Patience& patience) {
+void Links::share_host_memory(const Hand& hand, const Deadline& deadline) {
   std::vector<size_t> links;
   for (size_t link = 0; link < neighbours_.size(); ++link) {
     if (neighbours_[link].local && media_[link] == Medium::None) links.push_back(link);
   }
   Offer offer;
-  offer.offset = InboxLayout::kAlignment;  // the bell comes first
+  offer.offset = InboxLayout::kAlignment;  // the doorbell comes first
   offer.arena_bytes = offer.offset + links.size() * layout().bytes();
   Arena& arena = keep(Arena::publish(
       std::make_unique<Arena>(SharedMemory::create(offer.arena_bytes)), offer.token));
   if (options_.device != kHost && !links.empty()) {
     place_memory_near(arena.host().data(), arena.size(), pci_address(options_.device));
   }
-  bell_ = new (arena.host().data()) SharedBell;
+  doorbell_ = new (arena.host().data()) SharedDoorbell;
   for (const size_t link : links) {
     const Neighbour& peer = neighbours_[link];
     initialize_inbox(arena.host().data() + offer.offset, layout());
@@ -171,9 +171,9 @@ void Links::share_host_memory(const Hand& hand, const Patience& patience) {
     offer.offset += layout().bytes();
   }
   for (const size_t link : links) {
-    attach_host_memory(link, mesh_.receive(neighbours_[link].rank, Topic::Setup, patience));
+    attach_host_memory(link, mesh_.receive(neighbours_[link].rank, Topic::Setup, deadline));
   }
-  const std::vector<bool> good = test(links, hand, true, patience);
+  const std::vector<bool> good = test(links, hand, true, deadline);
   for (size_t i = 0; i < links.size(); ++i) {
     if (!good[i]) {
       fail(rfSystemError, "the link to rank {} through shared host memory lost its test pattern",
@@ -194,12 +194,12 @@ void Links::attach_host_memory(size_t link, const Message& message) {
   ends_[link].out = peer.same_process
                         ? front.address(options_.device) + offer.offset
                         : map(offer.offset, layout().bytes()).address(options_.device);
-  if (!peer.on_gpu) peer_bells_[link] = reinterpret_cast<SharedBell*>(front.host().data());
+  if (!peer.on_gpu) peer_doorbells_[link] = reinterpret_cast<SharedDoorbell*>(front.host().data());
 }
 
 /// Each end writes a pattern to the other's first slot. Both get the same verdict on a link.
 std::vector<bool> Links::test(const std::vector<size_t>& links, const Hand& hand, bool writes,
-                              const Patience& patience) {
+                              const Deadline& deadline) {
   const size_t at = layout().slot_at(0, 0);
   const size_t bytes = std::min<size_t>(layout().slot_bytes, 4096);
   const auto pattern = [&](int from, int to) { return mesh_.id() + (uint64_t(from) << 32) + to; };
@@ -210,7 +210,7 @@ std::vector<bool> Links::test(const std::vector<size_t>& links, const Hand& hand
                  Writer().put(static_cast<uint8_t>(findings[i])).take());
     }
     for (size_t i = 0; i < links.size(); ++i) {
-      const Message theirs = mesh_.receive(ends_[links[i]].peer, Topic::Setup, patience);
+      const Message theirs = mesh_.receive(ends_[links[i]].peer, Topic::Setup, deadline);
       if (Reader(theirs.body).get<uint8_t>() == 0) findings[i] = false;
     }
     return findings;
@@ -244,8 +244,9 @@ LinkEnds Links::open_network_link(int peer, bool pairs_only) {
   const std::string near = pci_address(options_.device);
   if (!network_) {
     network_ = std::make_unique<Network>(
-        mesh_, Network::Options{layout(), options_.interfaces, near,
-                                [bell = bell_] { bell->ring(true); }, options_.on_broken});
+        mesh_,
+        Network::Options{layout(), options_.interfaces, near,
+                         [doorbell = doorbell_] { doorbell->ring(true); }, options_.on_broken});
   }
   const size_t each =
       pairs_only ? round_up(layout().pair_bytes(), InboxLayout::kAlignment) : layout().bytes();

@@ -11,7 +11,7 @@
 
 #include "bootstrap/mesh.hpp"
 #include "transport/arena.hpp"
-#include "transport/bell.hpp"
+#include "transport/doorbell.hpp"
 #include "transport/network.hpp"
 
 namespace rf {
@@ -38,7 +38,7 @@ class Links {
   };
 
   /// `neighbours` ascend by rank, and a link is known by its position among them.
-  Links(Mesh& mesh, Options options, std::vector<Neighbour> neighbours, const Patience& patience);
+  Links(Mesh& mesh, Options options, std::vector<Neighbour> neighbours, const Deadline& deadline);
 
   [[nodiscard]] const InboxLayout& layout() const { return options_.layout; }
   [[nodiscard]] std::span<const Neighbour> neighbours() const { return neighbours_; }
@@ -56,18 +56,18 @@ class Links {
   [[nodiscard]] const std::vector<int>& lossy_peers() const { return lossy_peers_; }
 
   /// Every rank has one, and hears network arrivals on it. Null for a peer that never sleeps.
-  [[nodiscard]] SharedBell& bell() const { return *bell_; }
-  [[nodiscard]] SharedBell* peer_bell(uint32_t link) const { return peer_bells_[link]; }
+  [[nodiscard]] SharedDoorbell& doorbell() const { return *doorbell_; }
+  [[nodiscard]] SharedDoorbell* peer_doorbell(uint32_t link) const { return peer_doorbells_[link]; }
   /// Null on a single node.
   [[nodiscard]] Network* network() const { return network_.get(); }
 
  private:
-  void map_peers(const Hand& hand, const Patience& patience);
+  void map_peers(const Hand& hand, const Deadline& deadline);
   std::byte* map_peer(const Neighbour& peer, const Message& offer);
-  void share_host_memory(const Hand& hand, const Patience& patience);
+  void share_host_memory(const Hand& hand, const Deadline& deadline);
   void attach_host_memory(size_t link, const Message& offer);
   std::vector<bool> test(const std::vector<size_t>& links, const Hand& hand, bool writes,
-                         const Patience& patience);
+                         const Deadline& deadline);
   LinkEnds open_network_link(int peer, bool pairs_only);
   Arena& keep(std::shared_ptr<Arena> arena);
 
@@ -76,12 +76,12 @@ class Links {
   std::vector<Neighbour> neighbours_;
   std::vector<LinkEnds> ends_;
   std::vector<Medium> media_;
-  std::vector<SharedBell*> peer_bells_;
+  std::vector<SharedDoorbell*> peer_doorbells_;
   std::map<int, LinkEnds> pair_links_;
   std::vector<int> lossy_peers_;
   bool coherent_ = true;
   size_t device_bytes_ = 0;
-  SharedBell* bell_ = nullptr;
+  SharedDoorbell* doorbell_ = nullptr;
   std::vector<std::shared_ptr<Arena>> arenas_;
   std::unique_ptr<Network> network_;  // last, so that it stops before its inboxes go
 };

@@ -57,7 +57,7 @@ class Network::Proxy {
   ~Proxy() {
     mesh_.on_message(Topic::Network, {});
     stopping_.store(true, std::memory_order_relaxed);
-    bell_.ring();
+    doorbell_.ring();
     thread_.join();
   }
 
@@ -69,9 +69,9 @@ class Network::Proxy {
     ask_for_tending();
   }
 
-  void await(std::span<const int> peers, const Patience& patience) {
+  void await(std::span<const int> peers, const Deadline& deadline) {
     std::vector<int> missing(peers.begin(), peers.end());
-    const bool done = wait_until(patience, [&] {
+    const bool done = wait_until(deadline, [&] {
       std::erase_if(missing, [&](int peer) { return links_.proven(peer); });
       return missing.empty();
     });
@@ -79,25 +79,25 @@ class Network::Proxy {
     fail(rfTimeout,
          "no test pattern came from {} over UCX within {} s; check the firewall and the MTU, or "
          "choose devices with RINGFENCE_SOCKET_IFNAME or UCX_NET_DEVICES",
-         rank_list(missing), patience.seconds());
+         rank_list(missing), deadline.seconds());
   }
 
-  void flush(const Patience& patience) {
+  void flush(const Deadline& deadline) {
     {
       const Lock lock(mutex_);
       links_.start_flush();
     }
     std::vector<int> missing;
-    if (wait_until(patience, [&] { return (missing = links_.unflushed()).empty(); })) return;
+    if (wait_until(deadline, [&] { return (missing = links_.unflushed()).empty(); })) return;
     fail(rfTimeout, "{} didn't confirm this rank's last messages within {} s", rank_list(missing),
-         patience.seconds());
+         deadline.seconds());
   }
 
   void rouse() {
     if (ever_helped_.load(std::memory_order_relaxed)) return;
     // Sequentially consistent, with `rest`: it sees `roused_`, or this sees `resting_`.
     roused_.store(true);
-    if (resting_.load() && resting_.exchange(false)) bell_.ring();
+    if (resting_.load() && resting_.exchange(false)) doorbell_.ring();
   }
 
   bool progress(const NetworkLinks::Intake& intake) {
@@ -118,7 +118,7 @@ class Network::Proxy {
 
   void hand_over() {
     helped_.store(false, std::memory_order_relaxed);
-    bell_.ring();
+    doorbell_.ring();
   }
 
  private:
@@ -126,18 +126,18 @@ class Network::Proxy {
 
   void ask_for_tending() {
     needs_tending_.store(true, std::memory_order_relaxed);
-    bell_.ring();
+    doorbell_.ring();
   }
 
   /// Returns false at the deadline. `done` is asked under the lock.
-  bool wait_until(const Patience& patience, const std::function<bool()>& done) {
+  bool wait_until(const Deadline& deadline, const std::function<bool()>& done) {
     hand_over();
     for (;;) {
       Lock lock(mutex_);
       if (breakdown_) throw Error(*breakdown_);
-      if (changed_.wait_for(lock, Patience::kPollInterval, done)) return true;
+      if (changed_.wait_for(lock, Deadline::kPollInterval, done)) return true;
       lock.unlock();
-      if (patience.expired()) return false;
+      if (deadline.expired()) return false;
     }
   }
 
@@ -158,10 +158,10 @@ class Network::Proxy {
     return events.moved;
   }
 
-  /// Sleeps until the bell rings or `time` has passed, or, if it `listens`, something arrives.
+  /// Sleeps until the doorbell rings or `time` has passed, or, if it `listens`, something arrives.
   void rest(Clock::duration time, bool listens) {
     Poller poller;
-    poller.watch(bell_.fd(), true);
+    poller.watch(doorbell_.fd(), true);
     poller.wake_by(Clock::now() + time);
     if (listens) {
       const UcxCall call;
@@ -171,7 +171,7 @@ class Network::Proxy {
     resting_.store(true);
     if (!roused_.load()) poller.wait();
     resting_.store(false);
-    if (poller.ready(bell_.fd())) bell_.clear();
+    if (poller.ready(doorbell_.fd())) doorbell_.clear();
   }
 
   void serve() {
@@ -215,7 +215,7 @@ class Network::Proxy {
   Mesh& mesh_;
   const Options options_;
   const uint32_t generation_ = fork_generation();
-  Bell bell_;
+  Doorbell doorbell_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -246,11 +246,11 @@ void Network::open(int peer, std::byte* in, std::byte* out, bool pairs_only) {
   proxy_->open(peer, in, out, pairs_only);
 }
 
-void Network::await(std::span<const int> peers, const Patience& patience) {
-  proxy_->await(peers, patience);
+void Network::await(std::span<const int> peers, const Deadline& deadline) {
+  proxy_->await(peers, deadline);
 }
 
-void Network::flush(const Patience& patience) { proxy_->flush(patience); }
+void Network::flush(const Deadline& deadline) { proxy_->flush(deadline); }
 void Network::rouse() { proxy_->rouse(); }
 bool Network::progress(Taker* taker) { return proxy_->progress({.taker = taker}); }
 void Network::send_now() { proxy_->progress({.deferred = true}); }

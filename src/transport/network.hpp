@@ -1,6 +1,6 @@
 // Carries links between nodes over UCX. Both inboxes of such a link are in this rank's host memory;
-// a proxy thread mirrors what the rank writes to `out` (notes, messages and counts) into the peer's
-// `in`, so executors treat it like any other link.
+// a proxy thread mirrors what the rank writes to `out` (headers, messages and counts) into the
+// peer's `in`, so executors treat it like any other link.
 #pragma once
 
 #include <cstddef>
@@ -9,8 +9,8 @@
 #include <span>
 #include <string>
 
+#include "base/deadline.hpp"
 #include "base/error.hpp"
-#include "base/patience.hpp"
 #include "bootstrap/mesh.hpp"
 #include "transport/inbox.hpp"
 #include "transport/network_taker.hpp"
@@ -40,9 +40,9 @@ class Network {
   /// which may open its end much earlier or later. `pairs_only`: they have layout.pair_bytes().
   void open(int peer, std::byte* in, std::byte* out, bool pairs_only);
   /// Waits until a test pattern has come through from each of these opened peers.
-  void await(std::span<const int> peers, const Patience& patience);
+  void await(std::span<const int> peers, const Deadline& deadline);
   /// Waits until all that the rank has written has reached its peers, or their links are broken.
-  void flush(const Patience& patience);
+  void flush(const Deadline& deadline);
 
   /// Says that the rank is about to write to its links, so the proxy stops dozing. Cheap. A dozing
   /// proxy still looks every millisecond, because a graph's replay gives no notice.

@@ -17,8 +17,8 @@ Network::Network(Mesh& /*mesh*/, Options /*options*/) {
 // No Network is ever made, so nothing reaches these.
 Network::~Network() = default;
 void Network::open(int /*peer*/, std::byte* /*in*/, std::byte* /*out*/, bool /*pairs_only*/) {}
-void Network::await(std::span<const int> /*peers*/, const Patience& /*patience*/) {}
-void Network::flush(const Patience& /*patience*/) {}
+void Network::await(std::span<const int> /*peers*/, const Deadline& /*deadline*/) {}
+void Network::flush(const Deadline& /*deadline*/) {}
 void Network::rouse() {}
 bool Network::progress(Taker* /*taker*/) { return false; }
 void Network::send_now() {}

@@ -195,7 +195,7 @@ bool NetworkLinks::begin(const Packet& packet, size_t bytes, std::byte*& place) 
   link.heard = true;
   try {
     place = link.mirror->begin(packet, bytes);
-    events_.arrived |= packet.note_kind != Packet::kNone || packet.drained_queue != Packet::kNone;
+    events_.arrived |= packet.header_kind != Packet::kNone || packet.drained_queue != Packet::kNone;
     return true;
   } catch (const Error& error) {
     report(packet.from, link, error.what());

@@ -9,7 +9,7 @@ namespace {
 
 /// Several frames at any MTU, so a path that drops long ones is found at creation.
 constexpr uint32_t kPatternBytes = 20000;
-/// A note shares a packet only with a payload that is quick to arrive: up to a part over TCP.
+/// A header shares a packet only with a payload that is quick to arrive: up to a part over TCP.
 constexpr size_t kMaxRideBytes = 524288;
 /// How long a `drained` that the peer cannot be waiting for may wait for a ride.
 constexpr std::chrono::milliseconds kMaxReportDelay{2};
@@ -28,26 +28,26 @@ Flags& flags_of(std::byte* inbox, uint32_t queue) {
   return *reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));
 }
 
-Note& note_of(std::byte* inbox, uint32_t kind, uint64_t number) {
-  return *reinterpret_cast<Note*>(inbox +
-                                  InboxLayout::note_at(static_cast<NoteKind>(kind), number));
+CallHeader& header_of(std::byte* inbox, uint32_t kind, uint64_t number) {
+  return *reinterpret_cast<CallHeader*>(
+      inbox + InboxLayout::header_at(static_cast<HeaderKind>(kind), number));
 }
 
-/// Pairs with the rank's release of a count or a note word in `out`.
+/// Pairs with the rank's release of a count or a header word in `out`.
 template <class T>
 T acquire(T& word) {
   return std::atomic_ref(word).load(std::memory_order_acquire);
 }
 
-/// Pairs with the rank's acquire of a count or a note word in `in`.
+/// Pairs with the rank's acquire of a count or a header word in `in`.
 template <class T>
 void release(T& word, T value) {
   std::atomic_ref(word).store(value, std::memory_order_release);
 }
 
-uint16_t tag_of(uint64_t word) { return static_cast<uint16_t>(word >> Note::kTagShift); }
+uint16_t tag_of(uint64_t word) { return static_cast<uint16_t>(word >> CallHeader::kTagShift); }
 
-bool all_tagged(const std::array<uint64_t, Note::kWords>& words, uint64_t number) {
+bool all_tagged(const std::array<uint64_t, CallHeader::kWords>& words, uint64_t number) {
   return std::ranges::all_of(
       words, [&](uint64_t word) { return tag_of(word) == static_cast<uint16_t>(number); });
 }
@@ -64,8 +64,8 @@ Mirror::Mirror(const InboxLayout& layout, std::byte* in, std::byte* out, bool pa
   queues_.resize(pairs_only ? layout.pair_queues : layout.queues(),
                  Queue{start, start, start, start, start});
   filled_now_.resize(queues_.size());
-  notes_sent_.fill(layout.start);
-  notes_taken_.fill(layout.start);
+  headers_sent_.fill(layout.start);
+  headers_taken_.fill(layout.start);
 }
 
 void Mirror::lend(uint32_t queue, uint32_t message, const std::byte* data) {
@@ -78,22 +78,22 @@ void Mirror::collect(Clock::time_point now, std::vector<Shipment>& shipments) {
   if (!std::exchange(pattern_sent_, true)) {
     ship({.queue = Packet::kPattern}, test_pattern(), false, shipments);
   }
-  // Counts are read before notes and sent after them, so no message overtakes an earlier note.
+  // Counts are read before headers and sent after them, so no message overtakes an earlier header.
   for (uint32_t queue = 0; queue < queues_.size(); ++queue) {
     filled_now_[queue] = acquire(flags_of(out_, queue).filled);
   }
-  notes_now_.clear();
-  collect_notes(notes_now_);
-  for (const Packet& note : notes_now_) shipments.push_back({note, {}});
+  headers_now_.clear();
+  collect_headers(headers_now_);
+  for (const Packet& header : headers_now_) shipments.push_back({header, {}});
   const size_t first_message = shipments.size();
   for (uint32_t queue = 0; queue < queues_.size(); ++queue) {
     collect_messages(queue, filled_now_[queue], shipments);
   }
-  // The last note rides with the first message, unless that would keep it waiting.
-  if (!notes_now_.empty() && first_message < shipments.size() &&
+  // The last header rides with the first message, unless that would keep it waiting.
+  if (!headers_now_.empty() && first_message < shipments.size() &&
       shipments[first_message].payload.size() <= kMaxRideBytes) {
-    shipments[first_message].packet.note_kind = notes_now_.back().note_kind;
-    shipments[first_message].packet.note = notes_now_.back().note;
+    shipments[first_message].packet.header_kind = headers_now_.back().header_kind;
+    shipments[first_message].packet.header = headers_now_.back().header;
     shipments.erase(shipments.begin() + static_cast<ptrdiff_t>(first_message) - 1);
   }
   collect_drained(now, first, shipments);
@@ -107,16 +107,16 @@ void Mirror::collect(Clock::time_point now, std::vector<Shipment>& shipments) {
   if (answers) shipments.back().packet.answers = answered_ = peer_asked_;
 }
 
-void Mirror::collect_notes(std::vector<Packet>& notes) {
-  for (uint32_t kind = 0; kind < kNoteKinds; ++kind) {
+void Mirror::collect_headers(std::vector<Packet>& headers) {
+  for (uint32_t kind = 0; kind < kHeaderKinds; ++kind) {
     for (;;) {
-      const uint64_t number = notes_sent_[kind] + 1;
-      Note& note = note_of(out_, kind, number);
-      std::array<uint64_t, Note::kWords> words{};
-      for (size_t i = 0; i < words.size(); ++i) words[i] = acquire(note.word[i]);
+      const uint64_t number = headers_sent_[kind] + 1;
+      CallHeader& header = header_of(out_, kind, number);
+      std::array<uint64_t, CallHeader::kWords> words{};
+      for (size_t i = 0; i < words.size(); ++i) words[i] = acquire(header.word[i]);
       if (!all_tagged(words, number)) break;
-      notes.push_back({.note_kind = kind, .note = words});
-      notes_sent_[kind] = number;
+      headers.push_back({.header_kind = kind, .header = words});
+      headers_sent_[kind] = number;
     }
   }
 }
@@ -174,21 +174,21 @@ std::byte* Mirror::begin(const Packet& packet, size_t payload_bytes) {
   require(packet.answers <= asked_, "an answer that nobody asked for");
   require(packet.queue != Packet::kNone || payload_bytes == 0, "bytes of no message");
   std::byte* place = packet.queue == Packet::kNone ? nullptr : place_payload(packet, payload_bytes);
-  if (packet.note_kind != Packet::kNone) take_note(packet);
+  if (packet.header_kind != Packet::kNone) take_header(packet);
   if (packet.drained_queue != Packet::kNone) take_drained(packet);
   confirmed_ = std::max(confirmed_, packet.answers);
   peer_asked_ = std::max(peer_asked_, packet.asks);
   return place;
 }
 
-void Mirror::take_note(const Packet& packet) {
-  require(packet.note_kind < kNoteKinds, "a note of an unknown kind");
+void Mirror::take_header(const Packet& packet) {
+  require(packet.header_kind < kHeaderKinds, "a header of an unknown kind");
   // Two may be on their way, so one that was overtaken is 0 ahead.
-  uint64_t& taken = notes_taken_[packet.note_kind];
-  const auto ahead = static_cast<uint16_t>(tag_of(packet.note[0]) - taken);
-  require(ahead <= 2 && all_tagged(packet.note, taken + ahead), "a note out of turn");
-  Note& note = note_of(in_, packet.note_kind, taken + ahead);
-  for (size_t i = 0; i < packet.note.size(); ++i) release(note.word[i], packet.note[i]);
+  uint64_t& taken = headers_taken_[packet.header_kind];
+  const auto ahead = static_cast<uint16_t>(tag_of(packet.header[0]) - taken);
+  require(ahead <= 2 && all_tagged(packet.header, taken + ahead), "a header out of turn");
+  CallHeader& header = header_of(in_, packet.header_kind, taken + ahead);
+  for (size_t i = 0; i < packet.header.size(); ++i) release(header.word[i], packet.header[i]);
   ++taken;
 }
 

@@ -8,13 +8,13 @@
 #include <span>
 #include <vector>
 
-#include "base/patience.hpp"
+#include "base/deadline.hpp"
 #include "base/wire.hpp"
 #include "transport/inbox.hpp"
 
 namespace rf {
 
-/// One active message. Its parts are optional, so that a note or a count rides with data. Packets
+/// One active message. Its parts are optional, so that a header or a count rides with data. Packets
 /// may arrive, and complete, in any order.
 struct Packet {
   static constexpr uint32_t kNone = UINT32_MAX;
@@ -32,14 +32,14 @@ struct Packet {
   uint32_t drained_queue = kNone;
   uint32_t drained = 0;
 
-  uint32_t note_kind = kNone;
-  std::array<uint64_t, Note::kWords> note{};
+  uint32_t header_kind = kNone;
+  std::array<uint64_t, CallHeader::kWords> header{};
 
   uint64_t asks = 0;     ///< for an answer once this many packets with news have been applied
   uint64_t answers = 0;  ///< that many have
 
   [[nodiscard]] bool has_news() const {
-    return queue != kNone || drained_queue != kNone || note_kind != kNone;
+    return queue != kNone || drained_queue != kNone || header_kind != kNone;
   }
 };
 
@@ -96,12 +96,12 @@ class Mirror {
     std::array<const std::byte*, kSlotsPerLink> loans{};
   };
 
-  void collect_notes(std::vector<Packet>& notes);
+  void collect_headers(std::vector<Packet>& headers);
   void collect_messages(uint32_t queue, uint32_t filled, std::vector<Shipment>& shipments);
   void collect_drained(Clock::time_point now, size_t first, std::vector<Shipment>& shipments);
   void ship(Packet packet, std::span<const std::byte> message, bool lent,
             std::vector<Shipment>& shipments) const;
-  void take_note(const Packet& packet);
+  void take_header(const Packet& packet);
   void take_drained(const Packet& packet);
   std::byte* place_payload(const Packet& packet, size_t bytes);
   void publish(uint32_t queue);
@@ -113,9 +113,9 @@ class Mirror {
   uint32_t loans_ = 0;
   std::vector<Queue> queues_;
   std::vector<uint32_t> filled_now_;
-  std::vector<Packet> notes_now_;
-  std::array<uint64_t, kNoteKinds> notes_sent_{};  ///< the latest number of each kind
-  std::array<uint64_t, kNoteKinds> notes_taken_{};
+  std::vector<Packet> headers_now_;
+  std::array<uint64_t, kHeaderKinds> headers_sent_{};  ///< the latest number of each kind
+  std::array<uint64_t, kHeaderKinds> headers_taken_{};
 
   bool pattern_sent_ = false;
   bool proven_ = false;

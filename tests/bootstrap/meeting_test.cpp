@@ -17,9 +17,10 @@
 namespace rf::test {
 namespace {
 
-Fd connect_to(const Endpoint& door, bool local) {
+Fd connect_to(const Endpoint& listener, bool local) {
   sockaddr_storage address{};
-  const socklen_t size = local ? unix_address(door.name, address) : door.addresses[0].to(address);
+  const socklen_t size =
+      local ? unix_address(listener.name, address) : listener.addresses[0].to(address);
   Fd socket(::socket(address.ss_family, SOCK_STREAM, 0));
   if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address), size) != 0) {
     fail_errno("connect");
@@ -59,7 +60,7 @@ struct ThreadGather {
   std::vector<const void*> sources;
 };
 
-TEST(Meeting, EveryRankSeesEveryCard) {
+TEST(Meeting, EveryRankSeesEveryPeersInfo) {
   for (const int ranks : {1, 2, 7}) {
     const Meshes meshes = meet_as_threads(ranks);
     for (int rank = 0; rank < ranks; ++rank) {
@@ -68,7 +69,7 @@ TEST(Meeting, EveryRankSeesEveryCard) {
       EXPECT_EQ(mesh.ranks(), ranks);
       EXPECT_EQ(mesh.id(), meshes[0]->id());
       for (int peer = 0; peer < ranks; ++peer) {
-        EXPECT_EQ(text_of(mesh.card(peer)), "card " + std::to_string(peer));
+        EXPECT_EQ(text_of(mesh.info(peer)), "info " + std::to_string(peer));
         EXPECT_EQ(mesh.host(peer), mesh.host(rank));
         EXPECT_EQ(mesh.process(peer), mesh.process(rank));
       }
@@ -88,7 +89,7 @@ TEST(Meeting, NeedsNoInterfaceOnOneHost) {
 TEST(Meeting, NamesTheRanksThatDidNotCome) {
   const rfUniqueId id = make_unique_id("=lo");
   const Channel early = claim_at(id, {.rank = 2, .ranks = 4});
-  EXPECT_TRUE(is_error(outcome_of([&] { join(id, 0, 4, Patience(0.1)); }), rfTimeout,
+  EXPECT_TRUE(is_error(outcome_of([&] { join(id, 0, 4, Deadline(0.1)); }), rfTimeout,
                        "ranks 1 and 3 didn't join within 0.1 s"));
 }
 
@@ -123,7 +124,7 @@ TEST(Meeting, FailsWhenARankDies) {
 TEST(Meeting, FailsWhenARankAborts) {
   const rfUniqueId id = make_unique_id("=lo");
   Channel other = claim_at(id, {.rank = 0, .ranks = 3});
-  const Patience aborted(30, [] { fail(rfAborted, "it was told to"); });
+  const Deadline aborted(30, [] { fail(rfAborted, "it was told to"); });
   EXPECT_TRUE(is_error(outcome_of([&] { join(id, 1, 3, aborted); }), rfAborted, "told to"));
   const Bytes verdict = other.receive().value_or(Frame{}).body;
   Reader reader(verdict);
@@ -149,27 +150,27 @@ TEST(Meeting, RefusesBadArguments) {
 
 TEST(Meeting, IgnoresJunkSilenceAndOtherJobs) {
   const rfUniqueId id = make_unique_id("=lo");
-  const Endpoint door = read_unique_id(id);
+  const Endpoint listener = read_unique_id(id);
   // But for the token, this would take rank 0.
   Writer entry;
   write_member(entry.put(Claim{.rank = 0, .ranks = 2}), {});
   Bytes intruder = entry.take();
   const Bytes front =
       Writer()
-          .put(Knock{.token = {door.token[0], door.token[1] + 1}})
+          .put(Knock{.token = {listener.token[0], listener.token[1] + 1}})
           .put(Channel::Header{.bytes = static_cast<uint32_t>(intruder.size()), .kind = Kind::Join})
           .take();
   intruder.insert(intruder.begin(), front.begin(), front.end());
 
   std::vector<Fd> strangers;
   for (const bool local : {true, false}) {
-    for (int i = 0; i < 100; ++i) strangers.push_back(connect_to(door, local));
+    for (int i = 0; i < 100; ++i) strangers.push_back(connect_to(listener, local));
     for (const Bytes& junk : {bytes_of("GET /"), Bytes(10000, std::byte{0xff}), intruder}) {
-      strangers.push_back(connect_to(door, local));
+      strangers.push_back(connect_to(listener, local));
       ::send(strangers.back().get(), junk.data(), junk.size(), MSG_NOSIGNAL);
     }
   }
-  all_succeed(2, [&](int rank) { EXPECT_EQ(text_of(join(id, rank, 2)->card(0)), "card 0"); });
+  all_succeed(2, [&](int rank) { EXPECT_EQ(text_of(join(id, rank, 2)->info(0)), "info 0"); });
 }
 
 TEST(Meeting, LeavesNoDescriptorOrThread) {
@@ -216,21 +217,21 @@ TEST(Meeting, WorksThroughTheCallersAllGather) {
     ThreadGather::Seat seat{&shared, rank};
     const auto mesh =
         Mesh::meet(ThreadGather::call, &seat, rank, 3, {"=lo", Bytes(rank * size_t{2048})});
-    EXPECT_EQ(mesh->card(1).size(), 2048);
+    EXPECT_EQ(mesh->info(1).size(), 2048);
     EXPECT_EQ(text_of(mesh->all_gather(everyone(3), bytes_of(text("{}", rank)), ample())[2]), "2");
   });
 }
 
 TEST(Meeting, SpreadsFailuresThroughTheCallersAllGather) {
   ThreadGather shared(2);
-  const auto meet = [&](int place, int rank, size_t card_bytes) {
+  const auto meet = [&](int place, int rank, size_t info_bytes) {
     ThreadGather::Seat seat{&shared, place};
-    Mesh::meet(ThreadGather::call, &seat, rank, 2, {"=lo", Bytes(card_bytes)});
+    Mesh::meet(ThreadGather::call, &seat, rank, 2, {"=lo", Bytes(info_bytes)});
   };
   for (const Error& error : on_threads(2, [&](int place) { meet(place, 0, 0); })) {
     EXPECT_TRUE(is_error(error, rfMismatch, "rank 1 claims rank 0"));
   }
-  const auto errors = on_threads(2, [&](int i) { meet(i, i, i * (kMaxCardBytes + 1)); });
+  const auto errors = on_threads(2, [&](int i) { meet(i, i, i * (kMaxPeerInfoBytes + 1)); });
   EXPECT_TRUE(is_error(errors[0], rfRemoteError, "rank 1 failed before the ranks met"));
   EXPECT_TRUE(is_error(errors[1], rfInternalError, "the limit is 4096"));
 

@@ -31,7 +31,7 @@ std::string text_of(const Bytes& bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-Introduction on_loopback(int rank) { return {"=lo", bytes_of(text("card {}", rank))}; }
+Introduction on_loopback(int rank) { return {"=lo", bytes_of(text("info {}", rank))}; }
 
 Error outcome_of(const std::function<void()>& body) {
   try {
@@ -67,15 +67,15 @@ void all_succeed(int count, const std::function<void(int)>& body) {
 }
 
 bool eventually(const std::function<bool()>& condition) {
-  for (const Patience patience = ample(); !condition();) {
-    if (patience.expired()) return false;
+  for (const Deadline deadline = ample(); !condition();) {
+    if (deadline.expired()) return false;
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   return true;
 }
 
-std::unique_ptr<Mesh> join(const rfUniqueId& id, int rank, int ranks, const Patience& patience) {
-  return Mesh::meet(id, rank, ranks, on_loopback(rank), patience);
+std::unique_ptr<Mesh> join(const rfUniqueId& id, int rank, int ranks, const Deadline& deadline) {
+  return Mesh::meet(id, rank, ranks, on_loopback(rank), deadline);
 }
 
 Meshes meet_as_threads(int ranks) {

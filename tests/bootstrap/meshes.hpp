@@ -18,7 +18,7 @@ namespace rf::test {
 using Meshes = std::vector<std::unique_ptr<Mesh>>;
 
 /// Long enough for a busy machine. A test that must not wait for it expects another code.
-inline Patience ample() { return Patience(30); }
+inline Deadline ample() { return Deadline(30); }
 
 Bytes bytes_of(const std::string& words);
 std::string text_of(const Bytes& bytes);
@@ -35,7 +35,7 @@ void all_succeed(int count, const std::function<void(int)>& body);
 bool eventually(const std::function<bool()>& condition);
 
 std::unique_ptr<Mesh> join(const rfUniqueId& id, int rank, int ranks,
-                           const Patience& patience = ample());
+                           const Deadline& deadline = ample());
 Meshes meet_as_threads(int ranks);
 std::vector<int> everyone(int ranks);
 

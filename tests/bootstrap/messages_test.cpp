@@ -127,7 +127,7 @@ TEST(Loss, ComesWithAKillButNotWithAStop) {
 
   child.stop();
   for (int i = 0; i < 4; ++i) mesh->send(1, Topic::Setup, Bytes(kMaxMessageBytes));
-  EXPECT_TRUE(is_error(outcome_of([&] { mesh->receive(1, Topic::Setup, Patience(0.2)); }),
+  EXPECT_TRUE(is_error(outcome_of([&] { mesh->receive(1, Topic::Setup, Deadline(0.2)); }),
                        rfTimeout, "rank 1 didn't answer"));
   EXPECT_TRUE(losses.seen().empty());
 
@@ -178,7 +178,7 @@ TEST(Regrouping, SurvivesDeadRanksAndTheOldMeshsDestruction) {
     meshes[old_rank].reset();
     EXPECT_EQ(mesh->rank(), place);
     EXPECT_NE(mesh->id(), old_id);
-    EXPECT_EQ(text_of(mesh->card(2)), "card 4");
+    EXPECT_EQ(text_of(mesh->info(2)), "info 4");
     EXPECT_EQ(mesh->all_gather(everyone(4), {}, ample()).size(), 4);
   });
 }
@@ -225,8 +225,8 @@ TEST(Regrouping, NamesALostMember) {
 TEST(Regrouping, NamesAnAbsentMemberAndWorksWithoutIt) {
   const Meshes meshes = meet_as_threads(3);
   all_succeed(2, [&](int rank) {
-    const Patience patience(rank == 0 ? 30 : 0.1);
-    EXPECT_TRUE(is_error(outcome_of([&] { meshes[rank]->all_gather(everyone(3), {}, patience); }),
+    const Deadline deadline(rank == 0 ? 30 : 0.1);
+    EXPECT_TRUE(is_error(outcome_of([&] { meshes[rank]->all_gather(everyone(3), {}, deadline); }),
                          rfTimeout, "rank 2 didn't join"));
     EXPECT_EQ(meshes[rank]->meet_again(everyone(2), on_loopback(), ample())->ranks(), 2);
   });
@@ -235,10 +235,10 @@ TEST(Regrouping, NamesAnAbsentMemberAndWorksWithoutIt) {
 TEST(Regrouping, FailsWhenAMemberAborts) {
   const Meshes meshes = meet_as_threads(4);
   const auto errors = on_threads(3, [&](int rank) {
-    const Patience patience(30, [&] {
+    const Deadline deadline(30, [&] {
       if (rank == 1) fail(rfAborted, "it was told to");
     });
-    meshes[rank]->all_gather(everyone(4), {}, patience);
+    meshes[rank]->all_gather(everyone(4), {}, deadline);
   });
   EXPECT_TRUE(is_error(errors[0], rfRemoteError, "rank 1 gave up: it was told to"));
   EXPECT_EQ(errors[1].code(), rfAborted);

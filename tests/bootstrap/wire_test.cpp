@@ -5,10 +5,10 @@
 #include <random>
 #include <thread>
 
+#include "bootstrap/dispatcher.hpp"
 #include "bootstrap/gathering.hpp"
 #include "bootstrap/meshes.hpp"
 #include "bootstrap/socket.hpp"
-#include "bootstrap/switchboard.hpp"
 
 namespace rf::test {
 namespace {
@@ -19,22 +19,22 @@ using Random = std::mt19937;
 struct Hosts {
   explicit Hosts(int ranks) {
     for (int rank = 0; rank < ranks; ++rank) {
-      roster.push_back({doors.emplace_back("=lo").endpoint(), 0, {}});
+      roster.push_back({listeners.emplace_back("=lo").endpoint(), 0, {}});
       roster.back().endpoint.host = rank;
     }
   }
-  std::unique_ptr<Switchboard> start(int rank) {
-    return std::make_unique<Switchboard>(std::move(doors[rank]), roster, rank);
+  std::unique_ptr<Dispatcher> start(int rank) {
+    return std::make_unique<Dispatcher>(std::move(listeners[rank]), roster, rank);
   }
 
-  std::vector<Door> doors;
+  std::vector<Listener> listeners;
   std::vector<Member> roster;
 };
 
 Parcel setup_parcel(Bytes body) { return Parcel(static_cast<Kind>(Topic::Setup), std::move(body)); }
 
-Descriptor dial_door(const Endpoint& door, bool local, int from) {
-  Dialler dialler(door, local, from, kMaxSilence);
+Descriptor dial_listener(const Endpoint& listener, bool local, int from) {
+  Dialler dialler(listener, local, from, kMaxSilence);
   Descriptor socket;
   eventually([&] { return (socket = dialler.advance()) || dialler.failed(); });
   return socket;
@@ -89,7 +89,7 @@ TEST(Tcp, DeliversLastWordsWhenBothSidesDialAtOnce) {
 
 TEST(Tcp, PassesOverASilentAddressAndAnotherJobs) {
   Hosts hosts(2);
-  const Door silent("=lo");
+  const Listener silent("=lo");
   Hosts other_job(2);
   const auto other_rank = other_job.start(1);
   auto& addresses = hosts.roster[1].endpoint.addresses;
@@ -110,7 +110,7 @@ TEST(Tcp, KeepsAPeerThatReadsNothingWhileItsHostAnswers) {
   Hosts hosts(2);
   const auto board = hosts.start(0);
   board->set_timeout(1);
-  Channel stopped(dial_door(hosts.roster[0].endpoint, false, 1), false, kMaxFrameBytes);
+  Channel stopped(dial_listener(hosts.roster[0].endpoint, false, 1), false, kMaxFrameBytes);
   stopped.send(Parcel(Kind::Hello));
   ASSERT_TRUE(eventually([&] { return board->route(1).has_value(); }));
   for (int i = 0; i < 16; ++i) board->send(1, setup_parcel(Bytes(kMaxMessageBytes)));
@@ -123,7 +123,7 @@ TEST(Tcp, KeepsAPeerThatReadsNothingWhileItsHostAnswers) {
 TEST(Tcp, DropsAPeerThatAnnouncesAHugeMessage) {
   Hosts hosts(2);
   const auto board = hosts.start(0);
-  const Descriptor socket = dial_door(hosts.roster[0].endpoint, false, 1);
+  const Descriptor socket = dial_listener(hosts.roster[0].endpoint, false, 1);
   write_all(socket, framed(Kind::Hello, {}));
   write_all(socket, Writer().put(Channel::Header{.bytes = UINT32_MAX}).take());
   ASSERT_TRUE(eventually([&] { return board->loss(1).has_value(); }));
@@ -132,7 +132,7 @@ TEST(Tcp, DropsAPeerThatAnnouncesAHugeMessage) {
 
 TEST(Fuzz, AnyChangeToAUniqueIdIsRefused) {
   Random random(1);
-  const rfUniqueId id = write_unique_id(Door("=lo").endpoint());
+  const rfUniqueId id = write_unique_id(Listener("=lo").endpoint());
   for (int i = 0; i < 2000; ++i) {
     rfUniqueId changed = id;
     changed.internal[random() % RF_UNIQUE_ID_BYTES] ^= static_cast<char>(1 + random() % 255);
@@ -143,7 +143,7 @@ TEST(Fuzz, AnyChangeToAUniqueIdIsRefused) {
 TEST(Fuzz, ARosterIsRefusedOrReadExactly) {
   Random random(2);
   Writer writer;
-  for (const size_t card_bytes : {0, 5, 30}) write_member(writer, {{}, 7, Bytes(card_bytes)});
+  for (const size_t info_bytes : {0, 5, 30}) write_member(writer, {{}, 7, Bytes(info_bytes)});
   const Bytes valid = writer.take();
   int refused = 0;
   for (int i = 0; i < 10000; ++i) {
@@ -179,9 +179,9 @@ TEST(Fuzz, ARendezvousEndsWhateverARankSends) {
   }
   const auto errors = on_threads(100, [&](int i) {
     const rfUniqueId id = make_unique_id("=lo");
-    const Descriptor socket = dial_door(read_unique_id(id), true, 1);
+    const Descriptor socket = dial_listener(read_unique_id(id), true, 1);
     write_all(socket, streams[i]);
-    join(id, 0, 2, Patience(0.2));
+    join(id, 0, 2, Deadline(0.2));
   });
   for (const Error& error : errors) EXPECT_TRUE(succeeds_or_blames_a_peer(error)) << error.what();
 }
@@ -194,7 +194,7 @@ TEST(Fuzz, ARankServesItsOtherPeersWhateverOneSends) {
     const auto board = hosts.start(0);
     const auto good = hosts.start(2);
     {
-      const Descriptor socket = dial_door(hosts.roster[0].endpoint, true, 1);
+      const Descriptor socket = dial_listener(hosts.roster[0].endpoint, true, 1);
       for (int frame = 0; frame < 4; ++frame) {
         Writer body;
         body.put(Gathering::Key{}).put(static_cast<Step>(random() % 5)).put_list(Bytes(12));
@@ -204,8 +204,8 @@ TEST(Fuzz, ARankServesItsOtherPeersWhateverOneSends) {
       }
     }
     const std::array members{i % 2, 1 - i % 2};
-    const Patience patience = ample();
-    const Error error = outcome_of([&] { Gathering(*board, members, {}, patience).run({}); });
+    const Deadline deadline = ample();
+    const Error error = outcome_of([&] { Gathering(*board, members, {}, deadline).run({}); });
     ASSERT_TRUE(succeeds_or_blames_a_peer(error)) << error.what();
     good->send(0, setup_parcel(bytes_of("fine")));
     ASSERT_EQ(text_of(board->receive(2, Topic::Setup, ample()).body), "fine");

@@ -47,7 +47,7 @@ TEST_P(Mismatch, CountsSoDifferentThatThePathsDifferShowBothCalls) {
       expect_mismatch(me, small, large, {"(2 x float32", "(600000 x float32"});
       expect_mismatch(me, large, small, {"(2 x float32", "(600000 x float32"});
     }
-    // In place, a rank that trusted its own count would write past its peers' buffers.
+    // With zero-copy, a rank that trusted its own count would write past its peers' buffers.
     expect_mismatch(me, {.count = 500'000, .memory = Memory::Library},
                     {.count = 500'032, .memory = Memory::Library}, {"(500000 x", "(500032 x"});
   });

@@ -281,7 +281,7 @@ TEST_P(Peers, AbortFromAnotherThreadEndsAWaitForRanksThatNeverCall) {
   });
 }
 
-// Peers read and write these buffers in place, and the owner frees them at once.
+// Peers read and write these buffers zero-copy, and the owner frees them at once.
 TEST_P(Peers, ARankThatAbortsAloneAndFreesItsBuffersFaultsNoPeer) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     Comm comm(me);

@@ -32,15 +32,15 @@ SCOPES = {
     ),
 }
 
-# Every `announce` needs a release before it, except in these functions.
+# Every `store_relaxed` needs a release before it, except in these functions.
 UNRELEASED = {
     "store_packet": "the data is its own flag",
     "flush": "writes a register, between the fence and the flag",
     "look": "a stall report, or a length that the next `filled` publishes",
     "tell_network": "a length that the next `filled` publishes",
-    "enter_in_place": "leaves a call that goes through slots, having touched no peer's buffer",
+    "enter_zero_copy": "leaves a call that goes through slots, having touched no peer's buffer",
     "post_offer": "says which path a call takes, and publishes nothing",
-    "run_listed_exchange": "says that reads are over, and publishes nothing",
+    "run_listed_send_recv": "says that reads are over, and publishes nothing",
 }
 # These write a flag and then read, so their fence comes after the flag.
 FENCED_AFTER = ("say_entered", "quit", "take_escapes")
@@ -92,8 +92,8 @@ def flag_accesses(kernel: Kernel, kind: str, *functions: str) -> list[Instructio
 def flag_scope(kernel: Kernel) -> Iterator[str]:
     scope = scope_of(kernel)
     for kind, function, bits in (
-        ("load", "observe", scope.load),
-        ("store", "announce", scope.store),
+        ("load", "load_relaxed", scope.load),
+        ("store", "store_relaxed", scope.store),
     ):
         for access in flag_accesses(kernel, kind, function):
             if bits not in access.text:
@@ -141,8 +141,8 @@ def reaches(edges: dict[int, list[int]], start: int, goals: set[int], walls: set
 def flag_order(kernel: Kernel) -> Iterator[str]:
     entry = {next(iter(kernel.code))}
     full = releases(kernel)
-    for flag in flag_accesses(kernel, "store", "announce"):
-        writer = next(f.function for f in flag.frames if f.function not in ("announce", "say"))
+    for flag in flag_accesses(kernel, "store", "store_relaxed"):
+        writer = next(f.function for f in flag.frames if f.function not in ("store_relaxed", "say"))
         if writer in UNRELEASED:
             continue
         fences = fences_of(flag, full)

@@ -12,8 +12,8 @@ Flags& flags_in(std::byte* inbox, uint32_t queue) {
   return *reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));
 }
 
-Note& note_in(std::byte* inbox, NoteKind kind, uint64_t number) {
-  return *reinterpret_cast<Note*>(inbox + InboxLayout::note_at(kind, number));
+CallHeader& header_in(std::byte* inbox, HeaderKind kind, uint64_t number) {
+  return *reinterpret_cast<CallHeader*>(inbox + InboxLayout::header_at(kind, number));
 }
 
 bool same_bytes(const Bytes& a, const Bytes& b) {
@@ -37,7 +37,8 @@ Bytes sample_message(const InboxLayout& layout, uint32_t queue, uint32_t number)
 
 End::End(const InboxLayout& layout, bool pairs_only)
     : layout_(layout),
-      in_((pairs_only ? layout.pair_bytes() : layout.slot_at(layout.queues(), 0)) / sizeof(Note)),
+      in_((pairs_only ? layout.pair_bytes() : layout.slot_at(layout.queues(), 0)) /
+          sizeof(CallHeader)),
       out_(in_.size()),
       sent_(pairs_only ? layout.pair_queues : layout.queues(), static_cast<uint32_t>(layout.start)),
       received_(sent_) {
@@ -47,9 +48,9 @@ End::End(const InboxLayout& layout, bool pairs_only)
     for (uint32_t queue = 0; queue < sent_.size(); ++queue) {
       flags_in(inbox, queue).filled = flags_in(inbox, queue).drained = sent_[queue];
     }
-    for (uint32_t i = 0; i < 2 * kNoteKinds; ++i) {
-      std::ranges::fill(note_in(inbox, static_cast<NoteKind>(i / 2), i).word,
-                        layout.start << Note::kTagShift);
+    for (uint32_t i = 0; i < 2 * kHeaderKinds; ++i) {
+      std::ranges::fill(header_in(inbox, static_cast<HeaderKind>(i / 2), i).word,
+                        layout.start << CallHeader::kTagShift);
     }
   }
 }
@@ -74,22 +75,23 @@ std::optional<Bytes> End::receive(uint32_t queue) {
   return message;
 }
 
-void End::post(NoteKind kind, uint64_t content) {
+void End::post(HeaderKind kind, uint64_t content) {
   const uint64_t number = ++posted_.at(static_cast<size_t>(kind));
-  for (uint64_t& word : note_in(out(), kind, number).word) {
-    std::atomic_ref(word).store(number << Note::kTagShift | content++);
+  for (uint64_t& word : header_in(out(), kind, number).word) {
+    std::atomic_ref(word).store(number << CallHeader::kTagShift | content++);
   }
 }
 
-std::optional<uint64_t> End::read(NoteKind kind) {
+std::optional<uint64_t> End::read(HeaderKind kind) {
   uint64_t& latest = read_.at(static_cast<size_t>(kind));
   std::vector<uint64_t> words;
-  for (uint64_t& word : note_in(in(), kind, latest + 1).word) {
-    words.push_back(std::atomic_ref(word).load() ^ (latest + 1) << Note::kTagShift);
-    if (words.back() >> Note::kTagShift != 0) return std::nullopt;
+  for (uint64_t& word : header_in(in(), kind, latest + 1).word) {
+    words.push_back(std::atomic_ref(word).load() ^ (latest + 1) << CallHeader::kTagShift);
+    if (words.back() >> CallHeader::kTagShift != 0) return std::nullopt;
   }
   ++latest;
-  if (words.back() != words.front() + Note::kWords - 1) fail(rfInternalError, "a note is torn");
+  if (words.back() != words.front() + CallHeader::kWords - 1)
+    fail(rfInternalError, "a header is torn");
   return words.front();
 }
 

@@ -20,14 +20,14 @@ class End {
 
   std::byte* in() { return reinterpret_cast<std::byte*>(in_.data()); }
   std::byte* out() { return reinterpret_cast<std::byte*>(out_.data()); }
-  [[nodiscard]] size_t bytes() const { return in_.size() * sizeof(Note); }
+  [[nodiscard]] size_t bytes() const { return in_.size() * sizeof(CallHeader); }
 
   /// Returns false if there is no room.
   bool send(uint32_t queue, const Bytes& message);
   std::optional<Bytes> receive(uint32_t queue);
-  void post(NoteKind kind, uint64_t content);
-  /// The content of the peer's next note, if it is whole.
-  std::optional<uint64_t> read(NoteKind kind);
+  void post(HeaderKind kind, uint64_t content);
+  /// The content of the peer's next header, if it is whole.
+  std::optional<uint64_t> read(HeaderKind kind);
 
   /// Moves `count` sample messages each way on every queue, as far as it can without waiting, and
   /// throws if one is wrong. Returns whether all have moved.
@@ -35,12 +35,12 @@ class End {
 
  private:
   InboxLayout layout_;
-  std::vector<Note> in_;  // for their alignment
-  std::vector<Note> out_;
+  std::vector<CallHeader> in_;  // for their alignment
+  std::vector<CallHeader> out_;
   std::vector<uint32_t> sent_;
   std::vector<uint32_t> received_;
-  std::array<uint64_t, kNoteKinds> posted_{};
-  std::array<uint64_t, kNoteKinds> read_{};
+  std::array<uint64_t, kHeaderKinds> posted_{};
+  std::array<uint64_t, kHeaderKinds> read_{};
 };
 
 }  // namespace rf::test

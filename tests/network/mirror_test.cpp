@@ -34,16 +34,16 @@ TEST(Mirror, CarriesEverythingWhateverTheOrderOfPackets) {
   std::mt19937 random(7);
   std::array<Side, 2> sides;
   std::array<uint64_t, 2> calls{};
-  for (Side& side : sides) side.end.post(NoteKind::Call, 0);
+  for (Side& side : sides) side.end.post(HeaderKind::Call, 0);
   std::array<bool, 2> done{};
   for (int turn = 0; !done[0] || !done[1]; ++turn) {
     ASSERT_LT(turn, 1'000'000) << "it is stuck";
     const size_t i = random() % 2;
     Side& side = sides.at(i);
     done.at(i) = side.end.exchange(300);
-    if (const auto note = side.end.read(NoteKind::Call)) {
-      ASSERT_EQ(*note, calls.at(i));
-      side.end.post(NoteKind::Call, ++calls.at(i));
+    if (const auto header = side.end.read(HeaderKind::Call)) {
+      ASSERT_EQ(*header, calls.at(i));
+      side.end.post(HeaderKind::Call, ++calls.at(i));
     }
     side.collect();
     if (side.flying.empty()) continue;
@@ -64,13 +64,13 @@ TEST(Mirror, SendsASmallCallAsOnePacket) {
   ASSERT_TRUE(a.end.receive(1));
   a.collect();
   EXPECT_TRUE(a.flying.empty());
-  a.end.post(NoteKind::Call, 5);
+  a.end.post(HeaderKind::Call, 5);
   ASSERT_TRUE(a.end.send(1, Bytes(8)));
   a.collect();
   ASSERT_EQ(a.flying.size(), 1);
   EXPECT_EQ(a.flying[0].packet.drained, kFirst + 1);
   b.take(a.flying[0]);
-  EXPECT_EQ(b.end.read(NoteKind::Call), 5);
+  EXPECT_EQ(b.end.read(HeaderKind::Call), 5);
 }
 
 TEST(Mirror, SendsANoteWithTheFirstPartOfALongMessage) {
@@ -81,11 +81,11 @@ TEST(Mirror, SendsANoteWithTheFirstPartOfALongMessage) {
   std::vector<Shipment> flying;
   mirror.collect({}, flying);
   flying.clear();
-  end.post(NoteKind::Call, 5);
+  end.post(HeaderKind::Call, 5);
   ASSERT_TRUE(end.send(0, Bytes(1 << 20)));
   mirror.collect({}, flying);
   ASSERT_EQ(flying.size(), 2);
-  EXPECT_NE(flying[0].packet.note_kind, Packet::kNone);
+  EXPECT_NE(flying[0].packet.header_kind, Packet::kNone);
 }
 
 TEST(Mirror, IsFlushedOnlyOnceThePeerHasEveryPacket) {
@@ -120,8 +120,8 @@ TEST(Mirror, RefusesWhatBreaksTheRules) {
       {{}, 1, "no message"},
       {{.drained_queue = 3}, 0, "unknown queue"},
       {{.drained_queue = 0, .drained = kFirst + 1}, 0, "more messages than it was sent"},
-      {{.note_kind = 3}, 0, "unknown kind"},
-      {{.note_kind = 0}, 0, "out of turn"},
+      {{.header_kind = 3}, 0, "unknown kind"},
+      {{.header_kind = 0}, 0, "out of turn"},
       {{.answers = 1}, 0, "nobody asked"},
   };
   for (const Case& bad : cases) {

@@ -28,19 +28,19 @@ class Node {
  public:
   Node(Mesh& mesh, const InboxLayout& layout, bool pairs_only = false)
       : end(layout, pairs_only), peer_(1 - mesh.rank()), pairs_only_(pairs_only) {
-    const auto note_broken = [this](int peer, const std::string& cause) {
+    const auto record_broken = [this](int peer, const std::string& cause) {
       const std::scoped_lock lock(mutex_);
       broken_ += text("{}: {};", peer, cause);
     };
     network = std::make_unique<Network>(
-        mesh, Network::Options{layout, "=lo", "", [this] { ++arrivals; }, note_broken});
+        mesh, Network::Options{layout, "=lo", "", [this] { ++arrivals; }, record_broken});
   }
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node() { network.reset(); }
 
   void open() { network->open(peer_, end.in(), end.out(), pairs_only_); }
-  void await(const Patience& patience = ample()) { network->await({&peer_, 1}, patience); }
+  void await(const Deadline& deadline = ample()) { network->await({&peer_, 1}, deadline); }
   void exchange(uint32_t count, bool helps) {
     const auto step = [&] {
       network->rouse();
@@ -144,7 +144,7 @@ TEST_F(Links, OutliveAStoppedPeer) {
   node.await();
   child.stop();
   node.end.exchange(20);
-  EXPECT_TRUE(is_error(outcome_of([&] { node.network->flush(Patience(0.2)); }), rfTimeout,
+  EXPECT_TRUE(is_error(outcome_of([&] { node.network->flush(Deadline(0.2)); }), rfTimeout,
                        "rank 1 didn't confirm"));
   child.resume();
   node.exchange(20, false);
@@ -160,7 +160,7 @@ TEST_F(Links, MirrorMessagesAndNotesWithAndWithoutTheRanksHelp) {
       node.open();
       node.await();
       for (uint64_t call = 0; call < 30; ++call) {
-        const auto kind = static_cast<NoteKind>(call % kNoteKinds);
+        const auto kind = static_cast<HeaderKind>(call % kHeaderKinds);
         node.end.post(kind, call + rank);
         std::optional<uint64_t> theirs;
         ASSERT_TRUE(eventually([&] { return (theirs = node.end.read(kind)).has_value(); }));
@@ -179,7 +179,7 @@ TEST_F(Links, LoseNothingToAPeerThatOpensLateAndOutlivesTheSender) {
   Node early(*meshes[0], kHostLike, true);
   early.open();
   for (uint32_t i = 0; i < kSlotsPerLink; ++i) early.end.send(0, sample_message(kHostLike, 0, i));
-  EXPECT_TRUE(is_error(outcome_of([&] { early.await(Patience(0.15)); }), rfTimeout, "rank 1"));
+  EXPECT_TRUE(is_error(outcome_of([&] { early.await(Deadline(0.15)); }), rfTimeout, "rank 1"));
 
   Node late(*meshes[1], kHostLike, true);
   late.open();
@@ -217,7 +217,7 @@ TEST_F(Links, SendALentMessageFromWhereItLiesUnlessItIsRecalled) {
   network.lend(1, 0, 1, lent.data());
   network.recall();
   sender.end.send(0, in_slot);
-  EXPECT_TRUE(is_error(outcome_of([&] { network.flush(Patience(0.2)); }), rfTimeout, "rank 1"));
+  EXPECT_TRUE(is_error(outcome_of([&] { network.flush(Deadline(0.2)); }), rfTimeout, "rank 1"));
   EXPECT_FALSE(receiver.end.receive(0));
 }
 

@@ -105,7 +105,8 @@ std::vector<uint32_t> calls_for(const Plan& plan, Effort effort) {
   for (const Schedule& schedule : plan.schedules) {
     for (const Step& step : schedule.steps) most_lag = std::max(most_lag, step.lag);
   }
-  // Past the greatest lag all beats are alike. This many rounds have two such, and a part of one.
+  // Past the greatest lag all pipeline steps are alike. This many rounds have two such, and a part
+  // of one.
   const uint32_t steady = ((most_lag + 2) * plan.schedules.front().interleave) + 1;
   if (effort == Effort::Short) return {3};
   if (effort == Effort::Steady) return {1, steady, 2};

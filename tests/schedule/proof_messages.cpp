@@ -101,7 +101,7 @@ class Walk {
  private:
   void enter() {
     for (; !done(); next_step()) {
-      rounds_ = rounds_in_beat(beat_, stop().step->lag, calls_[call_], width_);
+      rounds_ = rounds_in_pipeline_step(pipeline_step_, stop().step->lag, calls_[call_], width_);
       if (rounds_.begin < rounds_.end) return;
     }
   }
@@ -109,8 +109,8 @@ class Walk {
   void next_step() {
     if (++step_ < stops_.size()) return;
     step_ = 0;
-    if (++beat_ < beats(calls_[call_], width_, most_lag_)) return;
-    beat_ = 0;
+    if (++pipeline_step_ < pipeline_steps(calls_[call_], width_, most_lag_)) return;
+    pipeline_step_ = 0;
     earlier_rounds_ += calls_[call_++];
   }
 
@@ -120,7 +120,7 @@ class Walk {
   uint32_t most_lag_ = 0;
   size_t call_ = 0;
   uint32_t earlier_rounds_ = 0;
-  uint32_t beat_ = 0;
+  uint32_t pipeline_step_ = 0;
   size_t step_ = 0;
   Rounds rounds_{};
 };

@@ -15,9 +15,9 @@
 namespace rf::test {
 namespace {
 
-void ring(std::atomic<uint32_t>& bell) {
-  ++bell;
-  syscall(SYS_futex, &bell, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+void ring(std::atomic<uint32_t>& doorbell) {
+  ++doorbell;
+  syscall(SYS_futex, &doorbell, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
 }
 
 }  // namespace
@@ -31,15 +31,15 @@ void Board::meet(int first, int count, int ranks) {
       return seat.absent || seat.meetings >= meeting;
     });
   };
-  if (complete()) ring(bell);
-  for (uint32_t seen = bell; !complete(); seen = bell) {
-    syscall(SYS_futex, &bell, FUTEX_WAIT, seen, nullptr, nullptr, 0);
+  if (complete()) ring(doorbell);
+  for (uint32_t seen = doorbell; !complete(); seen = doorbell) {
+    syscall(SYS_futex, &doorbell, FUTEX_WAIT, seen, nullptr, nullptr, 0);
   }
 }
 
 void Board::excuse(int rank) {
   seats.at(rank).absent = true;
-  ring(bell);
+  ring(doorbell);
 }
 
 Board& board() {

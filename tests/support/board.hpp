@@ -23,7 +23,7 @@ struct Board {
   };
 
   std::array<Seat, kMostRanks> seats;
-  std::atomic<uint32_t> bell{0};      ///< a futex, for those who wait at a meeting
+  std::atomic<uint32_t> doorbell{0};  ///< a futex, for those who wait at a meeting
   std::atomic<uint64_t> progress{0};  ///< stands still if the job is stuck
   std::atomic<bool> failed{false};
   std::array<std::byte, sizeof(rfUniqueId)> shared{};

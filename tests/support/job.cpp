@@ -30,13 +30,13 @@ struct Worker {
 };
 
 /// The workers of this test program, by index.
-std::map<int, Worker>& crew() {
+std::map<int, Worker>& pool() {
   static std::map<int, Worker> workers;
   return workers;
 }
 
 Worker& hire(int index) {
-  if (crew().contains(index)) return crew()[index];
+  if (pool().contains(index)) return pool()[index];
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail_errno("socketpair");
@@ -49,16 +49,16 @@ Worker& hire(int index) {
   if (process == 0) {
     if (options().signals) prctl(PR_SET_PDEATHSIG, SIGKILL);  // a stopped worker sees no hang-up
     ours = Fd();
-    crew().clear();
+    pool().clear();
     serve(theirs.get(), index);
   }
-  return crew()[index] = Worker{process, std::move(ours)};
+  return pool()[index] = Worker{process, std::move(ours)};
 }
 
 /// Hangs up, which makes a worker exit, and says how it ended if that wasn't cleanly.
 std::string dismiss(int index) {
-  const pid_t process = crew()[index].process;
-  crew().erase(index);
+  const pid_t process = pool()[index].process;
+  pool().erase(index);
   int status = 0;
   waitpid(process, &status, 0);
   if (WIFSIGNALED(status)) return text("was killed by signal {}", WTERMSIG(status));
@@ -66,9 +66,9 @@ std::string dismiss(int index) {
 }
 
 void dismiss_all() {
-  for (const auto& [index, worker] : crew()) shutdown(worker.socket.get(), SHUT_WR);
-  while (!crew().empty()) {
-    const int index = crew().begin()->first;
+  for (const auto& [index, worker] : pool()) shutdown(worker.socket.get(), SHUT_WR);
+  while (!pool().empty()) {
+    const int index = pool().begin()->first;
     // Sanitizers turn their findings into an exit status.
     EXPECT_EQ(dismiss(index), "") << "worker " << index;
   }
@@ -84,18 +84,18 @@ class Supervisor {
  public:
   void watch() {
     // Long enough for every deadline in the library to have ended its wait.
-    const int64_t patience = (2 * int64_t{options().timeout_seconds} + 10) * 1000;
+    const int64_t deadline = (2 * int64_t{options().timeout_seconds} + 10) * 1000;
     uint64_t progress = 0;
     int64_t moved_at = milliseconds_now();
     while (listen()) {
       if (progress != board().progress) moved_at = milliseconds_now();
       progress = board().progress;
-      if (milliseconds_now() - moved_at > patience) break;
+      if (milliseconds_now() - moved_at > deadline) break;
     }
     for (const int index : busy_workers()) {
       const bool doomed = board().seats.at(index).doomed;
       EXPECT_TRUE(doomed) << "worker " << index << " is stuck";
-      if (options().signals) kill(crew()[index].process, SIGKILL);
+      if (options().signals) kill(pool()[index].process, SIGKILL);
       dismiss(index);
     }
     if (failures_ > 0) dismiss_all();  // their state is unknown
@@ -105,7 +105,7 @@ class Supervisor {
  private:
   static std::vector<int> busy_workers() {
     std::vector<int> busy;
-    for (const auto& [index, worker] : crew()) {
+    for (const auto& [index, worker] : pool()) {
       if (worker.busy) busy.push_back(index);
     }
     return busy;
@@ -120,7 +120,7 @@ class Supervisor {
     }
     std::vector<pollfd> sockets;
     sockets.reserve(busy.size());
-    for (const int index : busy) sockets.push_back({crew()[index].socket.get(), POLLIN, 0});
+    for (const int index : busy) sockets.push_back({pool()[index].socket.get(), POLLIN, 0});
     poll(sockets.data(), sockets.size(), 1000);
     for (size_t i = 0; i < busy.size(); ++i) {
       if (sockets[i].revents != 0) hear(busy[i]);
@@ -130,7 +130,7 @@ class Supervisor {
 
   void hear(int index) {
     Report report;
-    if (recv(crew()[index].socket.get(), &report, sizeof report, 0) != sizeof report) {
+    if (recv(pool()[index].socket.get(), &report, sizeof report, 0) != sizeof report) {
       const std::string end = dismiss(index);
       if (!board().seats.at(index).doomed) {
         ++failures_;
@@ -139,7 +139,7 @@ class Supervisor {
       }
       board().excuse(index);
     } else if (report.kind == Report::Kind::Done) {
-      crew()[index].busy = false;
+      pool()[index].busy = false;
       board().excuse(index);
     } else if (report.kind == Report::Kind::Skip) {
       skipped_ = report.message.data();

@@ -6,11 +6,11 @@
 namespace rf::cpu {
 
 Arrivals::Arrivals(const ExecutorSetup& setup, const Call& call, Handshake& handshake,
-                   const Lender& lender, Mover& mover)
+                   const ZeroCopySend& zero_copy_send, Mover& mover)
     : ends_(setup.links.ends()),
       call_(call),
       handshake_(handshake),
-      lender_(lender),
+      zero_copy_send_(zero_copy_send),
       mover_(mover) {
   trial_.awaited.reserve(ends_.size());
 }
@@ -32,7 +32,7 @@ bool Arrivals::take(const Taker::Part& part, Cursor cursor) {
     taken = can_run_early(task, *source, current) && move_part(task, *source, part);
     return false;
   };
-  while (!cursor.finished() && cursor.pass_beat(call_.tiles, is_another)) {
+  while (!cursor.finished() && cursor.pass_pipeline_step(call_.tiles, is_another)) {
   }
   return taken;
 }
@@ -45,11 +45,11 @@ bool Arrivals::can_run_early(const Task& task, const Operand& arriving, bool cur
     if (!current || !mover_.queue(task, source).has_message()) return false;
   }
   for (const Operand& target : task.targets) {
-    if (target.place != Place::Link || lender_.loan_for(task, target) != nullptr) continue;
+    if (target.place != Place::Link || zero_copy_send_.loan_for(task, target) != nullptr) continue;
     if (!current || !mover_.queue(task, target).has_room()) return false;
   }
   trial_.reset();
-  return handshake_.check_notes(trial_);
+  return handshake_.check_headers(trial_);
 }
 
 bool Arrivals::move_part(const Task& task, const Operand& arriving, const Taker::Part& part) {

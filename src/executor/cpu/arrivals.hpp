@@ -8,8 +8,8 @@ namespace rf::cpu {
 
 class Arrivals {
  public:
-  Arrivals(const ExecutorSetup& setup, const Call& call, Handshake& handshake, const Lender& lender,
-           Mover& mover);
+  Arrivals(const ExecutorSetup& setup, const Call& call, Handshake& handshake,
+           const ZeroCopySend& zero_copy_send, Mover& mover);
 
   /// As Taker::take, for the channel that stands at `cursor`.
   bool take(const Taker::Part& part, Cursor cursor);
@@ -21,7 +21,7 @@ class Arrivals {
   std::span<const LinkEnds> ends_;
   const Call& call_;
   Handshake& handshake_;
-  const Lender& lender_;
+  const ZeroCopySend& zero_copy_send_;
   Mover& mover_;
   Attempt trial_;  ///< with room for every link, so that `take` never allocates
 };

@@ -6,7 +6,7 @@ namespace rf::cpu {
 namespace {
 
 /// Small enough that the tile one rank has reduced is still in its cache when peers fetch it.
-constexpr uint32_t kInPlaceTile = 128 << 10;
+constexpr uint32_t kZeroCopyTile = 128 << 10;
 
 }  // namespace
 
@@ -14,9 +14,9 @@ CollectiveRunner::CollectiveRunner(const ExecutorSetup& setup, bool crowded)
     : setup_(setup),
       programs_(setup.placement, setup.links, setup.rank, setup.sizing, Reach::Pull),
       handshake_(setup, crowded),
-      lender_(setup, call_),
-      mover_(setup, crowded, call_, handshake_, lender_),
-      arrivals_(setup, call_, handshake_, lender_, mover_) {}
+      zero_copy_send_(setup, call_),
+      mover_(setup, crowded, call_, handshake_, zero_copy_send_),
+      arrivals_(setup, call_, handshake_, zero_copy_send_, mover_) {}
 
 void CollectiveRunner::begin(const Job& job) {
   handshake_.begin(job);
@@ -26,34 +26,35 @@ void CollectiveRunner::begin(const Job& job) {
   if (job.scalar_in_memory.size() != 0) {
     std::memcpy(&call_.reduction.scalar, job.scalar_in_memory.data(), job.scalar_in_memory.size());
   }
-  lender_.begin();
+  zero_copy_send_.begin();
   phase_ = Phase::Entering;
-  if (!handshake_.in_place()) start_steps();
+  if (!handshake_.zero_copy()) start_steps();
 }
 
 void CollectiveRunner::start_steps() {
   phase_ = Phase::Stepping;
   // A program often repeats a call, and planning it again would be a tenth of a small one's time.
-  const Plan wanted{call_.job->signature, call_.job->scheduled, handshake_.in_place()};
+  const Plan wanted{call_.job->signature, call_.job->scheduled, handshake_.zero_copy()};
   if (planned_ == wanted) {
     for (Cursor& cursor : cursors_) cursor.rewind();
     return;
   }
   planned_.reset();
   cursors_.clear();
-  if (wanted.scheduled) plan_steps(wanted.in_place);
+  if (wanted.scheduled) plan_steps(wanted.zero_copy);
   planned_ = wanted;
 }
 
-void CollectiveRunner::plan_steps(bool in_place) {
+void CollectiveRunner::plan_steps(bool zero_copy) {
   const Job& job = *call_.job;
   const Routine& routine = programs_.get(job.shape);
-  const Code& code = in_place ? routine.in_place : routine.staged;
+  const Code& code = zero_copy ? routine.zero_copy : routine.staged;
   const uint64_t each = Chunks::bytes_each(job.signature, code.variant(0).chunks);
   call_.chunks = Chunks::of(job.signature, each);
   call_.tiles = programs_.tiles(job.shape, job.signature.type(), each);
-  // Links carry data in a program that runs in place only for Reduce, and must have room for it.
-  if (in_place && job.signature.collective() != Collective::Reduce) call_.tiles = {kInPlaceTile, 1};
+  // Links carry data in a zero-copy program only for Reduce, and must have room for it.
+  if (zero_copy && job.signature.collective() != Collective::Reduce)
+    call_.tiles = {kZeroCopyTile, 1};
   for (uint32_t channel = 0; channel < call_.tiles.channels; ++channel) {
     cursors_.emplace_back(code.variant(channel), channel, call_.tiles.rounds(each, channel));
   }
@@ -70,15 +71,16 @@ void CollectiveRunner::advance(Attempt& attempt) {
       if (!run_channel(cursor, attempt)) finished = false;
     }
     // Whatever it waits for might never come if the calls differ.
-    if ((finished || !attempt.moved) && !handshake_.check_notes(attempt)) return;
-    if (!finished || !lender_.await_loans(attempt)) return;
+    if ((finished || !attempt.moved) && !handshake_.check_headers(attempt)) return;
+    if (!finished || !zero_copy_send_.await_loans(attempt)) return;
     phase_ = Phase::Leaving;
     handshake_.leave();
   }
   attempt.done = handshake_.await_peers(attempt);
 }
 
-/// Runs at most one beat, so that a stop is seen soon. Returns whether the channel is finished.
+/// Runs at most one pipeline step, so that a stop is seen soon. Returns whether the channel is
+/// finished.
 bool CollectiveRunner::run_channel(Cursor& cursor, Attempt& attempt) {
   if (cursor.finished()) return true;
   const auto run = [&](const Task& task) {
@@ -88,7 +90,7 @@ bool CollectiveRunner::run_channel(Cursor& cursor, Attempt& attempt) {
     if (Network* network = setup_.links.network()) network->send_now();
     return true;
   };
-  if (!cursor.pass_beat(call_.tiles, run)) return false;
+  if (!cursor.pass_pipeline_step(call_.tiles, run)) return false;
   attempt.moved = true;
   return cursor.finished();
 }
@@ -100,7 +102,7 @@ bool CollectiveRunner::take(const Part& part) noexcept {
 }
 
 bool CollectiveRunner::quit() {
-  lender_.recall();
+  zero_copy_send_.recall();
   return handshake_.quit();
 }
 

@@ -10,7 +10,7 @@ namespace rf::cpu {
 
 class CollectiveRunner final : public Taker {
  public:
-  /// `crowded`: peers often sleep, so ringing their bells must be sure.
+  /// `crowded`: peers often sleep, so ringing their doorbells must be sure.
   CollectiveRunner(const ExecutorSetup& setup, bool crowded);
   CollectiveRunner(const CollectiveRunner&) = delete;  // its parts refer to each other
   CollectiveRunner& operator=(const CollectiveRunner&) = delete;
@@ -36,19 +36,19 @@ class CollectiveRunner final : public Taker {
   struct Plan {
     Signature signature;
     bool scheduled;
-    bool in_place;
+    bool zero_copy;
     bool operator==(const Plan&) const = default;
   };
 
   void start_steps();
-  void plan_steps(bool in_place);
+  void plan_steps(bool zero_copy);
   bool run_channel(Cursor& cursor, Attempt& attempt);
 
   ExecutorSetup setup_;
   Programs programs_;
   Call call_;
   Handshake handshake_;
-  Lender lender_;
+  ZeroCopySend zero_copy_send_;
   Mover mover_;
   Arrivals arrivals_;
 

@@ -27,7 +27,7 @@ CpuExecutor::CpuExecutor(const ExecutorSetup& setup, bool crowded)
       crowded_(crowded),
       gpu_peers_(std::ranges::any_of(setup.links.neighbours(), &Neighbour::on_gpu)),
       collectives_(setup, crowded),
-      exchanges_(setup, crowded) {}
+      send_recvs_(setup, crowded) {}
 
 void CpuExecutor::run(std::span<const Assignment> assignments) {
   for (const Assignment& assignment : assignments) {
@@ -37,12 +37,12 @@ void CpuExecutor::run(std::span<const Assignment> assignments) {
   const CpuExecutor& first = *assignments[0].executor;
   const uint32_t spins = first.crowded_ ? 0 : kSpins;
   const uint32_t yields = spins + (first.crowded_ ? kCrowdedYields : kYields);
-  // Only the first rank's bell is heard, and a GPU rings none.
+  // Only the first rank's doorbell is heard, and a GPU rings none.
   const auto nap = assignments.size() > 1 || first.gpu_peers_ ? 50us : 2000us;
-  SharedBell& bell = first.setup_.links.bell();
+  SharedDoorbell& doorbell = first.setup_.links.doorbell();
 
   for (uint32_t idle = 0;;) {
-    if (idle >= yields) bell.arm();
+    if (idle >= yields) doorbell.arm();
     bool moved = false;
     bool finished = true;
     for (const Assignment& assignment : assignments) {
@@ -58,7 +58,7 @@ void CpuExecutor::run(std::span<const Assignment> assignments) {
       for (const Assignment& assignment : assignments) {
         if (Network* network = assignment.executor->setup_.links.network()) network->hand_over();
       }
-      bell.sleep(nap);
+      doorbell.sleep(nap);
     } else if (idle++ >= spins) {
       ::sched_yield();
     } else {
@@ -71,7 +71,7 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
   if (jobs_.empty()) return Turn::Finished;
   const Job& job = *jobs_[0];
   if (failed_) {
-    if (begun_ && !job.is_exchange() && !collectives_.quit()) return Turn::Waiting;
+    if (begun_ && !job.is_send_recv() && !collectives_.quit()) return Turn::Waiting;
     jobs_ = {};
     return Turn::Finished;
   }
@@ -80,9 +80,9 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
   attempt_.reset();
   try {
     if (!std::exchange(begun_, true)) {
-      job.is_exchange() ? exchanges_.begin(job) : collectives_.begin(job);
+      job.is_send_recv() ? send_recvs_.begin(job) : collectives_.begin(job);
     }
-    job.is_exchange() ? exchanges_.advance(attempt_) : collectives_.advance(attempt_);
+    job.is_send_recv() ? send_recvs_.advance(attempt_) : collectives_.advance(attempt_);
     if (Network* network = setup_.links.network()) serve(*network, job);
   } catch (...) {
     // Peers may be using this rank's buffers, so the call still has to be left in order.
@@ -107,7 +107,7 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
 /// A collective receives only when it has nothing else to do, since it is then at the step that can
 /// use what arrives.
 void CpuExecutor::serve(Network& network, const Job& job) {
-  if (job.is_exchange()) {
+  if (job.is_send_recv()) {
     attempt_.moved |= network.progress();
   } else if (attempt_.moved || attempt_.done || attempt_.fault.fault != Fault::None) {
     network.send_now();
@@ -122,15 +122,16 @@ FaultReport CpuExecutor::overdue() {
   if (waiting_since_ == Clock::time_point{}) waiting_since_ = now;
   const double waited_ms = std::chrono::duration<double, std::milli>(now - waiting_since_).count();
   if (waited_ms > Status::kStallMs) {
-    for (const int peer : attempt_.awaited) status_.note_stall(waited_ms, peer);
+    for (const int peer : attempt_.awaited) status_.record_stall(waited_ms, peer);
   }
-  // A wait for data lasts a little longer than one for a note, whose peer is the likelier culprit.
+  // A wait for data lasts a little longer than one for a header, whose peer is the likelier
+  // culprit.
   const double limit_ms =
-      setup_.timeout_seconds * 1e3 + (attempt_.for_note ? 0 : 2 * Status::kStallMs);
+      setup_.timeout_seconds * 1e3 + (attempt_.for_header ? 0 : 2 * Status::kStallMs);
   if (waited_ms <= limit_ms || attempt_.awaited.empty()) return {};
   const int peer = attempt_.awaited[0];
-  return jobs_[0]->is_exchange() ? exchanges_.fault(Fault::Timeout, peer)
-                                 : collectives_.fault(Fault::Timeout, peer);
+  return jobs_[0]->is_send_recv() ? send_recvs_.fault(Fault::Timeout, peer)
+                                  : collectives_.fault(Fault::Timeout, peer);
 }
 
 CpuExecutor::Turn CpuExecutor::end_with(const FaultReport& fault) {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "executor/cpu/collective.hpp"
-#include "executor/cpu/exchange.hpp"
+#include "executor/cpu/send_recv.hpp"
 
 namespace rf {
 
@@ -19,7 +19,7 @@ class CpuExecutor final : public Executor {
   void set_window(uint32_t link, uint32_t window, const Window& mapped) override {
     collectives_.set_window(link, window, mapped);
   }
-  bool quiesce(const Patience& /*patience*/) override {
+  bool quiesce(const Deadline& /*deadline*/) override {
     return true;
   }  // calls end before they return
   void set_window_epoch(uint32_t /*epoch*/) override {}  // and there are no graphs
@@ -49,7 +49,7 @@ class CpuExecutor final : public Executor {
   bool gpu_peers_;
   Status status_;
   cpu::CollectiveRunner collectives_;
-  cpu::ExchangeRunner exchanges_;
+  cpu::SendRecvRunner send_recvs_;
 
   std::span<const Job* const> jobs_;
   bool begun_ = false;

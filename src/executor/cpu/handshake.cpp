@@ -11,7 +11,7 @@ Handshake::Handshake(const ExecutorSetup& setup, bool crowded)
       crowded_(crowded),
       windows_(setup.uses_windows ? ends_.size() * kMaxWindows : 0),
       number_(setup.sizing.layout.start),
-      notes_(ends_.size()),
+      headers_(ends_.size()),
       buffers_(ends_.size()) {}
 
 FaultReport Handshake::fault(Fault kind, int peer, const Signature& theirs) const {
@@ -24,9 +24,9 @@ void Handshake::begin(const Job& job) {
   entered_ = job.offers_buffers();
   if (entered_) say(presence::entered(number_));
   for (uint32_t link = 0; link < ends_.size(); ++link) {
-    post_note(ends_[link], NoteKind::Call, number_,
-              {job.signature, job.locators[0], job.locators[1]});
-    ring(setup_.links.peer_bell(link), crowded_);
+    post_header(ends_[link], HeaderKind::Call, number_,
+                {job.signature, job.locators[0], job.locators[1]});
+    ring(setup_.links.peer_doorbell(link), crowded_);
   }
   unheard_.resize(ends_.size());
   std::iota(unheard_.begin(), unheard_.end(), 0);
@@ -34,26 +34,26 @@ void Handshake::begin(const Job& job) {
 
 bool Handshake::hear(Attempt& attempt) {
   std::erase_if(unheard_, [&](uint32_t link) {
-    const auto note = read_note(ends_[link], NoteKind::Call, number_);
-    if (!note) return false;
-    if (!(note->signature == job_->signature)) {
-      attempt.fault = fault(Fault::Mismatch, ends_[link].peer, note->signature);
+    const auto header = read_header(ends_[link], HeaderKind::Call, number_);
+    if (!header) return false;
+    if (!(header->signature == job_->signature)) {
+      attempt.fault = fault(Fault::Mismatch, ends_[link].peer, header->signature);
       return false;
     }
-    notes_[link] = *note;
+    headers_[link] = *header;
     return attempt.moved = true;
   });
   if (unheard_.empty()) return true;
-  attempt.for_note = true;
+  attempt.for_header = true;
   attempt.awaited.clear();
   for (const uint32_t link : unheard_) attempt.awaited.push_back(ends_[link].peer);
   return false;
 }
 
 bool Handshake::enter(Attempt& attempt) {
-  if (!check_notes(attempt)) return false;
-  if (std::ranges::any_of(notes_,
-                          [](const auto& note) { return note.input == locator::kStaged; })) {
+  if (!check_headers(attempt)) return false;
+  if (std::ranges::any_of(headers_,
+                          [](const auto& header) { return header.input == locator::kStaged; })) {
     leave();
     entered_ = false;
     return true;
@@ -64,8 +64,8 @@ bool Handshake::enter(Attempt& attempt) {
   for (uint32_t link = 0; link < ends_.size(); ++link) {
     const int peer = ends_[link].peer;
     PeerBuffers& theirs = buffers_[link];
-    theirs.input = resolve(link, notes_[link].input, signature.input_bytes(ranks));
-    theirs.output = resolve(link, notes_[link].output, signature.output_bytes(ranks));
+    theirs.input = resolve(link, headers_[link].input, signature.input_bytes(ranks));
+    theirs.output = resolve(link, headers_[link].output, signature.output_bytes(ranks));
     if ((theirs.input == nullptr && signature.has_input(peer)) ||
         (theirs.output == nullptr && signature.has_output(peer))) {
       attempt.fault = fault(Fault::BadBuffer, peer);
@@ -97,7 +97,7 @@ void Handshake::say(uint64_t presence) {
     uint64_t& word = presence_in(ends_[link].out);
     if (presence == presence::done(number_)) {
       release(word, presence);
-      ring(setup_.links.peer_bell(link), crowded_);
+      ring(setup_.links.peer_doorbell(link), crowded_);
     } else {
       std::atomic_ref(word).store(presence);  // with the loads of the peers': see `presence`
     }

@@ -1,5 +1,5 @@
 // What a CPU rank settles with its neighbours in each collective: that their calls match, whether
-// buffers are used in place, and when nobody uses them any more.
+// buffers are used zero-copy, and when nobody uses them any more.
 #pragma once
 
 #include <vector>
@@ -16,19 +16,19 @@ class Handshake {
     std::byte* output = nullptr;
   };
 
-  /// `crowded`: peers often sleep, so ringing their bells must be sure.
+  /// `crowded`: peers often sleep, so ringing their doorbells must be sure.
   Handshake(const ExecutorSetup& setup, bool crowded);
 
-  /// Posts the call's notes, and offers its buffers if it can. The job outlives the call.
+  /// Posts the call's headers, and offers its buffers if it can. The job outlives the call.
   void begin(const Job& job);
   /// This rank offers its buffers, and no peer is known not to.
-  [[nodiscard]] bool in_place() const { return entered_; }
+  [[nodiscard]] bool zero_copy() const { return entered_; }
 
   // Each of these three returns whether it is through. If not, `attempt` says why.
 
-  /// Compares every neighbour's note with this rank's.
-  bool check_notes(Attempt& attempt) { return unheard_.empty() || hear(attempt); }
-  /// For a rank that offers its buffers: settles `in_place`, and finds the peers' `buffers`.
+  /// Compares every neighbour's header with this rank's.
+  bool check_headers(Attempt& attempt) { return unheard_.empty() || hear(attempt); }
+  /// For a rank that offers its buffers: settles `zero_copy`, and finds the peers' `buffers`.
   bool enter(Attempt& attempt);
   /// After `leave`: waits until no peer uses this rank's buffers.
   bool await_peers(Attempt& attempt) {
@@ -61,8 +61,8 @@ class Handshake {
 
   const Job* job_ = nullptr;
   bool entered_ = false;
-  std::vector<uint32_t> unheard_;  ///< links whose note hasn't been compared yet
-  std::vector<NoteContent> notes_;
+  std::vector<uint32_t> unheard_;  ///< links whose header hasn't been compared yet
+  std::vector<HeaderContent> headers_;
   std::vector<PeerBuffers> buffers_;
 };
 

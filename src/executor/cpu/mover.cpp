@@ -17,13 +17,13 @@ bool sends_message(const Operand& target) {
 }  // namespace
 
 Mover::Mover(const ExecutorSetup& setup, bool crowded, const Call& call, Handshake& handshake,
-             Lender& lender)
+             ZeroCopySend& zero_copy_send)
     : links_(setup.links),
       ends_(setup.links.ends()),
       crowded_(crowded),
       call_(call),
       handshake_(handshake),
-      lender_(lender) {
+      zero_copy_send_(zero_copy_send) {
   const InboxLayout& layout = setup.sizing.layout;
   for (uint32_t channel = 0; channel < layout.channels; ++channel) {
     for (const LinkEnds& link : ends_) {
@@ -48,8 +48,8 @@ bool Mover::is_ready(const Task& task, Attempt& attempt) {
   for (const Operand& target : task.targets) {
     if (sends_message(target) && !queue(task, target).has_room()) return await(target);
   }
-  // Data from a rank whose call differs must not be passed on to ranks that cannot see its note.
-  return !receives || handshake_.check_notes(attempt);
+  // Data from a rank whose call differs must not be passed on to ranks that cannot see its header.
+  return !receives || handshake_.check_headers(attempt);
 }
 
 void Mover::run(const Task& task) {
@@ -63,17 +63,17 @@ void Mover::run(const Task& task) {
   for (const Operand& target : task.targets) {
     if (!sends_message(target)) continue;
     Queue& end = queue(task, target);
-    if (const std::byte* loan = lender_.loan_for(task, target)) {
-      lender_.lend(task, target, end.next_room(), loan);
+    if (const std::byte* loan = zero_copy_send_.loan_for(task, target)) {
+      zero_copy_send_.lend(task, target, end.next_room(), loan);
     }
     const bool has_data = target.place == Place::Link;
     end.send(has_data ? call_.length(target, task.offset) * call_.widening(target) : 0);
-    ring(links_.peer_bell(target.link), crowded_);
+    ring(links_.peer_doorbell(target.link), crowded_);
   }
   for (const Operand& source : task.sources) {
     if (!takes_message(source)) continue;
     queue(task, source).consume();
-    ring(links_.peer_bell(source.link), crowded_);
+    ring(links_.peer_doorbell(source.link), crowded_);
   }
 }
 
@@ -109,7 +109,7 @@ void Mover::move_range(const Task& task, const Range& range) {
   }
   size_t written = 0;
   for (const Operand& target : task.targets) {
-    if (target.place == Place::Token || lender_.loan_for(task, target) != nullptr) continue;
+    if (target.place == Place::Token || zero_copy_send_.loan_for(task, target) != nullptr) continue;
     const Target place{target.place == Place::Link
                            ? queue(task, target).room() + taken * call_.widening(target)
                            : within(call_.job->output.data(), target),

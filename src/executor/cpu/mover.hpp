@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "executor/cpu/handshake.hpp"
-#include "executor/cpu/lender.hpp"
 #include "executor/cpu/loops.hpp"
+#include "executor/cpu/zero_copy_send.hpp"
 
 namespace rf::cpu {
 
@@ -21,7 +21,7 @@ class Mover {
   };
 
   Mover(const ExecutorSetup& setup, bool crowded, const Call& call, Handshake& handshake,
-        Lender& lender);
+        ZeroCopySend& zero_copy_send);
 
   /// Whether its messages are there, and its links have room. If not, `attempt` says why.
   bool is_ready(const Task& task, Attempt& attempt);
@@ -43,7 +43,7 @@ class Mover {
   bool crowded_;
   const Call& call_;
   Handshake& handshake_;
-  Lender& lender_;
+  ZeroCopySend& zero_copy_send_;
   std::vector<Queue> queues_;
 };
 

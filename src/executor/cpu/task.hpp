@@ -45,20 +45,21 @@ class Cursor {
       : program_(&program),
         channel_(channel),
         rounds_(rounds),
-        beats_(beats(rounds, program.interleave, program.most_lag)) {}
+        pipeline_steps_(pipeline_steps(rounds, program.interleave, program.most_lag)) {}
 
-  [[nodiscard]] bool finished() const { return beat_ == beats_; }
+  [[nodiscard]] bool finished() const { return pipeline_step_ == pipeline_steps_; }
   /// Of a finished cursor.
-  void rewind() { beat_ = 0; }
+  void rewind() { pipeline_step_ = 0; }
 
-  /// Passes the rest of this beat's tasks in turn. Stays at the first for which `pass` returns
-  /// false, and then returns false itself.
+  /// Passes the rest of this pipeline step's tasks in turn. Stays at the first for which `pass`
+  /// returns false, and then returns false itself.
   template <class Pass>
-  bool pass_beat(const Tiles& tiles, Pass pass) {
+  bool pass_pipeline_step(const Tiles& tiles, Pass pass) {
     for (; step_ < program_->steps; ++step_, turn_ = 0) {
       const Instruction& step = program_->instructions()[step_];
       const Operand* first = program_->operands() + step.first;
-      const Rounds due = rounds_in_beat(beat_, step.lag, rounds_, program_->interleave);
+      const Rounds due =
+          rounds_in_pipeline_step(pipeline_step_, step.lag, rounds_, program_->interleave);
       for (; due.begin + turn_ < due.end; ++turn_) {
         const Task task{.action = step.action,
                         .sources = {first, step.sources},
@@ -69,7 +70,7 @@ class Cursor {
       }
     }
     step_ = 0;
-    ++beat_;
+    ++pipeline_step_;
     return true;
   }
 
@@ -77,10 +78,10 @@ class Cursor {
   const Program* program_;
   uint32_t channel_;
   uint32_t rounds_;
-  uint32_t beats_;
-  uint32_t beat_ = 0;
+  uint32_t pipeline_steps_;
+  uint32_t pipeline_step_ = 0;
   uint32_t step_ = 0;
-  uint32_t turn_ = 0;  ///< rounds of this step done in this beat
+  uint32_t turn_ = 0;  ///< rounds of this step done in this pipeline step
 };
 
 }  // namespace rf::cpu

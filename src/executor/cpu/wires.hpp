@@ -1,4 +1,4 @@
-// How a CPU rank reads and writes notes and flags. Every store releases and every load acquires,
+// How a CPU rank reads and writes headers and flags. Every store releases and every load acquires,
 // each pairing with the other end's, or with a kernel's fence.
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "executor/status.hpp"
-#include "transport/bell.hpp"
+#include "transport/doorbell.hpp"
 
 namespace rf::cpu {
 
@@ -26,39 +26,40 @@ inline Flags& flags_in(std::byte* inbox, uint32_t queue) {
   return *reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));
 }
 
-inline Note& note_in(std::byte* inbox, NoteKind kind, uint64_t number) {
-  return *reinterpret_cast<Note*>(inbox + InboxLayout::note_at(kind, number));
+inline CallHeader& header_in(std::byte* inbox, HeaderKind kind, uint64_t number) {
+  return *reinterpret_cast<CallHeader*>(inbox + InboxLayout::header_at(kind, number));
 }
 
-/// A peer that is a GPU, or on another node, has no bell.
-inline void ring(SharedBell* bell, bool surely) {
-  if (bell != nullptr) bell->ring(surely);
+/// A peer that is a GPU, or on another node, has no doorbell.
+inline void ring(SharedDoorbell* doorbell, bool surely) {
+  if (doorbell != nullptr) doorbell->ring(surely);
 }
 
-struct NoteContent {
+struct HeaderContent {
   Signature signature;
   uint64_t input = 0;
   uint64_t output = 0;
 };
 
-inline void post_note(const LinkEnds& link, NoteKind kind, uint64_t number,
-                      const NoteContent& content) {
-  Note& note = note_in(link.out, kind, number);
-  release(note.word[0], tagged(content.signature.count, number));
-  release(note.word[1], tagged(content.signature.kind, number));
-  release(note.word[2], tagged(content.input, number));
-  release(note.word[3], tagged(content.output, number));
+inline void post_header(const LinkEnds& link, HeaderKind kind, uint64_t number,
+                        const HeaderContent& content) {
+  CallHeader& header = header_in(link.out, kind, number);
+  release(header.word[0], tagged(content.signature.count, number));
+  release(header.word[1], tagged(content.signature.kind, number));
+  release(header.word[2], tagged(content.input, number));
+  release(header.word[3], tagged(content.output, number));
 }
 
-inline std::optional<NoteContent> read_note(const LinkEnds& link, NoteKind kind, uint64_t number) {
-  Note& note = note_in(link.in, kind, number);
-  std::array<uint64_t, Note::kWords> words{};
-  for (int i = Note::kWords; i-- > 0;) {
-    const uint64_t word = acquire(note.word[i]);
+inline std::optional<HeaderContent> read_header(const LinkEnds& link, HeaderKind kind,
+                                                uint64_t number) {
+  CallHeader& header = header_in(link.in, kind, number);
+  std::array<uint64_t, CallHeader::kWords> words{};
+  for (int i = CallHeader::kWords; i-- > 0;) {
+    const uint64_t word = acquire(header.word[i]);
     if (!has_tag(word, number)) return std::nullopt;
-    words[i] = word & kNoteContent;
+    words[i] = word & kHeaderContent;
   }
-  return NoteContent{{words[0], words[1]}, words[2], words[3]};
+  return HeaderContent{{words[0], words[1]}, words[2], words[3]};
 }
 
 /// This rank's end of one queue of a link, in both directions.
@@ -120,12 +121,12 @@ class Queue {
 struct Attempt {
   bool moved = false;
   bool done = false;
-  bool for_note = false;     ///< it waits for peers to make their call, not for data
+  bool for_header = false;   ///< it waits for peers to make their call, not for data
   std::vector<int> awaited;  ///< the ranks that it waits for
   FaultReport fault;
 
   void reset() {
-    moved = done = for_note = false;
+    moved = done = for_header = false;
     awaited.clear();
     fault.fault = Fault::None;
   }

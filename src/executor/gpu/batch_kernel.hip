@@ -1,6 +1,6 @@
 // Several calls in one launch: a group, sends and receives, or ranks that share a GPU in a process.
-#include "executor/gpu/exchange.hpp"
 #include "executor/gpu/packets.hpp"
+#include "executor/gpu/send_recv.hpp"
 #include "executor/gpu/slots.hpp"
 
 namespace rf::kernels {
@@ -9,7 +9,7 @@ namespace {
 union PathMemory {
   PacketMemory packets;
   SlotMemory slots;
-  ExchangeMemory exchange;
+  SendRecvMemory send_recv;
 };
 
 /// Does between two Works of a rank what the end of a kernel does.
@@ -18,8 +18,8 @@ RF_DEVICE void meet_blocks(const Call& call, uint64_t works) {
   __syncthreads();
   BlockState* blocks = call.work.state->blocks;
   if (threadIdx.x < kBlocks) {
-    fence_system();  // pairs with the polls below, and with peers that see the next note
-    if (threadIdx.x == 0) announce(&blocks[blockIdx.x].arrived, works);
+    fence_system();  // pairs with the polls below, and with peers that see the next header
+    if (threadIdx.x == 0) store_relaxed(&blocks[blockIdx.x].arrived, works);
     sync_wave();
     for (Wait wait; threadIdx.x < gridDim.x && poll(&blocks[threadIdx.x].arrived) < works;) {
       // The other blocks have deadlines of their own, and know whom they wait for.
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_batch(RF_KERNEL_ARGUMEN
     load_common(work, common);
     if (work.path == Path::Packets) load_program(work, memory.packets);
     if (work.path == Path::Slots) open_slots(work, memory.slots);
-    if (work.path != Path::Exchange) ++calls;
+    if (work.path != Path::SendRecv) ++calls;
     __syncthreads();
     if (common.context.failed != 0 || blockIdx.x >= work.blocks) continue;
     const Call call{work, common, common.calls + calls, i + 1 == batch.each};
@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_batch(RF_KERNEL_ARGUMEN
     } else if (work.path == Path::Slots) {
       run_slots<Serves::All>(call, memory.slots);
     } else {
-      run_listed_exchange(call, memory.exchange);
+      run_listed_send_recv(call, memory.exchange);
     }
   }
   leave(work, common, calls, batch.each);

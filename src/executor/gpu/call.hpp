@@ -1,4 +1,4 @@
-// What every path of the kernels shares: how a call starts and ends, bounded waits, and notes.
+// What every path of the kernels shares: how a call starts and ends, bounded waits, and headers.
 #pragma once
 
 #include "executor/gpu/arithmetic.hpp"
@@ -60,7 +60,7 @@ RF_DEVICE void load_common(const Work& work, Common& common) {
     common.calls = counters.half(0);
     common.works = counters.half(1);
   }
-  for (uint32_t i = threadIdx.x; i < words; i += blockDim.x) to[i] = observe(from + i);
+  for (uint32_t i = threadIdx.x; i < words; i += blockDim.x) to[i] = load_relaxed(from + i);
 }
 
 /// Starts in wave `first`, so that these loads don't wait behind those of the waves before it.
@@ -97,7 +97,7 @@ RF_DEVICE void report(State& state, const FaultReport& fault) {
                    {fault.mine.count, fault.mine.kind},
                    {fault.theirs.count, fault.theirs.kind}};
   fence_system();  // pairs with the watchdog's acquire of `reported`
-  announce(&status.reported, 1U);
+  store_relaxed(&status.reported, 1U);
 }
 
 RF_DEVICE void report(const Call& call, Fault fault, int peer, const Signature& theirs = {}) {
@@ -108,24 +108,25 @@ RF_DEVICE void report(const Call& call, Fault fault, int peer, const Signature& 
 /// Bounds one wait. The flags that it reads order nothing.
 class Wait {
  public:
-  /// A wait for data lasts a little longer than one for a note, whose peer is the likelier culprit.
-  enum class For : uint8_t { Note, Data };
+  /// A wait for data lasts a little longer than one for a header, whose peer is the likelier
+  /// culprit.
+  enum class For : uint8_t { Header, Data };
 
   /// Call it after each look that found nothing. On anything but None the wait must end.
   RF_DEVICE Fault look(State& state, const Context& context, int peer, For what) {
     if (++looks_ % kLooksPerCheck != 0) return Fault::None;
-    if (observe(&state.context.failed) != 0) return Fault::Stopped;
+    if (load_relaxed(&state.context.failed) != 0) return Fault::Stopped;
     if (looks_ == kLooksPerCheck && since_ == 0) {
       since_ = now();
       return Fault::None;
     }
-    if (observe(&context.status->stop) != 0) return Fault::Stopped;
+    if (load_relaxed(&context.status->stop) != 0) return Fault::Stopped;
     const uint64_t waited = now() - since_;
     const uint64_t stall = Status::kStallMs * context.ticks_per_ms;
     if (waited > stall && peer >= 0) {
       const float ms = static_cast<float>(waited) / static_cast<float>(context.ticks_per_ms);
-      announce(&context.status->stalls[peer % Status::kStalls],
-               Status::stall(static_cast<uint64_t>(ms), peer));
+      store_relaxed(&context.status->stalls[peer % Status::kStalls],
+                    Status::stall(static_cast<uint64_t>(ms), peer));
     }
     const uint64_t limit = context.timeout_ticks + (what == For::Data ? 2 * stall : 0);
     return waited > limit ? Fault::Timeout : Fault::None;
@@ -150,39 +151,39 @@ RF_DEVICE Flags* flags_in(std::byte* inbox, uint32_t queue) {
 
 /// Comes between the fence and the flag: see gpu::flush_register.
 RF_DEVICE void flush(const LinkEnds& link) {
-  if (link.flush != nullptr) announce(link.flush, 1U);
+  if (link.flush != nullptr) store_relaxed(link.flush, 1U);
 }
 
-RF_DEVICE void post_note(const LinkEnds& link, NoteKind kind, uint64_t number,
-                         const Signature& signature, uint64_t input, uint64_t output) {
-  std::byte* at = link.out + InboxLayout::note_at(kind, number);
+RF_DEVICE void post_header(const LinkEnds& link, HeaderKind kind, uint64_t number,
+                           const Signature& signature, uint64_t input, uint64_t output) {
+  std::byte* at = link.out + InboxLayout::header_at(kind, number);
   store_packet(at, Pack::of(tagged(signature.count, number), tagged(signature.kind, number)));
   store_packet(at + sizeof(Pack), Pack::of(tagged(input, number), tagged(output, number)));
   flush(link);
 }
 
-struct PeerNote {
+struct PeerHeader {
   bool whole;
   Signature signature;
   uint64_t input;
   uint64_t output;
 };
 
-RF_DEVICE PeerNote read_note(const LinkEnds& link, NoteKind kind, uint64_t number) {
-  const std::byte* at = link.in + InboxLayout::note_at(kind, number);
+RF_DEVICE PeerHeader read_header(const LinkEnds& link, HeaderKind kind, uint64_t number) {
+  const std::byte* at = link.in + InboxLayout::header_at(kind, number);
   const Pack a = load_packet(at);
   const Pack b = load_packet(at + sizeof(Pack));
   return {has_tag(a.half(0), number) && has_tag(a.half(1), number) && has_tag(b.half(0), number) &&
               has_tag(b.half(1), number),
-          {a.half(0) & kNoteContent, a.half(1) & kNoteContent},
-          b.half(0) & kNoteContent,
-          b.half(1) & kNoteContent};
+          {a.half(0) & kHeaderContent, a.half(1) & kHeaderContent},
+          b.half(0) & kHeaderContent,
+          b.half(1) & kHeaderContent};
 }
 
 /// One wave tells every neighbour of this call.
-RF_DEVICE void post_notes(const Call& call, uint64_t input, uint64_t output) {
+RF_DEVICE void post_headers(const Call& call, uint64_t input, uint64_t output) {
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
-    post_note(call.link(i), NoteKind::Call, call.number, call.work.signature, input, output);
+    post_header(call.link(i), HeaderKind::Call, call.number, call.work.signature, input, output);
   }
 }
 
@@ -204,18 +205,18 @@ RF_DEVICE bool await_links(const Call& call, Wait::For what, Ready ready) {
   }
 }
 
-RF_DEVICE bool matches(const Call& call, uint32_t link, const PeerNote& note) {
-  if (note.signature == call.work.signature) return true;
-  report(call, Fault::Mismatch, call.link(link).peer, note.signature);
+RF_DEVICE bool matches(const Call& call, uint32_t link, const PeerHeader& header) {
+  if (header.signature == call.work.signature) return true;
+  report(call, Fault::Mismatch, call.link(link).peer, header.signature);
   return false;
 }
 
-/// One wave waits for every neighbour's note, and compares it with this call.
-RF_DEVICE bool check_notes(const Call& call) {
-  return await_links(call, Wait::For::Note, [&](uint32_t link, bool& failed) {
-    const PeerNote note = read_note(call.link(link), NoteKind::Call, call.number);
-    if (note.whole && !matches(call, link, note)) failed = true;
-    return note.whole;
+/// One wave waits for every neighbour's header, and compares it with this call.
+RF_DEVICE bool check_headers(const Call& call) {
+  return await_links(call, Wait::For::Header, [&](uint32_t link, bool& failed) {
+    const PeerHeader header = read_header(call.link(link), HeaderKind::Call, call.number);
+    if (header.whole && !matches(call, link, header)) failed = true;
+    return header.whole;
   });
 }
 

@@ -8,17 +8,17 @@ namespace rf::kernels {
 /// Its members are the same in every lane.
 class Dispatcher {
  public:
-  RF_DEVICE Dispatcher(const Call& call, TaskQueue& queue, bool notes_checked)
+  RF_DEVICE Dispatcher(const Call& call, TaskQueue& queue, bool headers_checked)
       : call_(call),
         queue_(queue),
         chunks_(Chunks::of(call.work.signature, call.work.chunk_bytes)),
         tiles_{call.work.tile_bytes, call.work.blocks},
-        notes_checked_(notes_checked) {}
+        headers_checked_(headers_checked) {}
 
   RF_DEVICE void run(const Program& program) {
     if (dispatch(program)) call_.admit_next();
     fence_block();  // pairs with the signaller's, after it has read `closed`
-    if (lane() == 0) announce(&queue_.closed, uint64_t{1} << 32 | pieces_);
+    if (lane() == 0) store_relaxed(&queue_.closed, uint64_t{1} << 32 | pieces_);
   }
 
  private:
@@ -26,22 +26,23 @@ class Dispatcher {
     const Program head = program;
     const Operand* operands = reinterpret_cast<const Operand*>(program.instructions() + head.steps);
     const uint32_t rounds = tiles_.rounds(chunks_.each, blockIdx.x);
-    const uint32_t total = beats(rounds, head.interleave, head.most_lag);
-    for (uint32_t beat = 0; beat < total; ++beat) {
+    const uint32_t total = pipeline_steps(rounds, head.interleave, head.most_lag);
+    for (uint32_t pipeline_step = 0; pipeline_step < total; ++pipeline_step) {
       for (uint32_t s = 0; s < head.steps; ++s) {
         const Instruction step = program.instructions()[s];
-        const Rounds due = rounds_in_beat(beat, step.lag, rounds, head.interleave);
+        const Rounds due =
+            rounds_in_pipeline_step(pipeline_step, step.lag, rounds, head.interleave);
         for (uint32_t round = due.begin; round < due.end; ++round) {
           if (!issue(step, operands + step.first, tiles_.offset(round, blockIdx.x))) return false;
         }
       }
     }
-    return notes_checked_ || check_notes(call_);
+    return headers_checked_ || check_headers(call_);
   }
 
   /// Movers and the signaller wait for no peer, so this needs no deadline.
   RF_DEVICE void await_retired(uint32_t most_open) {
-    while (any(tasks_ - observe(&queue_.retired) > most_open)) pause();
+    while (any(tasks_ - load_relaxed(&queue_.retired) > most_open)) pause();
     fence_block();  // pairs with the signaller's, before it wrote `retired`
   }
 
@@ -77,7 +78,7 @@ class Dispatcher {
                                                      : target.bytes;
     Flags* flags =
         flags_in(call_.link(target.link).out, call_.context().layout.pair_queues + blockIdx.x);
-    announce(&flags->bytes[message % kSlotsPerLink], bytes);
+    store_relaxed(&flags->bytes[message % kSlotsPerLink], bytes);
   }
 
   RF_DEVICE bool issue(const Instruction& step, const Operand* operands, uint64_t offset) {
@@ -97,9 +98,9 @@ class Dispatcher {
       }
       // A first step that only sends needs nothing of this call from a peer, so it may go ahead.
       // Any other wait might never end if the calls differ.
-      if (!notes_checked_ && (tasks_ != 0 || any(flag != nullptr && i < step.sources))) {
-        if (!check_notes(call_)) return false;
-        notes_checked_ = true;
+      if (!headers_checked_ && (tasks_ != 0 || any(flag != nullptr && i < step.sources))) {
+        if (!check_headers(call_)) return false;
+        headers_checked_ = true;
       }
       if (!await_flag(flag, wanted, call_.link(entry.link).peer)) return false;
       if (flag != nullptr && i >= step.sources && call_.link(entry.link).network != 0) {
@@ -123,12 +124,12 @@ class Dispatcher {
   RF_DEVICE void publish(Task& task, const Instruction& step, bool aligned, uint64_t offset) {
     const uint32_t place = tasks_++ % TaskQueue::kTasks;
     const uint32_t pieces = describe(task, step, aligned, chunks_.length(0, offset, tiles_.bytes));
-    if (lane() == 0) announce(&queue_.unfinished[place], pieces);
+    if (lane() == 0) store_relaxed(&queue_.unfinished[place], pieces);
     fence_block();  // pairs with the movers' and the signaller's
     sync_wave();
     if (lane() == 0) {
-      announce(&queue_.ranges[place], uint64_t{pieces} << 32 | pieces_);
-      announce(&queue_.published, tasks_);
+      store_relaxed(&queue_.ranges[place], uint64_t{pieces} << 32 | pieces_);
+      store_relaxed(&queue_.published, tasks_);
     }
     pieces_ += pieces;
   }
@@ -139,7 +140,7 @@ class Dispatcher {
   Tiles tiles_;
   uint32_t tasks_ = 0;
   uint32_t pieces_ = 0;
-  bool notes_checked_;
+  bool headers_checked_;
 };
 
 }  // namespace rf::kernels

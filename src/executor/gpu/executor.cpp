@@ -16,7 +16,7 @@ using kernels::Work;
 /// A block of the packet path takes at least this many packets of each chunk.
 constexpr uint64_t kPacketsPerBlock = 128;
 /// Such a call has fewer pieces than State::kNoMore.
-constexpr uint64_t kMostInPlaceBytes = uint64_t{1} << 40;
+constexpr uint64_t kMostZeroCopyBytes = uint64_t{1} << 40;
 
 size_t windows_at(const ExecutorSetup& setup) {
   return sizeof(kernels::State) + setup.placement.ranks * sizeof(kernels::PairState);
@@ -36,18 +36,18 @@ int GpuExecutor::load_kernels() {
   const int each = std::min({gpu::load(kernels::packet_kernel(), threads),
                              gpu::load(kernels::slot_kernel(true), threads),
                              gpu::load(kernels::slot_kernel(false), threads),
-                             gpu::load(kernels::exchange_kernel(), threads),
+                             gpu::load(kernels::send_recv_kernel(), threads),
                              gpu::load(kernels::batch_kernel(), threads), 1});
   return each * gpu::device_info(gpu::current_device()).processors;
 }
 
 GpuExecutor::GpuExecutor(const ExecutorSetup& setup, int device, bool packets,
-                         std::shared_ptr<Crew> crew)
+                         std::shared_ptr<ColocatedRanks> colocated)
     : setup_(setup),
       device_(device),
       packets_(packets),
       overlaps_(gpu::can_overlap(kernels::packet_kernel())),
-      crew_(std::move(crew)),
+      colocated_(std::move(colocated)),
       programs_(setup.placement, setup.links, setup.rank, setup.sizing, Reach::Push),
       state_bytes_(state_bytes(setup)),
       state_(gpu::allocate(state_bytes_)),
@@ -82,9 +82,9 @@ void GpuExecutor::set_window(uint32_t link, uint32_t window, const Window& mappe
   ordering_.write(windows() + size_t{link} * kMaxWindows + window, &mapped, sizeof mapped);
 }
 
-bool GpuExecutor::quiesce(const Patience& patience) {
+bool GpuExecutor::quiesce(const Deadline& deadline) {
   const gpu::DeviceScope scope(device_);
-  return ordering_.quiesce(patience);
+  return ordering_.quiesce(deadline);
 }
 
 void GpuExecutor::set_window_epoch(uint32_t epoch) {
@@ -107,8 +107,8 @@ Work GpuExecutor::plan(const Job& job, uint64_t capture) {
   work.links = static_cast<uint8_t>(setup_.links.ends().size());
   work.blocks = work.variants = 1;
   work.path = Path::Packets;
-  if (job.is_exchange()) {
-    plan_exchange(job, capture, work);
+  if (job.is_send_recv()) {
+    plan_send_recv(job, capture, work);
   } else if (job.scheduled) {
     plan_collective(job, capture, work);
   }
@@ -162,50 +162,50 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
                 Reduction{signature.type(), signature.op(), ranks}.common();
   work.serial = job.serial;
   if (longest >= sizing.streaming_bytes) work.keep = sizing.streaming_keep;
-  if (job.offers_buffers() && longest <= kMostInPlaceBytes) {
-    work.in_place_chunk_bytes = Chunks::bytes_each(signature, routine.in_place.variant(0).chunks);
-    work.in_place = on_device(routine.in_place, job, capture);
-    work.in_place_words = static_cast<uint16_t>(routine.in_place.words_each);
+  if (job.offers_buffers() && longest <= kMostZeroCopyBytes) {
+    work.zero_copy_chunk_bytes = Chunks::bytes_each(signature, routine.zero_copy.variant(0).chunks);
+    work.zero_copy = on_device(routine.zero_copy, job, capture);
+    work.zero_copy_words = static_cast<uint16_t>(routine.zero_copy.words_each);
     std::ranges::copy(job.locators, work.locators);
     work.window_epoch = job.window_epoch;
   }
 }
 
-void GpuExecutor::plan_exchange(const Job& job, uint64_t capture, Work& work) {
-  if (job.lanes.size() > gpu::block_threads()) {
+void GpuExecutor::plan_send_recv(const Job& job, uint64_t capture, Work& work) {
+  if (job.peer_queues.size() > gpu::block_threads()) {
     fail(rfInvalidUsage,
          "a group has {} peers, counting those sent to and those received from apart; the limit "
          "on this GPU is {}",
-         job.lanes.size(), gpu::block_threads());
+         job.peer_queues.size(), gpu::block_threads());
   }
   const InboxLayout& layout = setup_.sizing.layout;
   size_t count = 0;
   size_t longest = 1;
-  for (const Lane& lane : job.lanes) {
-    count += lane.size();
-    for (const Transfer& transfer : lane) longest = std::max(longest, transfer.buffer.size());
+  for (const PeerQueue& peer_queue : job.peer_queues) {
+    count += peer_queue.size();
+    for (const Transfer& transfer : peer_queue) longest = std::max(longest, transfer.buffer.size());
   }
-  work.path = Path::Exchange;
-  work.program_words = static_cast<uint32_t>(job.lanes.size());
+  work.path = Path::SendRecv;
+  work.program_words = static_cast<uint32_t>(job.peer_queues.size());
   work.blocks = static_cast<uint8_t>(
       std::min<size_t>(ceil_div<size_t>(longest, layout.slot_bytes), layout.pair_queues));
-  kernels::ExchangeList* list = lists_.take(count, work.blocks, capture != 0);
+  kernels::SendRecvList* list = lists_.take(count, work.blocks, capture != 0);
   work.program = reinterpret_cast<const uint64_t*>(list);
 
   auto* transfers = reinterpret_cast<kernels::Transfer*>(list + 1);
   uint32_t spare = work.program_words;
-  for (uint32_t first = 0; first < job.lanes.size(); ++first) {
-    const Lane& lane = job.lanes[first];
-    const bool local = lane[0].peer == setup_.rank;
+  for (uint32_t first = 0; first < job.peer_queues.size(); ++first) {
+    const PeerQueue& peer_queue = job.peer_queues[first];
+    const bool local = peer_queue[0].peer == setup_.rank;
     LinkEnds link{nullptr, nullptr, nullptr, setup_.rank, 0};
     if (!local) {
       const gpu::CaptureRelaxed relaxed;
-      link = setup_.links.pair_link(lane[0].peer);
+      link = setup_.links.pair_link(peer_queue[0].peer);
     }
     uint32_t at = first;
-    for (const Transfer& transfer : lane) {
+    for (const Transfer& transfer : peer_queue) {
       if (local) link.out = transfer.target.data();
-      const uint32_t next = &transfer == &lane.back() ? 0 : spare++;
+      const uint32_t next = &transfer == &peer_queue.back() ? 0 : spare++;
       transfers[at] = {transfer.buffer.data(), transfer.signature, link, next, local ? 1U : 0U};
       at = next;
     }

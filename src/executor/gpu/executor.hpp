@@ -9,7 +9,7 @@
 
 namespace rf {
 
-class Crew;
+class ColocatedRanks;
 
 class GpuExecutor final : public Executor {
  public:
@@ -17,11 +17,12 @@ class GpuExecutor final : public Executor {
   static int load_kernels();
 
   /// `device` is current. Without `packets`, small messages go through slots too.
-  GpuExecutor(const ExecutorSetup& setup, int device, bool packets, std::shared_ptr<Crew> crew);
+  GpuExecutor(const ExecutorSetup& setup, int device, bool packets,
+              std::shared_ptr<ColocatedRanks> colocated);
 
   Status& status() override { return *reinterpret_cast<Status*>(status_.get()); }
   void set_window(uint32_t link, uint32_t window, const Window& mapped) override;
-  bool quiesce(const Patience& patience) override;
+  bool quiesce(const Deadline& deadline) override;
   void set_window_epoch(uint32_t epoch) override;
 
   /// After Ordering::before. `capture` is the capture_id of the job's stream.
@@ -34,14 +35,14 @@ class GpuExecutor final : public Executor {
     return reinterpret_cast<kernels::State*>(state_.get());
   }
   /// Null unless other ranks of this process share the GPU.
-  [[nodiscard]] Crew* crew() const { return crew_.get(); }
+  [[nodiscard]] ColocatedRanks* colocated() const { return colocated_.get(); }
   Ordering& ordering() { return ordering_; }
   /// Makes what `waiter` gets next follow what `stream` holds now.
   void follow(gpu::StreamRef waiter, gpu::StreamRef stream) const;
 
  private:
   void plan_collective(const Job& job, uint64_t capture, kernels::Work& work);
-  void plan_exchange(const Job& job, uint64_t capture, kernels::Work& work);
+  void plan_send_recv(const Job& job, uint64_t capture, kernels::Work& work);
   const uint64_t* on_device(Code& code, const Job& job, uint64_t capture);
   [[nodiscard]] Window* windows() const;
 
@@ -49,13 +50,13 @@ class GpuExecutor final : public Executor {
   int device_;
   bool packets_;
   bool overlaps_;
-  std::shared_ptr<Crew> crew_;
+  std::shared_ptr<ColocatedRanks> colocated_;
   Programs programs_;
   size_t state_bytes_;
   gpu::Memory state_;  ///< the State, a PairState for each rank, then the windows
   gpu::Memory status_;
   ProgramPool pool_;
-  ExchangeLists lists_;
+  SendRecvLists lists_;
   Ordering ordering_;
   gpu::Event hand_over_ = gpu::make_event();
 };

@@ -7,26 +7,26 @@ namespace {
 
 using kernels::Work;
 
-kernels::ExchangeList& list_of(const Work& exchange) {
-  return *reinterpret_cast<kernels::ExchangeList*>(const_cast<uint64_t*>(exchange.program));
+kernels::SendRecvList& list_of(const Work& send_recv) {
+  return *reinterpret_cast<kernels::SendRecvList*>(const_cast<uint64_t*>(send_recv.program));
 }
 
 /// Whether one rank's Works are a few transfers, perhaps after the comparison of their collective.
-bool is_short_exchange(std::span<const Work> works) {
-  return works.back().path == kernels::Path::Exchange &&
-         list_of(works.back()).transfers <= kernels::ShortExchange::kTransfers &&
+bool is_short_send_recv(std::span<const Work> works) {
+  return works.back().path == kernels::Path::SendRecv &&
+         list_of(works.back()).transfers <= kernels::ShortSendRecv::kTransfers &&
          (works.size() == 1 || (works.size() == 2 && works[0].program == nullptr));
 }
 
-void launch_short_exchange(std::span<const Work> works, gpu::StreamRef stream) {
+void launch_short_send_recv(std::span<const Work> works, gpu::StreamRef stream) {
   const Work& work = works.back();
-  kernels::ExchangeList& list = list_of(work);
-  kernels::ShortExchange exchange{work, works.size() == 2, {}};
-  exchange.work.signature = works[0].signature;
+  kernels::SendRecvList& list = list_of(work);
+  kernels::ShortSendRecv send_recv{work, works.size() == 2, {}};
+  send_recv.work.signature = works[0].signature;
   std::copy_n(reinterpret_cast<const kernels::Transfer*>(&list + 1), list.transfers,
-              exchange.transfers);
+              send_recv.transfers);
   std::ranges::fill(list.finished, 1);  // no block reads the list
-  gpu::launch(kernels::exchange_kernel(), work.blocks, 1, gpu::block_threads(), &exchange, stream,
+  gpu::launch(kernels::send_recv_kernel(), work.blocks, 1, gpu::block_threads(), &send_recv, stream,
               work.overlaps);
 }
 
@@ -41,8 +41,8 @@ void launch_kernel(std::span<const Work> works, size_t rows, gpu::StreamRef stre
     const auto threads = static_cast<unsigned>(std::min<uint64_t>(
         kernels::kSteeringThreads + round_up<uint64_t>(each, 64), gpu::block_threads()));
     gpu::launch(kernels::packet_kernel(), first.blocks, 1, threads, &first, stream, first.overlaps);
-  } else if (rows == 1 && is_short_exchange(works)) {
-    launch_short_exchange(works, stream);
+  } else if (rows == 1 && is_short_send_recv(works)) {
+    launch_short_send_recv(works, stream);
   } else {
     kernels::Batch batch{};
     batch.each = static_cast<uint32_t>(works.size() / rows);

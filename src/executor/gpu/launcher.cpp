@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
-#include "executor/gpu/crew.hpp"
+#include "executor/gpu/colocated.hpp"
 #include "executor/gpu/launch.hpp"
 
 namespace rf {
@@ -46,17 +46,18 @@ class Part {
     assignment_->on_error();
   }
 
-  /// Returns how many of `works` it has filled: all, or none if the crew's post does the whole job.
+  /// Returns how many of `works` it has filled: all, or none if the whole job is local.
   size_t open(std::span<Work> works) {
     capture_ = gpu::capture_id(stream());
     for (const Job* job : jobs()) {
       for (void* other : job->other_streams) executor().follow(stream(), other);
     }
-    posts_ = std::ranges::any_of(jobs()[0]->lanes, [&](const Lane& lane) { return by_post(lane); });
-    if (posts_) executor().ordering().use_events();
+    local_ = std::ranges::any_of(jobs()[0]->peer_queues,
+                                 [&](const PeerQueue& peer_queue) { return is_local(peer_queue); });
+    if (local_) executor().ordering().use_events();
     executor().ordering().before(stream(), capture_);
     open_ = true;
-    if (posts_) return post_and_plan(*jobs()[0], works[0]);
+    if (local_) return submit_local_and_plan(*jobs()[0], works[0]);
     std::ranges::transform(jobs(), works.begin(),
                            [&](const Job* job) { return executor().plan(*job, capture_); });
     return works.size();
@@ -67,42 +68,43 @@ class Part {
     launch_works(works, {&ordering, 1}, stream());
   }
 
-  void join_crew(std::span<const Work> works) {
+  void join_colocated(std::span<const Work> works) {
     joined_ = true;
-    executor().crew()->submit(executor(), works, stream());
+    executor().colocated()->submit(executor(), works, stream());
   }
 
   void close() const {
-    if (joined_) executor().crew()->await(executor().rank(), patience());
-    if (posts_) executor().crew()->post().await(executor().rank(), patience());
+    if (joined_) executor().colocated()->await(executor().rank(), deadline());
+    if (local_) executor().colocated()->local_send_recv().await(executor().rank(), deadline());
     leave();
   }
 
  private:
   /// Makes the jobs' streams wait for all that touches their buffers, after a failure too.
   void leave() const {
-    if (joined_) executor().crew()->leave(executor().rank(), stream());
-    if (posts_) executor().crew()->post().leave(executor().rank(), stream());
+    if (joined_) executor().colocated()->leave(executor().rank(), stream());
+    if (local_) executor().colocated()->local_send_recv().leave(executor().rank(), stream());
     executor().ordering().after(stream(), capture_);
     for (const Job* job : jobs()) {
       for (void* other : job->other_streams) executor().follow(other, stream());
     }
   }
 
-  [[nodiscard]] Patience patience() const { return Patience(assignment_->timeout_seconds); }
+  [[nodiscard]] Deadline deadline() const { return Deadline(assignment_->timeout_seconds); }
 
-  [[nodiscard]] bool by_post(const Lane& lane) const {
-    const Crew* crew = executor().crew();
-    return crew != nullptr && capture_ == 0 && !jobs()[0]->by_all_ranks &&
-           lane[0].peer != executor().rank() && crew->has(lane[0].peer);
+  [[nodiscard]] bool is_local(const PeerQueue& peer_queue) const {
+    const ColocatedRanks* colocated = executor().colocated();
+    return colocated != nullptr && capture_ == 0 && !jobs()[0]->by_all_ranks &&
+           peer_queue[0].peer != executor().rank() && colocated->has(peer_queue[0].peer);
   }
 
-  size_t post_and_plan(Job job, Work& work) const {
-    std::erase_if(job.lanes, [&](const Lane& lane) {
-      if (by_post(lane)) executor().crew()->post().submit(executor(), lane, stream());
-      return by_post(lane);
+  size_t submit_local_and_plan(Job job, Work& work) const {
+    std::erase_if(job.peer_queues, [&](const PeerQueue& peer_queue) {
+      if (is_local(peer_queue))
+        executor().colocated()->local_send_recv().submit(executor(), peer_queue, stream());
+      return is_local(peer_queue);
     });
-    if (job.lanes.empty()) return 0;
+    if (job.peer_queues.empty()) return 0;
     work = executor().plan(job, capture_);
     return 1;
   }
@@ -110,7 +112,7 @@ class Part {
   const GpuAssignment* assignment_;
   uint64_t capture_ = 0;
   bool open_ = false;
-  bool posts_ = false;
+  bool local_ = false;
   bool joined_ = false;
   bool failed_ = false;
 };
@@ -145,26 +147,26 @@ void launch_together(std::span<Planned> ranks) try {
   for (Planned& rank : ranks) rank.part.give_up();
 }
 
-/// Launches ranks of one crew, or hands their Works to it if other threads drive the rest.
-void launch_crew(std::span<Planned> ranks) {
+/// Launches colocated ranks, or hands their Works in if other threads drive the rest.
+void launch_colocated(std::span<Planned> ranks) {
   const Part& lead = ranks[0].part;
-  const Crew& crew = *lead.executor().crew();
+  const ColocatedRanks& colocated = *lead.executor().colocated();
   const bool one_capture = std::ranges::all_of(
       ranks, [&](const Planned& rank) { return rank.part.capture() == lead.capture(); });
   // Only a collective is sure to be called by every rank, and only outside graphs can it be joined.
-  const bool joins = ranks.size() < crew.size() && one_capture && lead.capture() == 0 &&
+  const bool joins = ranks.size() < colocated.size() && one_capture && lead.capture() == 0 &&
                      lead.jobs()[0]->by_all_ranks;
   if (!joins && one_capture) return launch_together(ranks);
   for (Planned& rank : ranks) {
     rank.part.attempt(
-        [&] { joins ? rank.part.join_crew(rank.works) : rank.part.launch_alone(rank.works); });
+        [&] { joins ? rank.part.join_colocated(rank.works) : rank.part.launch_alone(rank.works); });
   }
 }
 
 }  // namespace
 
 void launch_on_gpus(std::span<const GpuAssignment> assignments) {
-  if (assignments.size() == 1 && assignments[0].executor->crew() == nullptr &&
+  if (assignments.size() == 1 && assignments[0].executor->colocated() == nullptr &&
       assignments[0].jobs.size() == 1) {
     Part part(assignments[0]);
     part.attempt([&] {
@@ -183,17 +185,18 @@ void launch_on_gpus(std::span<const GpuAssignment> assignments) {
     rank.part.attempt([&] { rank.works.resize(rank.part.open(rank.works)); });
     if (!rank.part.failed()) planned.push_back(std::move(rank));
   }
-  const auto crew_of = [](const Planned& rank) { return rank.part.executor().crew(); };
+  const auto colocated_of = [](const Planned& rank) { return rank.part.executor().colocated(); };
   const auto end = std::stable_partition(planned.begin(), planned.end(),
                                          [](const Planned& rank) { return !rank.works.empty(); });
   for (auto first = planned.begin(); first != end;) {
     auto last = first + 1;
-    if (crew_of(*first) == nullptr) {
+    if (colocated_of(*first) == nullptr) {
       first->part.attempt([&] { first->part.launch_alone(first->works); });
     } else {
-      last = std::stable_partition(
-          last, end, [&](const Planned& rank) { return crew_of(rank) == crew_of(*first); });
-      launch_crew({first, last});
+      last = std::stable_partition(last, end, [&](const Planned& rank) {
+        return colocated_of(rank) == colocated_of(*first);
+      });
+      launch_colocated({first, last});
     }
     first = last;
   }

@@ -5,7 +5,7 @@ namespace rf::kernels {
 
 const void* packet_kernel() { return nullptr; }
 const void* slot_kernel(bool /*common*/) { return nullptr; }
-const void* exchange_kernel() { return nullptr; }
+const void* send_recv_kernel() { return nullptr; }
 const void* batch_kernel() { return nullptr; }
 const void* gate_kernel() { return nullptr; }
 const void* relay_kernel() { return nullptr; }

@@ -56,7 +56,7 @@ void Ordering::after(gpu::StreamRef stream, uint64_t capture) {
   }
 }
 
-bool Ordering::quiesce(const Patience& patience) {
+bool Ordering::quiesce(const Deadline& deadline) {
   const uint64_t launched = launched_;
   if (launched == 0 && !by_event_) return true;
   const std::scoped_lock lock(reading_);
@@ -70,7 +70,7 @@ bool Ordering::quiesce(const Patience& patience) {
   for (std::chrono::microseconds nap{10};; nap = std::min(2 * nap, decltype(nap){1000})) {
     gpu::copy(read_back_.get(), state_->blocks, blocks.size_bytes(), own_stream());
     do {
-      if (patience.expired()) return false;
+      if (deadline.expired()) return false;
       std::this_thread::sleep_for(nap);
     } while (!gpu::is_idle(own_stream()));
     if (std::ranges::all_of(blocks, is_over)) return true;

@@ -11,7 +11,7 @@
 #include <map>
 #include <mutex>
 
-#include "base/patience.hpp"
+#include "base/deadline.hpp"
 #include "executor/gpu/work.hpp"
 #include "platform/gpu.hpp"
 
@@ -33,7 +33,7 @@ class Ordering {
   void count(int works) { launched_ += static_cast<uint64_t>(works); }
 
   /// Any thread may call these. They use streams of their own.
-  bool quiesce(const Patience& patience);
+  bool quiesce(const Deadline& deadline);
   void write(void* device_address, const void* value, size_t bytes);
   /// It never waits for a call.
   [[nodiscard]] gpu::StreamRef copy_stream() const { return copy_stream_.get(); }

@@ -201,7 +201,7 @@ class PacketMover {
 
   RF_DEVICE void send_escape(uint32_t target) const {
     fence_system();  // pairs with the one in take_escapes
-    announce(escape(link_of(target).out, target), uint8_t{1});
+    store_relaxed(escape(link_of(target).out, target), uint8_t{1});
   }
 
   /// Returns the bits of `missing` whose packets have come with an escape, and consumes those.
@@ -211,8 +211,8 @@ class PacketMover {
     for (; missing != 0; missing &= missing - 1) {
       const uint32_t which = first_lane(missing);
       uint8_t* flag = escape(link_of(first + which).in, first + which);
-      if (observe(flag) == 0) continue;
-      announce(flag, uint8_t{0});
+      if (load_relaxed(flag) == 0) continue;
+      store_relaxed(flag, uint8_t{0});
       fence_system();  // pairs with the one in send_escape
       escaped |= 1U << which;
     }

@@ -4,7 +4,7 @@
 // more bytes than the data, and no old flag can be mistaken after a wrap-around.
 //
 // Data that happens to equal kNotArrived is sent as it is, followed by a fence and an escape byte.
-// Calls use the two packet areas in turn, which is safe for the same reason as with notes.
+// Calls use the two packet areas in turn, which is safe for the same reason as with headers.
 #pragma once
 
 #include "executor/gpu/packet_mover.hpp"
@@ -62,12 +62,12 @@ RF_DEVICE void run_packets(const Call& call, PacketMemory& memory) {
   // The threads that steer come last, so they move data only when all the others do.
   const uint32_t thread =
       threadIdx.x + (threadIdx.x < kSteeringThreads ? blockDim.x : 0) - kSteeringThreads;
-  if (tells) post_notes(call, locator::kStaged, locator::kStaged);
+  if (tells) post_headers(call, locator::kStaged, locator::kStaged);
   if (end != 0) resolve_operands(call, thread, memory);
   __syncthreads();
   if (tells) {
-    if (!check_notes(call)) return;
-    if (work.blocks == 1) call.admit_next();  // a note shows only that a first block is running
+    if (!check_headers(call)) return;
+    if (work.blocks == 1) call.admit_next();  // a header shows only that a first block is running
   }
 
   // Neighbouring groups of threads are in different blocks, so a short message uses them all.

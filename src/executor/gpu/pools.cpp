@@ -33,20 +33,20 @@ void ProgramPool::upload(Code& code, gpu::StreamRef stream) {
   code.on_device = reinterpret_cast<const uint64_t*>(placed);
 }
 
-kernels::ExchangeList* ExchangeLists::take(size_t transfers, uint32_t blocks, bool for_graph) {
+kernels::SendRecvList* SendRecvLists::take(size_t transfers, uint32_t blocks, bool for_graph) {
   const size_t bytes =
-      std::bit_ceil(sizeof(kernels::ExchangeList) + transfers * sizeof(kernels::Transfer));
+      std::bit_ceil(sizeof(kernels::SendRecvList) + transfers * sizeof(kernels::Transfer));
   auto& lent = lent_[std::countr_zero(bytes)];
-  // Pairs with the end of run_listed_exchange.
+  // Pairs with the end of run_listed_send_recv.
   const auto finished = [](uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire) != 0;
   };
-  kernels::ExchangeList* list = nullptr;
+  kernels::SendRecvList* list = nullptr;
   if (!lent.empty() && std::ranges::all_of(lent.front()->finished, finished)) {
     list = lent.front();
     lent.pop_front();
   } else {
-    list = reinterpret_cast<kernels::ExchangeList*>(pinned_.take(bytes));
+    list = reinterpret_cast<kernels::SendRecvList*>(pinned_.take(bytes));
   }
   for (uint32_t block = 0; block < kernels::kPairQueues; ++block) {
     list->finished[block] = block < blocks ? 0 : 1;

@@ -40,15 +40,15 @@ class ProgramPool {
   Slabs device_{gpu::allocate};
 };
 
-class ExchangeLists {
+class SendRecvLists {
  public:
   /// A list for that many transfers, which `blocks` blocks will read. It is used again once they
   /// have, unless a graph keeps it.
-  kernels::ExchangeList* take(size_t transfers, uint32_t blocks, bool for_graph);
+  kernels::SendRecvList* take(size_t transfers, uint32_t blocks, bool for_graph);
 
  private:
   Slabs pinned_{gpu::allocate_pinned};
-  std::array<std::deque<kernels::ExchangeList*>, 64> lent_;  ///< by the logarithm of their size
+  std::array<std::deque<kernels::SendRecvList*>, 64> lent_;  ///< by the logarithm of their size
 };
 
 }  // namespace rf

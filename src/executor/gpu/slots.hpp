@@ -2,13 +2,13 @@
 #pragma once
 
 #include "executor/gpu/dispatcher.hpp"
-#include "executor/gpu/in_place.hpp"
+#include "executor/gpu/zero_copy.hpp"
 
 namespace rf::kernels {
 
 struct SlotMemory {
   TaskQueue queue;
-  InPlaceMemory in_place;
+  ZeroCopyMemory zero_copy;
   uint64_t words[kProgramWords];  ///< the block's variant of the staged program, if it fits
 };
 
@@ -19,32 +19,32 @@ RF_DEVICE const uint64_t* variant_of(const Work& work) {
 /// A barrier must follow.
 RF_DEVICE void open_slots(const Work& work, SlotMemory& memory) {
   open_queue(work, memory.queue);
-  copy_program(work.in_place, work.in_place_words, memory.in_place.words, 2);
+  copy_program(work.zero_copy, work.zero_copy_words, memory.zero_copy.words, 2);
   if (work.program_words <= kProgramWords) {
     copy_program(variant_of(work), work.program_words, memory.words, 4);
   }
 }
 
-/// In place there is one task. Each wave of each block starts with a piece of its own, and further
-/// ones go to whichever wave is first, since some processors are nearer to memory than others. The
-/// two ways share this loop because move_piece is most of the kernel's code.
+/// A zero-copy call has one task. Each wave of each block starts with a piece of its own, and
+/// further ones go to whichever wave is first, since some processors are nearer to memory than
+/// others. The two ways share this loop because move_piece is most of the kernel's code.
 template <Serves Calls>
-RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
+RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
   const Work& work = call.work;
   const Arithmetic arithmetic = call.arithmetic();
-  const Chunks chunks = Chunks::of(work.signature, work.in_place_chunk_bytes);
+  const Chunks chunks = Chunks::of(work.signature, work.zero_copy_chunk_bytes);
   const uint32_t waves = work.blocks * (blockDim.x / wave_size());
-  const uint32_t pieces = in_place ? memory.in_place.pieces : 0;
+  const uint32_t pieces = zero_copy ? memory.zero_copy.pieces : 0;
   uint32_t place = 0;
   uint32_t index = wave() * work.blocks + blockIdx.x;
-  while (in_place ? index < pieces : claim_piece(memory.queue, place, index)) {
+  while (zero_copy ? index < pieces : claim_piece(memory.queue, place, index)) {
     uint32_t drawn = 0;  // it orders nothing
     if (pieces > waves && lane() == 0) drawn = atomicAdd(&work.state->dealt, 1U);
 
     const Task& task = memory.queue.tasks[place];
     Piece piece = piece_of(task, index);
-    if (in_place) {
-      const uint32_t chunk = memory.in_place.operands()[piece.sources - task.entries].chunk;
+    if (zero_copy) {
+      const uint32_t chunk = memory.zero_copy.operands()[piece.sources - task.entries].chunk;
       piece.bytes = chunks.length(chunk, piece.offset, task.piece_bytes);
     } else if (const auto begin = static_cast<uint32_t>(piece.offset);
                begin < piece.sources->bytes) {
@@ -52,13 +52,13 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
     }
     if (piece.bytes != 0)
       move_piece<Calls>(piece, task.action, task.aligned, arithmetic, call.arithmetic());
-    if (in_place) {
+    if (zero_copy) {
       index = waves + from_lane(drawn, 0);
     } else {
       finish_piece(memory.queue, place);
     }
   }
-  if (in_place && index >= State::kNoMore) memory.in_place.cut_short = true;
+  if (zero_copy && index >= State::kNoMore) memory.zero_copy.cut_short = true;
   // There is one draw for each piece, and the wave that made the last brings the count back.
   if (pieces > waves && index == waves + pieces - 1 && lane() == 0) {
     atomicSub(&work.state->dealt, pieces);
@@ -69,23 +69,23 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool in_place) {
 template <Serves Calls>
 RF_DEVICE void run_slots(const Call& call, SlotMemory& memory) {
   const Work& work = call.work;
-  const bool offers = work.in_place != nullptr;
+  const bool offers = work.zero_copy != nullptr;
   if (blockIdx.x == 0 && wave() == 0) post_offer(call);
   const Entrance entrance =
-      offers ? enter_in_place(call, memory.in_place, memory.queue.tasks[0]) : Entrance::Staged;
+      offers ? enter_zero_copy(call, memory.zero_copy, memory.queue.tasks[0]) : Entrance::Staged;
   if (entrance == Entrance::Failed) return;
 
-  const bool in_place = entrance == Entrance::InPlace;
-  if (!in_place && wave() == 0) {
+  const bool zero_copy = entrance == Entrance::ZeroCopy;
+  if (!zero_copy && wave() == 0) {
     const uint64_t* words = work.program_words <= kProgramWords ? memory.words : variant_of(work);
     Dispatcher(call, memory.queue, offers || blockIdx.x != 0)
         .run(*reinterpret_cast<const Program*>(words));
-  } else if (!in_place && wave() == 1) {
+  } else if (!zero_copy && wave() == 1) {
     run_signaller(call, memory.queue);
   } else {
-    run_mover<Calls>(call, memory, in_place);
+    run_mover<Calls>(call, memory, zero_copy);
   }
-  if (in_place) leave_in_place(call, memory.in_place);
+  if (zero_copy) leave_zero_copy(call, memory.zero_copy);
 }
 
 }  // namespace rf::kernels

@@ -24,7 +24,7 @@ const void* gate_kernel() { return reinterpret_cast<const void*>(ringfence_gate)
 __global__ void __launch_bounds__(1) ringfence_relay(RF_KERNEL_ARGUMENT Relay relay) {
   const Context& sender = relay.sender->context;
   // Its stream has waited for the sender's earlier kernels, so this needs no fence.
-  if (observe(&sender.failed) == 0) return;
+  if (load_relaxed(&sender.failed) == 0) return;
   report(*relay.receiver, {Fault::PeerQuit, sender.rank, 0, relay.receive, {}});
 }
 

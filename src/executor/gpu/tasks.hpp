@@ -84,11 +84,11 @@ RF_DEVICE bool claim_piece(TaskQueue& queue, uint32_t& place, uint32_t& index) {
   // A task stays in its place until all its pieces are done, this one among them.
   uint64_t found = 0;
   for (;;) {
-    const uint64_t range = observe(&queue.ranges[lane() % TaskQueue::kTasks]);
+    const uint64_t range = load_relaxed(&queue.ranges[lane() % TaskQueue::kTasks]);
     index = piece - static_cast<uint32_t>(range);
     found = ballot(index < range >> 32);
     if (found != 0) break;
-    const uint64_t closed = observe(&queue.closed);
+    const uint64_t closed = load_relaxed(&queue.closed);
     if (any(closed != 0 && piece >= static_cast<uint32_t>(closed))) return false;
     pause();
   }
@@ -128,9 +128,9 @@ RF_DEVICE void signal_peers(const Call& call, TaskQueue& queue) {
     Flags* flags = flags_in(call.link(i).out, layout.pair_queues + blockIdx.x);
     if (counts.sent != before.sent) {
       flush(call.link(i));
-      announce(&flags->filled, start + counts.sent);
+      store_relaxed(&flags->filled, start + counts.sent);
     }
-    if (counts.received != before.received) announce(&flags->drained, start + counts.received);
+    if (counts.received != before.received) store_relaxed(&flags->drained, start + counts.received);
     queue.signalled[i] = counts;
   }
   sync_wave();
@@ -139,15 +139,15 @@ RF_DEVICE void signal_peers(const Call& call, TaskQueue& queue) {
 /// Retires tasks in order. One fence serves all that have finished meanwhile.
 RF_DEVICE void run_signaller(const Call& call, TaskQueue& queue) {
   for (uint32_t retired = 0;;) {
-    const bool closed = any(observe(&queue.closed) != 0);
+    const bool closed = any(load_relaxed(&queue.closed) != 0);
     fence_block();  // pairs with the dispatcher's: once closed, `published` is final
-    const uint32_t published = from_lane(observe(&queue.published), 0);
+    const uint32_t published = from_lane(load_relaxed(&queue.published), 0);
     if (closed && retired == published) break;
     fence_block();  // pairs with the dispatcher's, before it wrote `published`
     bool messages = false;
     const uint32_t before = retired;
     while (retired != published &&
-           !any(observe(&queue.unfinished[retired % TaskQueue::kTasks]) != 0)) {
+           !any(load_relaxed(&queue.unfinished[retired % TaskQueue::kTasks]) != 0)) {
       messages |= count_messages(queue.tasks[retired++ % TaskQueue::kTasks], queue);
     }
     if (retired == before) {
@@ -155,7 +155,7 @@ RF_DEVICE void run_signaller(const Call& call, TaskQueue& queue) {
       continue;
     }
     fence_block();  // pairs with the movers', and with the dispatcher's after it has read `retired`
-    if (lane() == 0) announce(&queue.retired, retired);
+    if (lane() == 0) store_relaxed(&queue.retired, retired);
     if (any(messages)) signal_peers(call, queue);
   }
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {

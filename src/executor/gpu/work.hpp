@@ -15,8 +15,8 @@ inline constexpr uint32_t kPairQueues = 8;
 inline constexpr uint32_t kSteeringThreads = 64;
 /// The longest program that a block keeps in shared memory, as the packet path must.
 inline constexpr uint32_t kProgramWords = 768;
-/// A program that runs in place is one step.
-inline constexpr uint32_t kInPlaceWords =
+/// A zero-copy program is one step.
+inline constexpr uint32_t kZeroCopyWords =
     (sizeof(Program) + sizeof(Instruction) + size_t{2} * kMaxStepRefs * sizeof(Operand)) / 8;
 inline constexpr uint32_t kBatchWorks = 32;
 
@@ -53,7 +53,7 @@ struct State {
   Context context;
   BlockState blocks[kBlocks];
   Counts counts[kBlocks][kMaxLinks];
-  alignas(128) uint32_t dealt;  ///< pieces of a call in place; 0 between calls
+  alignas(128) uint32_t dealt;  ///< pieces of a zero-copy call; 0 between calls
   /// Whether the latest call that could offer its buffers did. See post_offer.
   alignas(128) uint64_t offer;
 
@@ -64,28 +64,28 @@ struct State {
 
 /// One for each rank, after the State.
 struct PairState {
-  uint64_t notes[2];  ///< sends, then receives
+  uint64_t headers[2];  ///< sends, then receives
   Counts counts[kPairQueues];
 };
 
-enum class Path : uint8_t { Packets, Slots, Exchange };
+enum class Path : uint8_t { Packets, Slots, SendRecv };
 
 /// One call of one rank.
 struct Work {
   State* state;
   const std::byte* input;
   std::byte* output;
-  const uint64_t* program;   ///< its variants, program_words apart; an ExchangeList for Exchange
-  const uint64_t* in_place;  ///< the program to run if every rank offers its buffers, or null
+  const uint64_t* program;    ///< its variants, program_words apart; an SendRecvList for SendRecv
+  const uint64_t* zero_copy;  ///< the program to run if every rank offers its buffers, or null
   Signature signature;
   uint64_t locators[2];
   uint64_t scalar;  ///< PreMulSum: the element, or its address
   uint64_t chunk_bytes;
-  uint64_t in_place_chunk_bytes;
+  uint64_t zero_copy_chunk_bytes;
   uint32_t tile_bytes;
   uint32_t window_epoch;   ///< the locators are void once the Context has another
-  uint32_t program_words;  ///< for Exchange, the number of lanes
-  uint16_t in_place_words;
+  uint32_t program_words;  ///< for SendRecv, the number of peer queues
+  uint16_t zero_copy_words;
   uint8_t links;
   uint8_t blocks;
   uint8_t variants;
@@ -114,14 +114,14 @@ struct Transfer {
   uint32_t local;
 };
 
-/// Lies in pinned memory, and its Transfers follow it. The first of them start the lanes.
-struct ExchangeList {
+/// Lies in pinned memory, and its Transfers follow it. The first of them start the peer queues.
+struct SendRecvList {
   uint32_t finished[kPairQueues];  ///< each block sets its own when it has read its last
   alignas(Transfer) uint32_t transfers;
 };
 
-/// An exchange whose Transfers come with the launch, which spares it a trip to host memory.
-struct ShortExchange {
+/// A send/receive whose Transfers come with the launch, which spares it a trip to host memory.
+struct ShortSendRecv {
   static constexpr uint32_t kTransfers = 16;
   Work work;
   bool compares;  ///< a collective with no program comes first, and `work` has its signature
@@ -145,7 +145,7 @@ struct Relay {
 // The kernels, as gpu::Kernel. Each takes the struct named; null in a build without them.
 const void* packet_kernel();           // Work
 const void* slot_kernel(bool common);  // Work
-const void* exchange_kernel();         // ShortExchange
+const void* send_recv_kernel();        // ShortSendRecv
 const void* batch_kernel();            // Batch
 const void* gate_kernel();             // Gate
 const void* relay_kernel();            // Relay

@@ -1,4 +1,4 @@
-#include "executor/cpu/lender.hpp"
+#include "executor/cpu/zero_copy_send.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -12,14 +12,14 @@ constexpr uint32_t kLeastLoan = 16 << 10;
 
 }  // namespace
 
-void Lender::begin() {
+void ZeroCopySend::begin() {
   const Network* network = setup_.links.network();
   lends_ = network != nullptr && network->borrows();
 }
 
 /// An output is written once. In place, an input is overwritten only by a result that depends on
 /// the message, unless the job is serial.
-const std::byte* Lender::find_loan(const Task& task, const Operand& target) const {
+const std::byte* ZeroCopySend::find_loan(const Task& task, const Operand& target) const {
   if (setup_.links.ends()[target.link].network == 0 || call_.widening(target) != 1 ||
       call_.length(target, task.offset) < std::min(kLeastLoan, call_.tiles.bytes / 2)) {
     return nullptr;
@@ -37,14 +37,14 @@ const std::byte* Lender::find_loan(const Task& task, const Operand& target) cons
   return unchanged ? call_.at(job.input.data(), source, task.offset) : nullptr;
 }
 
-void Lender::lend(const Task& task, const Operand& target, uint32_t message,
-                  const std::byte* loan) {
+void ZeroCopySend::lend(const Task& task, const Operand& target, uint32_t message,
+                        const std::byte* loan) {
   borrower_ = setup_.links.ends()[target.link].peer;
   setup_.links.network()->lend(borrower_, setup_.sizing.layout.pair_queues + task.channel, message,
                                loan);
 }
 
-bool Lender::await_loans(Attempt& attempt) {
+bool ZeroCopySend::await_loans(Attempt& attempt) {
   if (borrower_ < 0 || !setup_.links.network()->has_loans()) {
     borrower_ = -1;
     return true;
@@ -53,7 +53,7 @@ bool Lender::await_loans(Attempt& attempt) {
   return false;
 }
 
-void Lender::recall() {
+void ZeroCopySend::recall() {
   if (std::exchange(borrower_, -1) >= 0) setup_.links.network()->recall();
 }
 

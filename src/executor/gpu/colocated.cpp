@@ -1,33 +1,35 @@
-#include "executor/gpu/crew.hpp"
+#include "executor/gpu/colocated.hpp"
 
 #include <algorithm>
 
-#include "executor/gpu/crew_wait.hpp"
+#include "executor/gpu/colocated_wait.hpp"
 #include "executor/gpu/launch.hpp"
 
 namespace rf {
 
 using kernels::Work;
 
-std::shared_ptr<Crew> Crew::find(uint64_t communicator, int device, std::span<const int> ranks) {
+std::shared_ptr<ColocatedRanks> ColocatedRanks::find(uint64_t communicator, int device,
+                                                     std::span<const int> ranks) {
   struct Known {
     std::mutex mutex;
-    std::map<std::pair<uint64_t, int>, std::weak_ptr<Crew>> crews;
+    std::map<std::pair<uint64_t, int>, std::weak_ptr<ColocatedRanks>> all;
   };
   static auto* const known = new Known;  // never destroyed: threads may outlive main
   const std::scoped_lock lock(known->mutex);
-  std::erase_if(known->crews, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<Crew>& entry = known->crews[{communicator, device}];
-  std::shared_ptr<Crew> crew = entry.lock();
-  if (!crew) entry = crew = std::make_shared<Crew>(ranks);
-  return crew;
+  std::erase_if(known->all, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<ColocatedRanks>& entry = known->all[{communicator, device}];
+  std::shared_ptr<ColocatedRanks> colocated = entry.lock();
+  if (!colocated) entry = colocated = std::make_shared<ColocatedRanks>(ranks);
+  return colocated;
 }
 
-Crew::Crew(std::span<const int> ranks) : post_(ranks) {
+ColocatedRanks::ColocatedRanks(std::span<const int> ranks) : local_send_recv_(ranks) {
   for (const int rank : ranks) members_[rank];
 }
 
-void Crew::submit(GpuExecutor& member, std::span<const Work> works, gpu::StreamRef stream) {
+void ColocatedRanks::submit(GpuExecutor& member, std::span<const Work> works,
+                            gpu::StreamRef stream) {
   const std::scoped_lock lock(mutex_);
   member.follow(stream_.get(), stream);
   Member& mine = members_.at(member.rank());
@@ -41,7 +43,7 @@ void Crew::submit(GpuExecutor& member, std::span<const Work> works, gpu::StreamR
   }
 }
 
-void Crew::launch_what_all_have() {
+void ColocatedRanks::launch_what_all_have() {
   for (;;) {
     size_t each = kernels::kBatchWorks / size();
     for (const auto& [rank, member] : members_) each = std::min(each, member.works.size());
@@ -61,7 +63,7 @@ void Crew::launch_what_all_have() {
   }
 }
 
-void Crew::await(int rank, const Patience& patience) {
+void ColocatedRanks::await(int rank, const Deadline& deadline) {
   std::unique_lock lock(mutex_);
   const Member& mine = members_.at(rank);
   const auto awaited = [&] {
@@ -71,12 +73,12 @@ void Crew::await(int rank, const Patience& patience) {
     }
     return late;
   };
-  wait_for_crew(
-      launched_, lock, mine.executor->status(), patience, [&] { return mine.works.empty(); },
+  wait_for_colocated(
+      launched_, lock, mine.executor->status(), deadline, [&] { return mine.works.empty(); },
       awaited);
 }
 
-void Crew::leave(int rank, gpu::StreamRef stream) {
+void ColocatedRanks::leave(int rank, gpu::StreamRef stream) {
   const std::scoped_lock lock(mutex_);
   members_.at(rank).works.clear();
   gpu::wait(stream, over_);  // every launch has Works of every member

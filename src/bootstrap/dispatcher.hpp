@@ -18,12 +18,12 @@
 
 namespace rf {
 
-class Switchboard {
+class Dispatcher {
  public:
-  Switchboard(Door door, std::vector<Member> roster, int rank);
-  Switchboard(const Switchboard&) = delete;
-  Switchboard& operator=(const Switchboard&) = delete;
-  ~Switchboard();
+  Dispatcher(Listener listener, std::vector<Member> roster, int rank);
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+  ~Dispatcher();
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int ranks() const { return static_cast<int>(roster_.size()); }
@@ -31,9 +31,9 @@ class Switchboard {
   [[nodiscard]] const Member& member(int rank) const;
 
   void set_timeout(double seconds);
-  void connect(std::span<const int> peers, const Patience& patience);
+  void connect(std::span<const int> peers, const Deadline& deadline);
   void send(int peer, Parcel parcel);
-  Message receive(int peer, Topic topic, const Patience& patience);
+  Message receive(int peer, Topic topic, const Deadline& deadline);
   void on_message(Topic topic, std::function<void(Message)> handler);
   void on_loss(std::function<void(const Mesh::Loss&)> handler);
   std::optional<Mesh::Loss> loss(int peer);
@@ -41,13 +41,13 @@ class Switchboard {
 
   /// Sees to it that the loss of `peers` is noticed.
   void watch(std::span<const int> peers);
-  struct Post {
+  struct Delivery {
     std::vector<Message> messages;
     std::map<int, Mesh::Loss> losses;  ///< so far; none of their messages is still to come
   };
   /// Takes the Kind::Gather messages that `wanted` accepts. If there is none, it waits for news, at
-  /// most for Patience::kPollInterval.
-  Post collect(const std::function<bool(const Bytes&)>& wanted);
+  /// most for Deadline::kPollInterval.
+  Delivery collect(const std::function<bool(const Bytes&)>& wanted);
 
  private:
   static constexpr size_t kTopics = static_cast<size_t>(Topic::Network) + 1;
@@ -70,7 +70,7 @@ class Switchboard {
 
   const std::vector<Member> roster_;
   const int rank_;
-  Bell bell_;
+  Doorbell doorbell_;
 
   /// Held while a handler runs, and taken before `mutex_`. A handler may replace itself.
   std::recursive_mutex handler_mutex_;

@@ -1,4 +1,4 @@
-// How a block enters and leaves a call whose buffers peers may use in place.
+// How a block enters and leaves a call whose buffers peers may use zero-copy.
 // `presence` in transport/inbox.hpp explains the handshake.
 #pragma once
 
@@ -6,10 +6,10 @@
 
 namespace rf::kernels {
 
-enum class Entrance : uint8_t { InPlace, Staged, Failed };
+enum class Entrance : uint8_t { ZeroCopy, Staged, Failed };
 
-struct InPlaceMemory {
-  uint64_t words[kInPlaceWords];        ///< the program, which has one step or none
+struct ZeroCopyMemory {
+  uint64_t words[kZeroCopyWords];       ///< the program, which has one step or none
   uint64_t locators[kMaxNodeRanks][2];  ///< of each link's send and receive buffer
   uint32_t pieces;
   Entrance entrance;
@@ -31,7 +31,7 @@ RF_DEVICE uint64_t* presence_in(const Call& call, std::byte* inbox) {
 RF_DEVICE void say(const Call& call, uint64_t presence) {
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
     flush(call.link(i));
-    announce(presence_in(call, call.link(i).out), presence);
+    store_relaxed(presence_in(call, call.link(i).out), presence);
   }
 }
 
@@ -45,15 +45,15 @@ RF_DEVICE uint64_t offer_of(const Call& call, bool stands) {
   return call.number << 2 | (stands ? 1 : 2);
 }
 
-/// One wave of block 0 posts the call's notes. The host may advance the epoch while the blocks are
-/// starting, so the others take this block's word for whether the locators are still good.
+/// One wave of block 0 posts the call's headers. The host may advance the epoch while the blocks
+/// are starting, so the others take this block's word for whether the locators are still good.
 RF_DEVICE void post_offer(const Call& call) {
   const Work& work = call.work;
-  const bool offers = work.in_place != nullptr;
+  const bool offers = work.zero_copy != nullptr;
   const bool stands = offers && work.window_epoch == call.context().window_epoch;
-  if (offers && lane() == 0) announce(&work.state->offer, offer_of(call, stands));
-  post_notes(call, stands ? work.locators[0] : locator::kStaged,
-             stands ? work.locators[1] : locator::kStaged);
+  if (offers && lane() == 0) store_relaxed(&work.state->offer, offer_of(call, stands));
+  post_headers(call, stands ? work.locators[0] : locator::kStaged,
+               stands ? work.locators[1] : locator::kStaged);
 }
 
 /// One wave. Returns whether a peer has quit too early to have heard it.
@@ -62,24 +62,24 @@ RF_DEVICE bool say_entered(const Call& call) {
   fence_total();  // pairs with the one in a peer's quit
   bool missed = false;
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
-    missed |= observe(presence_in(call, call.link(i).in)) == presence::kQuit;
+    missed |= load_relaxed(presence_in(call, call.link(i).in)) == presence::kQuit;
   }
   return any(missed);
 }
 
-/// One wave checks the notes, and waits until the peers that offer their buffers have entered.
-RF_DEVICE Entrance await_entrances(const Call& call, InPlaceMemory& memory) {
-  const bool well = await_links(call, Wait::For::Note, [&](uint32_t i, bool& failed) {
+/// One wave checks the headers, and waits until the peers that offer their buffers have entered.
+RF_DEVICE Entrance await_entrances(const Call& call, ZeroCopyMemory& memory) {
+  const bool well = await_links(call, Wait::For::Header, [&](uint32_t i, bool& failed) {
     const LinkEnds& link = call.link(i);
-    const PeerNote note = read_note(link, NoteKind::Call, call.number);
+    const PeerHeader header = read_header(link, HeaderKind::Call, call.number);
     const uint64_t seen = poll(presence_in(call, link.in));
-    const uint64_t offer = observe(&call.work.state->offer);
-    if ((note.whole && !matches(call, i, note)) || has_quit(call, i, seen)) failed = true;
+    const uint64_t offer = load_relaxed(&call.work.state->offer);
+    if ((header.whole && !matches(call, i, header)) || has_quit(call, i, seen)) failed = true;
     const bool withdrawn = offer == offer_of(call, false);
-    memory.locators[i][0] = withdrawn ? locator::kStaged : note.input;
-    memory.locators[i][1] = note.output;
-    return note.whole && (withdrawn || offer == offer_of(call, true)) &&
-           (note.input == locator::kStaged ||
+    memory.locators[i][0] = withdrawn ? locator::kStaged : header.input;
+    memory.locators[i][1] = header.output;
+    return header.whole && (withdrawn || offer == offer_of(call, true)) &&
+           (header.input == locator::kStaged ||
             presence::reached(seen, presence::entered(call.number)));
   });
   if (!well) return Entrance::Failed;
@@ -89,7 +89,7 @@ RF_DEVICE Entrance await_entrances(const Call& call, InPlaceMemory& memory) {
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
     staged |= memory.locators[i][0] == locator::kStaged;
   }
-  return any(staged) ? Entrance::Staged : Entrance::InPlace;
+  return any(staged) ? Entrance::Staged : Entrance::ZeroCopy;
 }
 
 /// Null unless all `bytes` of the peer's buffer lie in a window.
@@ -104,7 +104,7 @@ RF_DEVICE std::byte* find_buffer(const Call& call, uint32_t link, uint64_t where
 }
 
 /// One wave makes the call's only task. False if a peer's locator is bad.
-RF_DEVICE bool make_task(const Call& call, InPlaceMemory& memory, Task& task) {
+RF_DEVICE bool make_task(const Call& call, ZeroCopyMemory& memory, Task& task) {
   const Work& work = call.work;
   if (memory.program().steps == 0) {
     if (lane() == 0) memory.pieces = 0;
@@ -127,11 +127,11 @@ RF_DEVICE bool make_task(const Call& call, InPlaceMemory& memory, Task& task) {
       if (at == nullptr) report(call, Fault::BadBuffer, call.link(operand.link).peer);
       bad |= at == nullptr;
     }
-    at += operand.chunk * work.in_place_chunk_bytes;
+    at += operand.chunk * work.zero_copy_chunk_bytes;
     awkward |= low_bits(at) % kPack != 0;
     task.entries[i] = {at, 0, operand.place, operand.form, operand.link, keep_buffer(work, target)};
   }
-  const uint32_t pieces = describe(task, step, !any(awkward), work.in_place_chunk_bytes);
+  const uint32_t pieces = describe(task, step, !any(awkward), work.zero_copy_chunk_bytes);
   if (lane() == 0) memory.pieces = pieces;
   return !any(bad);
 }
@@ -161,12 +161,12 @@ RF_DEVICE void warm_input(const Call& call, uint32_t thread) {
   const Work& work = call.work;
   const uint32_t ranks = call.context().ranks;
   const uint32_t line = thread * work.blocks + blockIdx.x;
-  const uint64_t at = line % ranks * work.in_place_chunk_bytes + line / ranks * kLine;
+  const uint64_t at = line % ranks * work.zero_copy_chunk_bytes + line / ranks * kLine;
   if (work.input != nullptr && at < work.signature.input_bytes(ranks)) prefetch(work.input + at);
 }
 
-/// Every thread of the block calls. After InPlace, `leave_in_place` must follow.
-RF_DEVICE Entrance enter_in_place(const Call& call, InPlaceMemory& memory, Task& task) {
+/// Every thread of the block calls. After ZeroCopy, `leave_zero_copy` must follow.
+RF_DEVICE Entrance enter_zero_copy(const Call& call, ZeroCopyMemory& memory, Task& task) {
   // A fence takes as long as the peers' answer, so another wave waits for it.
   if (wave() == 1) {
     const bool missed = say_entered(call);
@@ -176,7 +176,7 @@ RF_DEVICE Entrance enter_in_place(const Call& call, InPlaceMemory& memory, Task&
     }
   } else if (wave() == 0) {
     Entrance entrance = await_entrances(call, memory);
-    if (entrance == Entrance::InPlace && !make_task(call, memory, task))
+    if (entrance == Entrance::ZeroCopy && !make_task(call, memory, task))
       entrance = Entrance::Failed;
     if (lane() == 0) memory.entrance = entrance;
   } else {
@@ -184,20 +184,20 @@ RF_DEVICE Entrance enter_in_place(const Call& call, InPlaceMemory& memory, Task&
   }
   __syncthreads();
   const Entrance entrance = memory.missed_quit ? Entrance::Failed : memory.entrance;
-  if (wave() != 0 || entrance == Entrance::InPlace) return entrance;
+  if (wave() != 0 || entrance == Entrance::ZeroCopy) return entrance;
   if (entrance == Entrance::Staged) {
     say(call, presence::done(call.number));
     return entrance;
   }
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
-    has_quit(call, i, observe(presence_in(call, call.link(i).in)));
+    has_quit(call, i, load_relaxed(presence_in(call, call.link(i).in)));
   }
   quit(call);
   return entrance;
 }
 
 /// Every thread of the block calls, after its last access to the peers' buffers.
-RF_DEVICE void leave_in_place(const Call& call, const InPlaceMemory& memory) {
+RF_DEVICE void leave_zero_copy(const Call& call, const ZeroCopyMemory& memory) {
   fence_block();  // with the barrier, pairs with the fence below
   __syncthreads();
   if (wave() != 0) return;

@@ -1,8 +1,8 @@
-#include "executor/gpu/post.hpp"
+#include "executor/gpu/local_send_recv.hpp"
 
 #include <algorithm>
 
-#include "executor/gpu/crew_wait.hpp"
+#include "executor/gpu/colocated_wait.hpp"
 
 namespace rf {
 namespace {
@@ -19,19 +19,20 @@ Error mismatch_of(const Transfer& mine, const Transfer& theirs) {
 
 }  // namespace
 
-Post::Post(std::span<const int> ranks)
+LocalSendRecv::LocalSendRecv(std::span<const int> ranks)
     : couriers_(std::min(pairs_among(ranks.size()), kMostCouriers)) {
   for (size_t i = 0; i < ranks.size(); ++i) members_[ranks[i]].index = i;
 }
 
-void Post::submit(GpuExecutor& member, const Lane& lane, gpu::StreamRef stream) {
+void LocalSendRecv::submit(GpuExecutor& member, const PeerQueue& peer_queue,
+                           gpu::StreamRef stream) {
   const std::scoped_lock lock(mutex_);
   const int rank = member.rank();
   members_.at(rank).executor = &member;
   gpu::record(members_.at(rank).ready, stream);
-  const bool sends = lane[0].sends();
-  const Route route = sends ? Route(rank, lane[0].peer) : Route(lane[0].peer, rank);
-  for (const Transfer& mine : lane) {
+  const bool sends = peer_queue[0].sends();
+  const Route route = sends ? Route(rank, peer_queue[0].peer) : Route(peer_queue[0].peer, rank);
+  for (const Transfer& mine : peer_queue) {
     const auto found = waiting_.find(route);
     if (found == waiting_.end() || found->second.front().sends() == sends) {
       waiting_[route].push_back(mine);
@@ -45,7 +46,7 @@ void Post::submit(GpuExecutor& member, const Lane& lane, gpu::StreamRef stream) 
   delivered_.notify_all();
 }
 
-void Post::deliver(const Route& route, const Transfer& send, const Transfer& receive) {
+void LocalSendRecv::deliver(const Route& route, const Transfer& send, const Transfer& receive) {
   Member& sender = members_.at(route.first);
   Member& receiver = members_.at(route.second);
   if (!(send.signature.counterpart() == receive.signature)) {
@@ -66,25 +67,26 @@ void Post::deliver(const Route& route, const Transfer& send, const Transfer& rec
   gpu::record(courier.copied, courier.stream.get());
 }
 
-const Transfer* Post::find_waiting(int rank) const {
+const Transfer* LocalSendRecv::find_waiting(int rank) const {
   for (const auto& [route, transfers] : waiting_) {
     if (rank == (transfers[0].sends() ? route.first : route.second)) return &transfers.front();
   }
   return nullptr;
 }
 
-void Post::await(int rank, const Patience& patience) {
+void LocalSendRecv::await(int rank, const Deadline& deadline) {
   std::unique_lock lock(mutex_);
   const std::optional<Error>& mismatch = members_.at(rank).mismatch;
   const auto is_over = [&] { return mismatch || find_waiting(rank) == nullptr; };
-  wait_for_crew(delivered_, lock, members_.at(rank).executor->status(), patience, is_over, [&] {
-    const Transfer& late = *find_waiting(rank);
-    return Awaited{describe(late.signature, 0, late.peer), {late.peer}};
-  });
+  wait_for_colocated(delivered_, lock, members_.at(rank).executor->status(), deadline, is_over,
+                     [&] {
+                       const Transfer& late = *find_waiting(rank);
+                       return Awaited{describe(late.signature, 0, late.peer), {late.peer}};
+                     });
   if (mismatch) throw Error(*mismatch);
 }
 
-void Post::leave(int rank, gpu::StreamRef stream) {
+void LocalSendRecv::leave(int rank, gpu::StreamRef stream) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(waiting_, [&](const auto& entry) {
     return rank == (entry.second[0].sends() ? entry.first.first : entry.first.second);

@@ -50,7 +50,7 @@ TEST_P(InPlace, BlocksGiveUpTheirWorkOnceOneOfThemCannotEnter) {
     const Comm comm(me);
     const Links& links = find_communicator(comm.get())->engine().links();
     if (!me.share(links.coherent() && links.layout().channels > 1)) {
-      GTEST_SKIP() << "needs several blocks, and buffers that are used in place";
+      GTEST_SKIP() << "needs several blocks, and buffers that are used zero-copy";
     }
     std::vector<uint32_t> elements(kElements, 1);
     me.copy(data, elements.data(), kElements * 4);

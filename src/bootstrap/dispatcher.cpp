@@ -1,4 +1,4 @@
-#include "bootstrap/switchboard.hpp"
+#include "bootstrap/dispatcher.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -24,69 +24,69 @@ constexpr size_t kLetterBytes = 512;
 
 }  // namespace
 
-Switchboard::Switchboard(Door door, std::vector<Member> roster, int rank)
+Dispatcher::Dispatcher(Listener listener, std::vector<Member> roster, int rank)
     : roster_(std::move(roster)),
       rank_(rank),
-      connections_(std::move(door), roster_, rank),
+      connections_(std::move(listener), roster_, rank),
       thread_(start_thread("rf-mesh", [this] { run(); })) {}
 
-Switchboard::~Switchboard() {
+Dispatcher::~Dispatcher() {
   {
     const std::scoped_lock lock(handler_mutex_, mutex_);
     handlers_ = {};
     loss_handler_ = {};
     leave_by_ = Clock::now() + kMaxParting;
   }
-  bell_.ring();
+  doorbell_.ring();
   thread_.join();
 }
 
-const Member& Switchboard::member(int rank) const {
+const Member& Dispatcher::member(int rank) const {
   if (rank < 0 || rank >= ranks()) {
     fail(rfInternalError, "there is no rank {} among {}", rank, ranks());
   }
   return roster_[static_cast<size_t>(rank)];
 }
 
-void Switchboard::require_peer(int peer) const {
+void Dispatcher::require_peer(int peer) const {
   if (&member(peer) == &member(rank_)) fail(rfInternalError, "rank {} isn't its own peer", peer);
 }
 
-void Switchboard::require_running() const {
+void Dispatcher::require_running() const {
   if (breakdown_) throw Error(*breakdown_);
 }
 
-void Switchboard::set_timeout(double seconds) {
+void Dispatcher::set_timeout(double seconds) {
   const Lock lock(mutex_);
   connections_.set_timeout(seconds);
 }
 
-bool Switchboard::want_in_turn(int peer) {
+bool Dispatcher::want_in_turn(int peer) {
   // Each rank dials about half of its peers.
   const bool first = (rank_ < peer) == ((rank_ + peer) % 2 == 0);
   return connections_.want(peer, first ? 0ms : kSecondDial);
 }
 
-std::optional<Address> Switchboard::route(int peer) {
+std::optional<Address> Dispatcher::route(int peer) {
   require_peer(peer);
   const Lock lock(mutex_);
-  if (want_in_turn(peer)) bell_.ring();
+  if (want_in_turn(peer)) doorbell_.ring();
   return connections_.route(peer);
 }
 
-std::optional<Mesh::Loss> Switchboard::loss(int peer) {
+std::optional<Mesh::Loss> Dispatcher::loss(int peer) {
   const Lock lock(mutex_);
   if (delivering_ || !losses_.contains(peer)) return std::nullopt;
   return losses_.at(peer);
 }
 
-void Switchboard::connect(std::span<const int> peers, const Patience& patience) {
+void Dispatcher::connect(std::span<const int> peers, const Deadline& deadline) {
   std::vector<int> missing(peers.begin(), peers.end());
   std::erase(missing, rank_);
   for (const int peer : missing) require_peer(peer);
   Lock lock(mutex_);
   for (const int peer : missing) want_in_turn(peer);
-  bell_.ring();
+  doorbell_.ring();
   for (bool expired = false;;) {
     require_running();
     std::erase_if(missing, [&](int peer) { return connections_.has_connected(peer); });
@@ -95,36 +95,36 @@ void Switchboard::connect(std::span<const int> peers, const Patience& patience) 
       if (losses_.contains(peer)) fail_lost(losses_.at(peer));
     }
     if (expired) {
-      fail(rfTimeout, "cannot connect to {} within {} s", rank_list(missing), patience.seconds());
+      fail(rfTimeout, "cannot connect to {} within {} s", rank_list(missing), deadline.seconds());
     }
-    changed_.wait_for(lock, Patience::kPollInterval);
+    changed_.wait_for(lock, Deadline::kPollInterval);
     lock.unlock();  // the check is the caller's code
-    expired = patience.expired();
+    expired = deadline.expired();
     lock.lock();
   }
 }
 
-void Switchboard::watch(std::span<const int> peers) {
+void Dispatcher::watch(std::span<const int> peers) {
   const Lock lock(mutex_);
   bool work = false;
   for (const int peer : peers) work |= peer != rank_ && connections_.want(peer, kSecondDial);
-  if (work) bell_.ring();
+  if (work) doorbell_.ring();
 }
 
-void Switchboard::send(int peer, Parcel parcel) {
+void Dispatcher::send(int peer, Parcel parcel) {
   require_peer(peer);
   const Lock lock(mutex_);
-  if (!breakdown_ && connections_.send(peer, std::move(parcel))) bell_.ring();
+  if (!breakdown_ && connections_.send(peer, std::move(parcel))) doorbell_.ring();
 }
 
-Message Switchboard::take(std::deque<Letter>& queue, const std::deque<Letter>::iterator& letter) {
+Message Dispatcher::take(std::deque<Letter>& queue, const std::deque<Letter>::iterator& letter) {
   Message message = std::move(letter->message);
   queue.erase(letter);
   queued_bytes_[message.from] -= kLetterBytes + message.body.size();
   return message;
 }
 
-Message Switchboard::receive(int peer, Topic topic, const Patience& patience) {
+Message Dispatcher::receive(int peer, Topic topic, const Deadline& deadline) {
   require_peer(peer);
   watch({&peer, 1});
   std::deque<Letter>& queue = queues_.at(static_cast<size_t>(topic));
@@ -135,51 +135,51 @@ Message Switchboard::receive(int peer, Topic topic, const Patience& patience) {
   while (find() == queue.end()) {
     require_running();
     if (losses_.contains(peer)) fail_lost(losses_.at(peer));
-    changed_.wait_for(lock, Patience::kPollInterval);
+    changed_.wait_for(lock, Deadline::kPollInterval);
     if (find() != queue.end()) break;
     lock.unlock();
-    if (patience.expired()) {
-      fail(rfTimeout, "rank {} didn't answer within {} s", peer, patience.seconds());
+    if (deadline.expired()) {
+      fail(rfTimeout, "rank {} didn't answer within {} s", peer, deadline.seconds());
     }
     lock.lock();
   }
   return take(queue, find());
 }
 
-Switchboard::Post Switchboard::collect(const std::function<bool(const Bytes&)>& wanted) {
+Dispatcher::Delivery Dispatcher::collect(const std::function<bool(const Bytes&)>& wanted) {
   std::deque<Letter>& queue = queues_[kGatherQueue];
   const auto is_wanted = [&](const Letter& letter) { return wanted(letter.message.body); };
   Lock lock(mutex_);
-  if (std::ranges::none_of(queue, is_wanted)) changed_.wait_for(lock, Patience::kPollInterval);
+  if (std::ranges::none_of(queue, is_wanted)) changed_.wait_for(lock, Deadline::kPollInterval);
   require_running();
-  Post post{{}, losses_};
+  Delivery delivery{{}, losses_};
   for (size_t i = 0; i < queue.size();) {
     if (is_wanted(queue[i])) {
-      post.messages.push_back(take(queue, queue.begin() + static_cast<ptrdiff_t>(i)));
+      delivery.messages.push_back(take(queue, queue.begin() + static_cast<ptrdiff_t>(i)));
     } else {
       ++i;
     }
   }
-  return post;
+  return delivery;
 }
 
-void Switchboard::on_message(Topic topic, std::function<void(Message)> handler) {
+void Dispatcher::on_message(Topic topic, std::function<void(Message)> handler) {
   const std::scoped_lock lock(handler_mutex_);
   handlers_.at(static_cast<size_t>(topic)) = std::move(handler);
-  bell_.ring();
+  doorbell_.ring();
 }
 
-void Switchboard::on_loss(std::function<void(const Mesh::Loss&)> handler) {
+void Dispatcher::on_loss(std::function<void(const Mesh::Loss&)> handler) {
   const std::scoped_lock lock(handler_mutex_);
   loss_handler_ = std::move(handler);
-  bell_.ring();
+  doorbell_.ring();
 }
 
-void Switchboard::run() {
+void Dispatcher::run() {
   try {
     for (bool leaving = false;;) {
       Poller poller;
-      poller.watch(bell_.fd(), true);
+      poller.watch(doorbell_.fd(), true);
       Lock lock(mutex_);
       if (leave_by_) {
         if (!std::exchange(leaving, true)) connections_.say_goodbye();
@@ -189,7 +189,7 @@ void Switchboard::run() {
       connections_.watch(poller);
       lock.unlock();
       poller.wait();
-      if (poller.ready(bell_.fd())) bell_.clear();
+      if (poller.ready(doorbell_.fd())) doorbell_.clear();
       lock.lock();
       file(connections_.serve(poller));
       delivering_ = true;
@@ -207,7 +207,7 @@ void Switchboard::run() {
   }
 }
 
-void Switchboard::file(Connections::News news) {
+void Dispatcher::file(Connections::News news) {
   for (auto& [peer, frame] : news.frames) {
     if (losses_.contains(peer)) continue;
     const bool gather = frame.kind == Kind::Gather;
@@ -228,14 +228,14 @@ void Switchboard::file(Connections::News news) {
   }
 }
 
-void Switchboard::expel(int peer, const std::string& cause) {
+void Dispatcher::expel(int peer, const std::string& cause) {
   connections_.expel(peer, cause);
-  bell_.ring();
+  doorbell_.ring();
   const auto [loss, fresh] = losses_.insert_or_assign(peer, Mesh::Loss{peer, false, cause});
   if (fresh) unreported_.push_back(peer);
 }
 
-bool Switchboard::deliver_one() {
+bool Dispatcher::deliver_one() {
   const std::scoped_lock running(handler_mutex_);
   Lock lock(mutex_);
   size_t next = kTopics;

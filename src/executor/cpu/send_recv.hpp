@@ -1,4 +1,5 @@
-// Runs sends and receives on a CPU rank. Every lane moves when it can, so none blocks another.
+// Runs sends and receives on a CPU rank. Every peer queue moves when it can, so none blocks
+// another.
 #pragma once
 
 #include <map>
@@ -9,9 +10,9 @@
 
 namespace rf::cpu {
 
-class ExchangeRunner {
+class SendRecvRunner {
  public:
-  ExchangeRunner(const ExecutorSetup& setup, bool crowded) : setup_(setup), crowded_(crowded) {}
+  SendRecvRunner(const ExecutorSetup& setup, bool crowded) : setup_(setup), crowded_(crowded) {}
 
   /// The job outlives the call.
   void begin(const Job& job);
@@ -22,7 +23,7 @@ class ExchangeRunner {
  private:
   struct Pair {
     LinkEnds link{};
-    SharedBell* bell = nullptr;
+    SharedDoorbell* doorbell = nullptr;
     std::vector<Queue> queues;
     uint64_t sends = 0;
     uint64_t receives = 0;
@@ -30,7 +31,7 @@ class ExchangeRunner {
   struct Cursor {
     std::span<const Transfer> rest;
     Pair* pair = nullptr;  ///< null for this rank itself
-    uint64_t note = 0;     ///< 0 until it is posted
+    uint64_t header = 0;   ///< 0 until it is posted
     uint64_t messages = 0;
     bool matched = false;
   };

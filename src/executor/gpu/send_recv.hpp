@@ -1,5 +1,6 @@
-// Sends and receives. Each peer and direction is a lane that one thread watches, and the block
-// moves whatever is ready, so no order among the lanes can deadlock. Block b serves pair queue b.
+// Sends and receives. Each peer and direction is a peer queue that one thread watches, and the
+// block moves whatever is ready, so no order among the peer queues can deadlock. Block b serves
+// pair queue b.
 #pragma once
 
 #include "executor/gpu/call.hpp"
@@ -7,19 +8,19 @@
 
 namespace rf::kernels {
 
-inline constexpr uint32_t kMaxLanes = kThreads;
-static_assert(kMaxExchangePeers <= kMaxLanes, "an AlltoAllv's exchange has that many");
+inline constexpr uint32_t kMaxPeerQueues = kThreads;
+static_assert(kMaxSendRecvPeers <= kMaxPeerQueues, "an AlltoAllv's send/receive has that many");
 
-struct ExchangeMemory {
-  Entry moves[kMaxLanes][2];
+struct SendRecvMemory {
+  Entry moves[kMaxPeerQueues][2];
   uint32_t ready[2];  ///< how many moves there are; turns alternate
-  uint32_t state[2];  ///< what any lane has to say: see run_exchange
+  uint32_t state[2];  ///< what any peer queue has to say: see run_send_recv
 };
 
 /// The transfers with one peer in one direction.
-class Lane {
+class PeerQueue {
  public:
-  RF_DEVICE Lane(const Call& call, const Transfer* transfers)
+  RF_DEVICE PeerQueue(const Call& call, const Transfer* transfers)
       : call_(call), transfers_(transfers) {}
 
   [[nodiscard]] RF_DEVICE bool busy() const { return busy_; }
@@ -40,9 +41,9 @@ class Lane {
     if (transfer_.local != 0) return;
     message_ = static_cast<uint32_t>(layout().start) + count();
     if (matched_) return;
-    note_ = ++pair().notes[sends_ ? 0 : 1];
-    post_note(transfer_.link, sends_ ? NoteKind::Send : NoteKind::Recv, layout().start + note_,
-              transfer_.signature, 0, 0);
+    header_ = ++pair().headers[sends_ ? 0 : 1];
+    post_header(transfer_.link, sends_ ? HeaderKind::Send : HeaderKind::Recv,
+                layout().start + header_, transfer_.signature, 0, 0);
   }
 
   /// Fills in the move if one can be made now.
@@ -64,7 +65,7 @@ class Lane {
     acquire_polled();  // pairs with the peer's fence in `moved`
     if (sends_) {
       target.at = link.out + layout().slot_at(blockIdx.x, message_);
-      announce(&flags_in(link.out, blockIdx.x)->bytes[message_ % kSlotsPerLink], bytes);
+      store_relaxed(&flags_in(link.out, blockIdx.x)->bytes[message_ % kSlotsPerLink], bytes);
     } else {
       source.at = link.in + layout().slot_at(blockIdx.x, message_);
     }
@@ -78,7 +79,7 @@ class Lane {
     fence_system();  // pairs with the peer's poll in `look`
     Flags* flags = flags_in(transfer_.link.out, blockIdx.x);
     flush(transfer_.link);
-    announce(sends_ ? &flags->filled : &flags->drained, ++message_);
+    store_relaxed(sends_ ? &flags->filled : &flags->drained, ++message_);
   }
 
   /// Returns the transfer to begin now, or 0.
@@ -91,7 +92,7 @@ class Lane {
     }
     if (!has_moved && !failed_) {
       const Fault fault = wait_.look(*call_.work.state, call_.context(), transfer_.link.peer,
-                                     matched_ ? Wait::For::Data : Wait::For::Note);
+                                     matched_ ? Wait::For::Data : Wait::For::Header);
       if (fault != Fault::None) fail(fault, {});
     }
     return 0;
@@ -111,15 +112,15 @@ class Lane {
   }
 
   RF_DEVICE void match() {
-    const PeerNote note =
-        read_note(transfer_.link, sends_ ? NoteKind::Recv : NoteKind::Send, layout().start + note_);
-    if (!note.whole) return;
-    matched_ = note.signature == transfer_.signature.counterpart();
-    if (!matched_) fail(Fault::Mismatch, note.signature);
+    const PeerHeader header = read_header(
+        transfer_.link, sends_ ? HeaderKind::Recv : HeaderKind::Send, layout().start + header_);
+    if (!header.whole) return;
+    matched_ = header.signature == transfer_.signature.counterpart();
+    if (!matched_) fail(Fault::Mismatch, header.signature);
   }
 
   RF_DEVICE void fail(Fault fault, const Signature& theirs) {
-    report(*call_.work.state, {fault, transfer_.link.peer, note_, transfer_.signature, theirs});
+    report(*call_.work.state, {fault, transfer_.link.peer, header_, transfer_.signature, theirs});
     failed_ = true;
   }
 
@@ -127,7 +128,7 @@ class Lane {
   const Transfer* transfers_;
   Transfer transfer_{};
   Wait wait_;
-  uint64_t note_ = 0;
+  uint64_t header_ = 0;
   uint32_t message_ = 0;
   uint32_t done_ = 0;
   bool busy_ = false;
@@ -136,7 +137,7 @@ class Lane {
   bool failed_ = false;
 };
 
-RF_DEVICE void make_moves(const Call& call, const ExchangeMemory& memory, uint32_t moves) {
+RF_DEVICE void make_moves(const Call& call, const SendRecvMemory& memory, uint32_t moves) {
   const uint32_t most = piece_bytes(Action::Spread, 1);
   const uint32_t pieces = moves * ceil_div(call.context().layout.slot_bytes, most);
   for (uint32_t i = wave(); i < pieces; i += blockDim.x / wave_size()) {
@@ -153,11 +154,11 @@ RF_DEVICE void make_moves(const Call& call, const ExchangeMemory& memory, uint32
 }
 
 /// Every thread of the block calls.
-RF_DEVICE void run_exchange(const Call& call, const Transfer* transfers, ExchangeMemory& memory) {
+RF_DEVICE void run_send_recv(const Call& call, const Transfer* transfers, SendRecvMemory& memory) {
   constexpr uint32_t kBusy = 1;
   constexpr uint32_t kFailed = 2;
   constexpr uint32_t kNotNearEnd = 4;
-  Lane mine(call, transfers);
+  PeerQueue mine(call, transfers);
   if (threadIdx.x == 0) memory.ready[0] = memory.state[0] = 0;
   __syncthreads();
   bool begins = threadIdx.x < call.work.program_words;
@@ -176,7 +177,7 @@ RF_DEVICE void run_exchange(const Call& call, const Transfer* transfers, Exchang
     if (threadIdx.x == 0) memory.ready[turn ^ 1] = memory.state[turn ^ 1] = 0;
     if (memory.ready[turn] != 0) {
       make_moves(call, memory, memory.ready[turn]);
-      fence_block();  // with the barrier, pairs with the fence in Lane::moved
+      fence_block();  // with the barrier, pairs with the fence in PeerQueue::moved
       __syncthreads();
     }
     if (moves) mine.moved();
@@ -193,11 +194,11 @@ RF_DEVICE void run_exchange(const Call& call, const Transfer* transfers, Exchang
   }
 }
 
-/// The same, for the Transfers of the Work's ExchangeList.
-RF_DEVICE void run_listed_exchange(const Call& call, ExchangeMemory& memory) {
-  auto* list = reinterpret_cast<ExchangeList*>(const_cast<uint64_t*>(call.work.program));
-  run_exchange(call, reinterpret_cast<const Transfer*>(list + 1), memory);
-  if (threadIdx.x == 0) announce(&list->finished[blockIdx.x], 1U);  // its reads are long over
+/// The same, for the Transfers of the Work's SendRecvList.
+RF_DEVICE void run_listed_send_recv(const Call& call, SendRecvMemory& memory) {
+  auto* list = reinterpret_cast<SendRecvList*>(const_cast<uint64_t*>(call.work.program));
+  run_send_recv(call, reinterpret_cast<const Transfer*>(list + 1), memory);
+  if (threadIdx.x == 0) store_relaxed(&list->finished[blockIdx.x], 1U);  // its reads are long over
 }
 
 }  // namespace rf::kernels

@@ -7,11 +7,11 @@
 namespace rf::test {
 namespace {
 
-RF_SUITE(Crews, choose({{Backend::Gpu, 4, Launch::Threads}}, [](const Setup& setup) {
+RF_SUITE(Colocated, choose({{Backend::Gpu, 4, Launch::Threads}}, [](const Setup& setup) {
            return on_gpus(setup) && setup.launch == Launch::Threads && setup.ranks == 4 &&
                   setup.one_node();
          }));
-RF_SUITE(CrewsInAGroup, choose({{Backend::Gpu, 3, Launch::Group}}, [](const Setup& setup) {
+RF_SUITE(ColocatedInAGroup, choose({{Backend::Gpu, 3, Launch::Group}}, [](const Setup& setup) {
            return on_gpus(setup) && setup.launch == Launch::Group && setup.ranks > 1;
          }));
 
@@ -67,7 +67,7 @@ void await_word() {
 }
 
 // The copy from 0 to 1 is enqueued first, and waits for the value that 2 sends after its own copy.
-TEST_P(Crews, ACopyDoesNotWaitBehindThatOfAnotherPair) {
+TEST_P(Colocated, ACopyDoesNotWaitBehindThatOfAnotherPair) {
   const char* queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
   if (queues == nullptr || std::string_view(queues) != "32") {
     GTEST_SKIP() << "needs a hardware queue for each stream: CUDA_DEVICE_MAX_CONNECTIONS=32";
@@ -103,7 +103,7 @@ TEST_P(Crews, ACopyDoesNotWaitBehindThatOfAnotherPair) {
   });
 }
 
-TEST_P(Crews, AReceiveFailsWithTheCallThatShouldHaveFilledTheSendersBuffer) {
+TEST_P(Colocated, AReceiveFailsWithTheCallThatShouldHaveFilledTheSendersBuffer) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     if (gpu::device_count() > 1) GTEST_SKIP() << kNeedsOneGpu;
     WithOutsider comm(me, impatient(me.setup));
@@ -121,7 +121,7 @@ TEST_P(Crews, AReceiveFailsWithTheCallThatShouldHaveFilledTheSendersBuffer) {
 }
 
 // Rank 0's stream is held up by another communicator, so its copy to rank 1 is too.
-TEST_P(Crews, EveryStreamOfAFailedGroupWaitsForTheCopiesThatWereMatched) {
+TEST_P(Colocated, EveryStreamOfAFailedGroupWaitsForTheCopiesThatWereMatched) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     if (gpu::device_count() > 1) GTEST_SKIP() << kNeedsOneGpu;
     WithOutsider holder(me);
@@ -150,7 +150,7 @@ TEST_P(Crews, EveryStreamOfAFailedGroupWaitsForTheCopiesThatWereMatched) {
   });
 }
 
-TEST_P(CrewsInAGroup, ARankThatCannotLaunchFailsTheOthersWithItsCause) {
+TEST_P(ColocatedInAGroup, ARankThatCannotLaunchFailsTheOthersWithItsCause) {
   run([](Team team) {
     Comm comm(team);
     const gpu::DeviceScope scope(team.back().device);

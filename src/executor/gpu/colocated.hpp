@@ -12,24 +12,25 @@
 #include <vector>
 
 #include "executor/gpu/executor.hpp"
-#include "executor/gpu/post.hpp"
+#include "executor/gpu/local_send_recv.hpp"
 
 namespace rf {
 
-class Crew {
+class ColocatedRanks {
  public:
   /// All members get the same one. Their device is current.
-  static std::shared_ptr<Crew> find(uint64_t communicator, int device, std::span<const int> ranks);
-  explicit Crew(std::span<const int> ranks);
+  static std::shared_ptr<ColocatedRanks> find(uint64_t communicator, int device,
+                                              std::span<const int> ranks);
+  explicit ColocatedRanks(std::span<const int> ranks);
 
   [[nodiscard]] size_t size() const { return members_.size(); }
   [[nodiscard]] bool has(int rank) const { return members_.contains(rank); }
-  Post& post() { return post_; }
+  LocalSendRecv& local_send_recv() { return local_send_recv_; }
 
   /// Hands in Works that follow what `stream` holds. `leave` must follow, whatever happens.
   void submit(GpuExecutor& member, std::span<const kernels::Work> works, gpu::StreamRef stream);
-  /// Waits until they are launched. Throws if the rank is stopped, or patience runs out.
-  void await(int rank, const Patience& patience);
+  /// Waits until they are launched. Throws if the rank is stopped, or the deadline passes.
+  void await(int rank, const Deadline& deadline);
   /// Puts those that are launched into the stream, and takes back the rest.
   void leave(int rank, gpu::StreamRef stream);
 
@@ -45,7 +46,7 @@ class Crew {
   std::map<int, Member> members_;
   gpu::Stream stream_ = gpu::make_stream();
   gpu::Event over_ = gpu::make_event();
-  Post post_;
+  LocalSendRecv local_send_recv_;
 };
 
 }  // namespace rf

@@ -10,7 +10,7 @@
 
 namespace rf {
 
-class Door {
+class Listener {
  public:
   struct Guest {
     Descriptor socket;
@@ -19,7 +19,7 @@ class Door {
   };
 
   /// Without a usable interface it serves this host alone.
-  explicit Door(const std::string& interfaces);
+  explicit Listener(const std::string& interfaces);
 
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
   void close_tcp();

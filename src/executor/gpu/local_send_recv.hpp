@@ -1,4 +1,4 @@
-// Sends and receives between the ranks of a crew. Unlike a collective, they give no moment at which
+// Sends and receives between colocated ranks. Unlike a collective, they give no moment at which
 // all have called. So the two ends meet on the host and become a copy, and no kernel waits.
 #pragma once
 
@@ -17,24 +17,24 @@
 
 namespace rf {
 
-/// The crew's device is current in every call.
-class Post {
+/// The ranks' device is current in every call.
+class LocalSendRecv {
  public:
-  explicit Post(std::span<const int> ranks);
+  explicit LocalSendRecv(std::span<const int> ranks);
 
-  /// Hands in a lane whose buffers are ready after what `stream` holds. `leave` must follow,
+  /// Hands in a peer queue whose buffers are ready after what `stream` holds. `leave` must follow,
   /// whatever happens.
-  void submit(GpuExecutor& member, const Lane& lane, gpu::StreamRef stream);
+  void submit(GpuExecutor& member, const PeerQueue& peer_queue, gpu::StreamRef stream);
   /// Waits until each of the rank's transfers has met its other end. Throws if one doesn't match,
-  /// the rank is stopped, or patience runs out.
-  void await(int rank, const Patience& patience);
+  /// the rank is stopped, or the deadline passes.
+  void await(int rank, const Deadline& deadline);
   /// Puts the rank's copies into the stream, and takes back the transfers that are still waiting.
   void leave(int rank, gpu::StreamRef stream);
 
  private:
   using Route = std::pair<int, int>;  ///< from, to
   /// Carries the copies between two ranks. Those of another pair must not queue behind them: a rank
-  /// outside the crew may be waiting for the later copy, and holding up the earlier.
+  /// that is not colocated may be waiting for the later copy, and holding up the earlier.
   struct Courier {
     gpu::Stream stream = gpu::make_stream();
     gpu::Event copied = gpu::make_event();

@@ -9,13 +9,13 @@ namespace rf {
 
 using Clock = std::chrono::steady_clock;
 
-class Patience {
+class Deadline {
  public:
   /// A waiter calls `expired` at least this often.
   static constexpr std::chrono::milliseconds kPollInterval{20};
 
   /// `check` throws an Error once the wait is pointless: an abort, or a peer's failure.
-  explicit Patience(double seconds, std::function<void()> check = {})
+  explicit Deadline(double seconds, std::function<void()> check = {})
       : seconds_(seconds),
         deadline_(Clock::now() + std::chrono::duration_cast<Clock::duration>(
                                      std::chrono::duration<double>(seconds))),

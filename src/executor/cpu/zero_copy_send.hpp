@@ -8,9 +8,9 @@
 
 namespace rf::cpu {
 
-class Lender {
+class ZeroCopySend {
  public:
-  Lender(const ExecutorSetup& setup, const Call& call) : setup_(setup), call_(call) {}
+  ZeroCopySend(const ExecutorSetup& setup, const Call& call) : setup_(setup), call_(call) {}
 
   void begin();
   /// Where the user's buffers hold the message for `target` once the task has run, if the network

@@ -13,9 +13,9 @@
 namespace rf {
 
 /// It orders no data. A ring can be missed, and a GPU never rings, so every sleep is short.
-class SharedBell {
+class SharedDoorbell {
  public:
-  /// The owner arms the bell, looks at its inboxes once more, and only then sleeps.
+  /// The owner arms the doorbell, looks at its inboxes once more, and only then sleeps.
   void arm() { armed_.exchange(1); }
 
   void sleep(std::chrono::nanoseconds longest) {

@@ -1,4 +1,4 @@
-#include "bootstrap/door.hpp"
+#include "bootstrap/listener.hpp"
 
 #include <cerrno>
 #include <utility>
@@ -24,7 +24,7 @@ bool start_listening(const Descriptor& socket, const sockaddr_storage& address, 
 
 }  // namespace
 
-Door::Door(const std::string& interfaces) : unix_(open_socket(AF_UNIX)) {
+Listener::Listener(const std::string& interfaces) : unix_(open_socket(AF_UNIX)) {
   if (!unix_) fail_errno("opening a Unix socket");
   endpoint_.token = {random_word(), random_word()};
   endpoint_.host = this_host();
@@ -42,7 +42,7 @@ Door::Door(const std::string& interfaces) : unix_(open_socket(AF_UNIX)) {
   }
 }
 
-void Door::listen_at(Address address) {
+void Listener::listen_at(Address address) {
   sockaddr_storage raw{};
   const socklen_t size = address.to(raw);
   Descriptor socket = open_socket(raw.ss_family);
@@ -55,9 +55,9 @@ void Door::listen_at(Address address) {
   tcp_.push_back(std::move(socket));
 }
 
-void Door::close_tcp() { tcp_.clear(); }
+void Listener::close_tcp() { tcp_.clear(); }
 
-void Door::watch(Poller& poller) const {
+void Listener::watch(Poller& poller) const {
   for (const Stranger& stranger : strangers_) poller.watch(stranger.socket.get(), true);
   if (Clock::now() < paused_until_) {
     poller.wake_by(paused_until_);
@@ -67,7 +67,7 @@ void Door::watch(Poller& poller) const {
   for (const Descriptor& listener : tcp_) poller.watch(listener.get(), true);
 }
 
-std::vector<Door::Guest> Door::admit(const Poller* poller) {
+std::vector<Listener::Guest> Listener::admit(const Poller* poller) {
   const auto ready = [&](const Descriptor& socket) {
     return poller == nullptr || poller->ready(socket.get());
   };
@@ -83,7 +83,7 @@ std::vector<Door::Guest> Door::admit(const Poller* poller) {
   return guests;
 }
 
-void Door::accept_from(const Descriptor& listener, bool local, std::vector<Guest>& guests) {
+void Listener::accept_from(const Descriptor& listener, bool local, std::vector<Guest>& guests) {
   // Bounded, so that a flood at one listener doesn't starve the others.
   for (size_t accepted = 0; accepted < kMaxStrangers / 4; ++accepted) {
     Descriptor socket(
@@ -110,7 +110,7 @@ void Door::accept_from(const Descriptor& listener, bool local, std::vector<Guest
   }
 }
 
-bool Door::hear(Stranger& stranger, std::vector<Guest>& guests) const {
+bool Listener::hear(Stranger& stranger, std::vector<Guest>& guests) const {
   const int fd = stranger.socket.get();
   const ssize_t got = ::recv(fd, reinterpret_cast<std::byte*>(&stranger.knock) + stranger.read,
                              sizeof(Knock) - stranger.read, 0);
