@@ -91,8 +91,9 @@ UcxContext make_ucx_context(const std::string& devices) {
   set("KEEPALIVE_INTERVAL", "inf");
   set("RESOLVE_REMOTE_EP_ID", "off");
   set("WARN_INVALID_CONFIG", "n");
-  // The cache hooks mmap and malloc, and only RDMA needs it.
-  if (!devices.empty() && devices.find(':') == std::string::npos) set("RCACHE_ENABLE", "n");
+  // The cache of registrations needs hooks in mmap and malloc.
+  set("RCACHE_ENABLE", "n");
+  set("REG_METHODS", "direct");
   set_for_tcp("CONN_NB", "y");  // else connecting to a host that is cut off blocks for minutes
   set_for_tcp("BRIDGE_ENABLE", "y");
   const std::string segment = std::to_string(tcp_part_bytes() + 1024);

@@ -91,8 +91,9 @@ class LoadingEnvironment {
 
  private:
   static constexpr std::array<std::string_view, 3> kAdded{
-      // The default rewrites the code of mmap and others, under threads that may be running it.
-      "UCX_MEM_MMAP_HOOK_MODE=reloc",
+      // The default rewrites the code of mmap and others, under threads that may be running it,
+      // and with `reloc` UCX 1.13 hangs as it installs the hooks.
+      "UCX_MEM_MMAP_HOOK_MODE=none",
       // SIGSEGV, SIGHUP and the rest are the application's.
       "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0"};
 

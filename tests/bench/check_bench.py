@@ -78,6 +78,12 @@ class Case(unittest.TestCase):
 
 
 class Flags(Case):
+    def test_two_nodes_on_the_devices_that_ucxs_own_variable_names(self) -> None:
+        ran = run("--ranks 2 --sizes 8", RINGFENCE_NODE_SIZES="1", UCX_NET_DEVICES="lo")
+        if "has no UCX" in ran.stderr:
+            self.skipTest("this build has no UCX")
+        self.assertEqual(ran.returncode, 0, ran.stderr)
+
     def test_sizes_step_by_a_factor_an_increment_or_a_list(self) -> None:
         for flags, sizes in [
             ("-b 8 -e 1K -f 4", [8, 32, 128, 512]),
