@@ -15,8 +15,9 @@ constexpr size_t kMaxRideBytes = 524288;
 constexpr std::chrono::milliseconds kMaxReportDelay{2};
 
 std::span<const std::byte> test_pattern() {
+  // On the heap, since an RDMA adapter cannot register read-only data.
   static const auto pattern = [] {
-    std::array<std::byte, kPatternBytes> bytes{};
+    Bytes bytes(kPatternBytes);
     for (uint32_t i = 0; i < kPatternBytes; ++i)
       bytes[i] = static_cast<std::byte>(i * 0x9e3779b1 >> 24);
     return bytes;
