@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/text.hpp"
 #include "base/types.hpp"
 
 namespace rf {
@@ -68,6 +69,47 @@ bool parse_knobs(std::string_view value, Settings& settings) {
   });
 }
 
+bool is_one_of(std::string_view value, std::initializer_list<std::string_view> words) {
+  int position = 0;
+  return choose(trimmed(value), words, position);
+}
+
+/// As NCCL reads one, with C's signs and bases. It reads any word as 0; we refuse that.
+std::optional<int64_t> nccl_integer(std::string_view value) {
+  const std::string digits(trimmed(value));
+  char* end = nullptr;
+  const int64_t parsed = std::strtoll(digits.c_str(), &end, 0);
+  return !digits.empty() && *end == '\0' ? std::optional(parsed) : std::nullopt;
+}
+
+bool parse_ib_disable(std::string_view value, Settings& settings) {
+  const auto disable = is_one_of(value, {"false", "no", "off"}) ? 0 : nccl_integer(value);
+  settings.rdma = disable.value_or(0) == 0;
+  return disable.has_value();
+}
+
+bool parse_ib_hca(std::string_view value, Settings& settings) {
+  settings.ib_hca = trimmed(value);
+  return each_item(value, [](std::string_view item) {
+    const size_t colon = std::min(item.find(':'), item.size());
+    return trimmed(item.substr(0, colon)).find_first_of(" \t;\"'") == std::string_view::npos &&
+           trimmed(item.substr(colon)).find_first_not_of(":-0123456789") == std::string_view::npos;
+  });
+}
+
+template <std::optional<int> Settings::* Field>
+bool byte_or_automatic(std::string_view value, Settings& settings) {
+  const auto given = is_one_of(value, {"auto"}) ? -1 : nccl_integer(value);
+  if (!given || *given > UINT8_MAX) return false;
+  if (*given >= 0) settings.*Field = static_cast<int>(*given);
+  return true;
+}
+
+bool is_set(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): only read
+  return value != nullptr && *value != '\0';
+}
+
 using View = std::string_view;
 constexpr std::array kVariables{
     Variable{"RINGFENCE_BACKEND", "auto, gpu or host", "auto",
@@ -94,6 +136,19 @@ constexpr std::array kVariables{
              [](View v, Settings& s) { return number(v, 1, kMaxBlocks, s.max_blocks); }},
     Variable{"RINGFENCE_SOCKET_IFNAME", "name prefixes such as eth,ib; ^ excludes, = is exact",
              "all", "The network interfaces to use", keep_text<&Settings::interfaces>},
+    Variable{"RINGFENCE_IB_DISABLE", "0 or 1", "0", "1 keeps traffic off InfiniBand and RoCE",
+             parse_ib_disable, "NCCL_IB_DISABLE"},
+    Variable{"RINGFENCE_IB_HCA",
+             "name prefixes and ports such as mlx5_0:1,mlx5_1; ^ excludes, = is exact", "all",
+             "The RDMA ports to choose from", parse_ib_hca, "NCCL_IB_HCA"},
+    Variable{"RINGFENCE_IB_GID_INDEX", "0 to 255, or auto or -1", "auto", "The GID that RoCE uses",
+             byte_or_automatic<&Settings::ib_gid_index>, "NCCL_IB_GID_INDEX"},
+    Variable{"RINGFENCE_IB_TC", "0 to 255, or auto or -1", "auto",
+             "The traffic class of RDMA packets", byte_or_automatic<&Settings::ib_traffic_class>,
+             "NCCL_IB_TC"},
+    Variable{"RINGFENCE_GPU_DIRECT", "0 or 1", "1",
+             "0 stages GPU traffic between nodes in host memory",
+             [](View v, Settings& s) { return choose(trimmed(v), {"0", "1"}, s.gpu_direct); }},
     Variable{"RINGFENCE_NODE_SIZES", "rank counts from 1 to 64, such as 3,1; the last repeats",
              "none", "Splits a machine into nodes, which then talk through UCX", parse_node_sizes},
     Variable{"RINGFENCE_TOPOLOGY", "a path", "none",
@@ -113,6 +168,10 @@ void require_range(const char* field, int value, int least, int most) {
 }
 
 }  // namespace
+
+const char* Variable::spelling() const {
+  return alias != nullptr && !is_set(name) && is_set(alias) ? alias : name;
+}
 
 std::span<const Variable> variables() { return kVariables; }
 
@@ -140,9 +199,10 @@ uint64_t Settings::knob(std::string_view key, uint64_t otherwise) const {
 Settings Settings::load(const rfConfig_t* config) {
   Settings settings;
   for (const Variable& variable : kVariables) {
-    const char* value = std::getenv(variable.name);  // NOLINT(concurrency-mt-unsafe): only read
+    const char* name = variable.spelling();
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): only read
     if (value != nullptr && *value != '\0' && !variable.parse(value, settings)) {
-      fail(rfInvalidArgument, "{} is \"{:.200}\"; use {}", variable.name, value, variable.values);
+      fail(rfInvalidArgument, "{} is \"{:.200}\"; use {}", name, value, variable.values);
     }
   }
   override_log_level(settings.log_level);

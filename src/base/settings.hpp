@@ -26,6 +26,11 @@ struct Settings {
   bool peer_mapping = true;
   int max_blocks = 0;  ///< 0: the library chooses
   std::string interfaces;
+  bool rdma = true;
+  std::string ib_hca;  ///< for allowed_rdma_ports
+  std::optional<int> ib_gid_index;
+  std::optional<int> ib_traffic_class;
+  bool gpu_direct = true;
   std::vector<int> node_sizes;
   std::string topology_file;
   std::string dump_directory;
@@ -46,6 +51,10 @@ struct Variable {
   const char* fallback;
   const char* meaning;
   bool (*parse)(std::string_view value, Settings& settings);
+  const char* alias = nullptr;  ///< NCCL's name, which is read when ours is unset or empty
+
+  /// The name under which the environment sets it; `name` if it doesn't.
+  [[nodiscard]] const char* spelling() const;
 };
 
 std::span<const Variable> variables();

@@ -5,6 +5,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace rf {
 
@@ -14,6 +15,9 @@ template <class... Args>
 std::string text(fmt::format_string<Args...> pattern, Args&&... args) {
   return format_erased(pattern, fmt::make_format_args(args...));
 }
+
+/// Without white space at either end.
+std::string_view trimmed(std::string_view words);
 
 /// "rank 3", "ranks 1, 2 and 5"; a long list is cut short.
 std::string rank_list(std::span<const int> ranks);

@@ -19,7 +19,10 @@ class SettingsTest : public testing::Test {
     set_log(rfLogOff, nullptr, nullptr);
   }
   static void clear() {
-    for (const Variable& variable : variables()) ::unsetenv(variable.name);
+    for (const Variable& variable : variables()) {
+      ::unsetenv(variable.name);
+      if (variable.alias != nullptr) ::unsetenv(variable.alias);
+    }
     override_log_level({});
   }
   static Settings with(const char* name, const char* value) {
@@ -39,6 +42,10 @@ TEST_F(SettingsTest, TheDefaultsAreThoseThatTheTablePrints) {
     EXPECT_EQ(stated.timeout_seconds, defaults.timeout_seconds);
     EXPECT_EQ(stated.reproducible, defaults.reproducible);
     EXPECT_EQ(stated.peer_mapping, defaults.peer_mapping);
+    EXPECT_EQ(stated.rdma, defaults.rdma);
+    EXPECT_EQ(stated.ib_gid_index, defaults.ib_gid_index);
+    EXPECT_EQ(stated.ib_traffic_class, defaults.ib_traffic_class);
+    EXPECT_EQ(stated.gpu_direct, defaults.gpu_direct);
   }
   EXPECT_EQ(defaults.timeout_seconds, 1800);
   EXPECT_FALSE(logs(rfLogWarn));
@@ -55,6 +62,11 @@ TEST_F(SettingsTest, EachVariableSetsItsField) {
   EXPECT_FALSE(with("RINGFENCE_P2P", "0").peer_mapping);
   EXPECT_EQ(with("RINGFENCE_MAX_BLOCKS", "64").max_blocks, 64);
   EXPECT_EQ(with("RINGFENCE_SOCKET_IFNAME", "^docker,lo").interfaces, "^docker,lo");
+  EXPECT_FALSE(with("RINGFENCE_IB_DISABLE", "1").rdma);
+  EXPECT_EQ(with("RINGFENCE_IB_HCA", "^=mlx5_0:1").ib_hca, "^=mlx5_0:1");
+  EXPECT_EQ(with("RINGFENCE_IB_GID_INDEX", "0").ib_gid_index, 0);
+  EXPECT_EQ(with("RINGFENCE_IB_TC", "255").ib_traffic_class, 255);
+  EXPECT_FALSE(with("RINGFENCE_GPU_DIRECT", "0").gpu_direct);
   EXPECT_EQ(with("RINGFENCE_NODE_SIZES", "3,1").node_sizes, (std::vector{3, 1}));
   EXPECT_EQ(with("RINGFENCE_TOPOLOGY", "a b.xml").topology_file, "a b.xml");
   EXPECT_EQ(with("RINGFENCE_DUMP_DIR", "dumps").dump_directory, "dumps");
@@ -73,12 +85,40 @@ TEST_F(SettingsTest, ABadValueIsRefusedWithTheGoodOnes) {
       {"RINGFENCE_P2P", {"2", "no"}},
       {"RINGFENCE_MAX_BLOCKS", {"0", "65", "4294967297", "1.5"}},
       {"RINGFENCE_NODE_SIZES", {"0", "65", "2,", ",2", "2;2"}},
+      {"RINGFENCE_IB_TC", {"256", "high"}},
+      {"RINGFENCE_GPU_DIRECT", {"2"}},
+      {"NCCL_IB_DISABLE", {"true", "1x", " "}},
+      {"NCCL_IB_HCA", {"mlx5_0:one", "mlx5_0 mlx5_1", "mlx5_0:1;mlx5_1:1", "\"mlx5\""}},
+      {"NCCL_IB_GID_INDEX", {"256", "3.0", "99999999999999999999"}},
       {"RINGFENCE_KNOBS", {"a", "a=", "a=-1", "a=18446744073709551616"}}};
   for (const auto& row : bad) {
     for (const char* value : row.second) {
       EXPECT_TRUE(throws(rfInvalidArgument, row.first, [&] { with(row.first, value); })) << value;
     }
   }
+}
+
+TEST_F(SettingsTest, NcclsVariablesAreReadAsNcclReadsThem) {
+  for (const char* on : {"1", "2", "-1", " 1\r"}) EXPECT_FALSE(with("NCCL_IB_DISABLE", on).rdma);
+  for (const char* off : {"0", "", "False"}) EXPECT_TRUE(with("NCCL_IB_DISABLE", off).rdma);
+  for (const char* tc : {"106", "0x6A", "0152", "+106", " 106\r\n"}) {
+    EXPECT_EQ(with("NCCL_IB_TC", tc).ib_traffic_class, 106) << tc;
+  }
+  EXPECT_EQ(with("NCCL_IB_TC", "-1").ib_traffic_class, std::nullopt);
+  EXPECT_EQ(with("NCCL_IB_GID_INDEX", "3").ib_gid_index, 3);
+  EXPECT_EQ(with("NCCL_IB_GID_INDEX", "-1").ib_gid_index, std::nullopt);
+  EXPECT_EQ(with("NCCL_IB_GID_INDEX", "AUTO").ib_gid_index, std::nullopt);
+  EXPECT_EQ(with("NCCL_IB_HCA", "=mlx5_0::0:1, mlx5_1:1,\r").ib_hca, "=mlx5_0::0:1, mlx5_1:1,");
+}
+
+TEST_F(SettingsTest, OurVariableHidesNccls) {
+  ::setenv("NCCL_IB_GID_INDEX", "bad", 1);
+  ::setenv("RINGFENCE_IB_GID_INDEX", "auto", 1);
+  ::setenv("NCCL_IB_TC", "8", 1);
+  ::setenv("RINGFENCE_IB_TC", "", 1);
+  const Settings settings = Settings::load();
+  EXPECT_EQ(settings.ib_gid_index, std::nullopt);
+  EXPECT_EQ(settings.ib_traffic_class, 8);
 }
 
 TEST_F(SettingsTest, AConfigOverridesOnlyWhatItSets) {

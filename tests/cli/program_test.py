@@ -154,6 +154,11 @@ class Doctor(Case):
         self.assertIn("ring, tree or direct", errors[0]["remedy"])
         self.assertIn("/absent.xml", errors[1]["summary"])
 
+    def test_a_setting_is_shown_as_it_was_spelt(self) -> None:
+        shown = self.output("doctor", status=1, NCCL_IB_TC="high")
+        self.assertRegex(shown, r"\* NCCL_IB_TC +high")
+        self.assertIn('NCCL_IB_TC is "high"', shown)
+
     def test_a_misspelt_setting_fails_only_when_strict(self) -> None:
         settings = {"RINGFENCE_BACKEND": "host", "RINGFENCE_TIMOUT": "5"}
         self.assertIn(

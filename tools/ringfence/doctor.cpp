@@ -46,8 +46,8 @@ Runtime ask_runtime(const Findings& findings) {
 void write_settings(std::ostream& out) {
   out << "Settings (* is set in the environment)\n";
   for (const Variable& variable : variables()) {
-    const std::string value = environment(variable.name);
-    out << text("{} {:<24} {:<8} {}\n", value.empty() ? ' ' : '*', variable.name,
+    const std::string value = environment(variable.spelling());
+    out << text("{} {:<24} {:<8} {}\n", value.empty() ? ' ' : '*', variable.spelling(),
                 value.empty() ? variable.fallback : value, variable.meaning);
   }
   out << '\n';

@@ -16,8 +16,8 @@ void check_names(const Findings& findings) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view assignment = *entry;
     const std::string_view given = assignment.substr(0, assignment.find('='));
-    const bool for_building =
-        given.starts_with("RINGFENCE_TEST_") || given.starts_with("RINGFENCE_GPU");
+    const bool for_building = given.starts_with("RINGFENCE_TEST_") || given == "RINGFENCE_GPU" ||
+                              given == "RINGFENCE_GPU_TARGETS";
     if (!given.starts_with("RINGFENCE_") || for_building ||
         std::ranges::any_of(variables(), [&](const Variable& v) { return given == v.name; })) {
       continue;
@@ -62,9 +62,10 @@ std::string environment(const char* variable) {
 Settings check_settings(const Findings& findings) {
   Settings settings;
   for (const Variable& variable : variables()) {
-    const std::string value = environment(variable.name);
+    const std::string value = environment(variable.spelling());
     if (!value.empty() && !variable.parse(value, settings)) {
-      findings.problem(Status::Error, "settings", text("{} is \"{:.200}\"", variable.name, value),
+      findings.problem(Status::Error, "settings",
+                       text("{} is \"{:.200}\"", variable.spelling(), value),
                        text("Use {}.", variable.values));
     }
   }

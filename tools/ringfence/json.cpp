@@ -108,7 +108,8 @@ void write_json(const Report& report, std::ostream& out) {
   Json settings = Json::array();
   for (const Variable& variable : variables()) {
     settings.push_back({{"name", variable.name},
-                        {"value", unless_empty(environment(variable.name))},
+                        {"alias", variable.alias == nullptr ? Json() : Json(variable.alias)},
+                        {"value", unless_empty(environment(variable.spelling()))},
                         {"default", variable.fallback},
                         {"values", variable.values},
                         {"meaning", variable.meaning}});
