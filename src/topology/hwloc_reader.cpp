@@ -85,11 +85,9 @@ std::vector<Uplink> uplinks_of(const hwloc_obj* device) {
   return uplinks;
 }
 
-Device locate(hwloc_topology_t topology, hwloc_obj* object) {
+/// A device with the package and NUMA node of an object that has CPUs.
+Device beside(hwloc_topology_t topology, const hwloc_obj* near) {
   Device device;
-  device.pci_address = address_of(object);
-  device.uplinks = uplinks_of(object);
-  const hwloc_obj* near = hwloc_get_non_io_ancestor_obj(topology, object);
   hwloc_obj* package = nullptr;
   while ((package = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PACKAGE, package)) != nullptr) {
     if (hwloc_bitmap_iszero(near->cpuset) == 0 &&
@@ -98,6 +96,13 @@ Device locate(hwloc_topology_t topology, hwloc_obj* object) {
       device.numa_node = hwloc_bitmap_first(near->nodeset);
     }
   }
+  return device;
+}
+
+Device locate(hwloc_topology_t topology, hwloc_obj* object) {
+  Device device = beside(topology, hwloc_get_non_io_ancestor_obj(topology, object));
+  device.pci_address = address_of(object);
+  device.uplinks = uplinks_of(object);
   return device;
 }
 
@@ -187,6 +192,9 @@ Machine describe(hwloc_topology_t topology) {
       device.name = nic_name(object);
       machine.add_nic(std::move(device));
     }
+  }
+  while ((object = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, object)) != nullptr) {
+    machine.add_cpu(static_cast<int>(object->os_index), beside(topology, object));
   }
   add_fabric(topology, machine);
   infer_switch_fabric(topology, machine);

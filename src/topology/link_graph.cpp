@@ -16,11 +16,6 @@ constexpr double kFabricGbps = 50;   // one xGMI link of an MI200
 constexpr double kSocketGbps = 16;   // what GPUs get of the link between two CPUs
 constexpr double kMemoryGbps = 1000;
 
-size_t shared_uplinks(const Device& a, const Device& b) {
-  const auto ends = std::ranges::mismatch(a.uplinks, b.uplinks, {}, &Uplink::below, &Uplink::below);
-  return static_cast<size_t>(ends.in1 - a.uplinks.begin());
-}
-
 /// Each count has 8 bits to itself, which holds the 64 links of the largest ring.
 uint64_t penalty_of(const Link& link) {
   const auto count = [](bool present, unsigned place) { return uint64_t{present} << (8 * place); };
@@ -126,6 +121,11 @@ class Router {
 };
 
 }  // namespace
+
+size_t shared_uplinks(const Device& a, const Device& b) {
+  const auto ends = std::ranges::mismatch(a.uplinks, b.uplinks, {}, &Uplink::below, &Uplink::below);
+  return static_cast<size_t>(ends.in1 - a.uplinks.begin());
+}
 
 Path pcie_path(const Device& a, const Device& b) {
   if (shared_uplinks(a, b) > 0) return Path::PcieSwitch;

@@ -21,6 +21,9 @@ enum class Path : uint8_t {
   Socket,        ///< through two CPUs
 };
 
+/// How many links the ways from their CPU to two devices have in common.
+size_t shared_uplinks(const Device& a, const Device& b);
+
 /// The way between two devices that doesn't use a fabric.
 Path pcie_path(const Device& a, const Device& b);
 

@@ -42,6 +42,8 @@ class Machine {
  public:
   [[nodiscard]] const std::vector<Device>& gpus() const { return gpus_; }  ///< by PCI address
   [[nodiscard]] const std::vector<Device>& nics() const { return nics_; }
+  /// By the kernel's number. Each has only a package and a NUMA node.
+  [[nodiscard]] const std::map<int, Device>& cpus() const { return cpus_; }
   /// The position in gpus(), or -1.
   [[nodiscard]] int find_gpu(const std::string& pci_address) const;
   [[nodiscard]] Pairing pairing(const std::string& a, const std::string& b) const;
@@ -49,11 +51,13 @@ class Machine {
   /// Adds the GPU if it is new, which moves the others.
   Device& gpu(const std::string& pci_address);
   void add_nic(Device nic) { nics_.push_back(std::move(nic)); }
+  void add_cpu(int number, Device cpu) { cpus_[number] = std::move(cpu); }
   void set_pairing(const std::string& a, const std::string& b, Pairing pairing);
 
  private:
   std::vector<Device> gpus_;
   std::vector<Device> nics_;
+  std::map<int, Device> cpus_;
   std::map<std::pair<std::string, std::string>, Pairing> pairings_;
 };
 
