@@ -196,6 +196,16 @@ uint64_t Settings::knob(std::string_view key, uint64_t otherwise) const {
   return found == knobs.end() ? otherwise : found->second;
 }
 
+uint32_t Settings::sized_knob(std::string_view key, uint64_t otherwise, uint32_t unit,
+                              uint32_t most) const {
+  const uint64_t value = knob(key, otherwise);
+  if (value == 0 || value % unit != 0 || value > most) {
+    fail(rfInvalidArgument, "RINGFENCE_KNOBS has {}={}; use a multiple of {} up to {}", key, value,
+         unit, most);
+  }
+  return static_cast<uint32_t>(value);
+}
+
 Settings Settings::load(const rfConfig_t* config) {
   Settings settings;
   for (const Variable& variable : kVariables) {

@@ -38,6 +38,9 @@ struct Settings {
   std::map<std::string, uint64_t, std::less<>> knobs;
 
   [[nodiscard]] uint64_t knob(std::string_view key, uint64_t otherwise) const;
+  /// Throws rfInvalidArgument unless it is a multiple of `unit`, from that up to `most`.
+  [[nodiscard]] uint32_t sized_knob(std::string_view key, uint64_t otherwise, uint32_t unit,
+                                    uint32_t most) const;
 
   /// Reads the environment, then `config` if there is one. A bad value throws rfInvalidArgument.
   static Settings load(const rfConfig_t* config = nullptr);

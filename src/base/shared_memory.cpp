@@ -22,6 +22,15 @@ SharedMemory SharedMemory::create(size_t bytes) {
   return memory;
 }
 
+SharedMemory SharedMemory::anonymous(size_t bytes) {
+  void* data = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (data == MAP_FAILED) fail_errno(text("mapping {} bytes of memory", bytes));
+  SharedMemory memory;
+  memory.mapping_ = {static_cast<std::byte*>(data), Unmap{bytes}};
+  return memory;
+}
+
 SharedMemory SharedMemory::map(const Fd& fd, size_t offset, size_t bytes, bool writable) {
   struct stat status{};
   if (::fstat(fd.get(), &status) != 0) fail_errno("reading the size of shared memory");

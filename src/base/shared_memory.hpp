@@ -14,6 +14,8 @@ class SharedMemory {
 
   /// Zeroed memory, sealed so that no holder can shrink it under the others.
   static SharedMemory create(size_t bytes);
+  /// Zeroed memory that no peer maps. Unlike the heap, it keeps its pages across a fork.
+  static SharedMemory anonymous(size_t bytes);
   /// Maps part of a peer's memory, after checking that it is sealed and long enough.
   static SharedMemory map(const Fd& fd, size_t offset, size_t bytes, bool writable);
 

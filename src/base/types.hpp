@@ -66,6 +66,11 @@ RF_SHARED constexpr bool reduces(Collective c) {
   return c == Collective::AllReduce || c == Collective::Reduce || c == Collective::ReduceScatter;
 }
 
+/// Every rank ends with the same bytes.
+RF_SHARED constexpr bool spreads_results(Collective c) {
+  return c == Collective::AllReduce || c == Collective::Broadcast || c == Collective::AllGather;
+}
+
 RF_SHARED constexpr bool has_root(Collective c) {
   return c == Collective::Broadcast || c == Collective::Reduce || c == Collective::Gather ||
          c == Collective::Scatter;

@@ -213,10 +213,8 @@ rfCommInfo_t Communicator::info() const {
   info.peerLinks = links.count(Medium::PeerMapping);
   info.hostLinks = links.count(Medium::HostMemory);
   info.networkLinks = links.count(Medium::Network);
-  if (made.gpu() != nullptr) {
-    info.blocks = static_cast<int>(links.layout().channels);
-    info.deviceBytes = links.device_bytes() + made.gpu()->device_bytes();
-  }
+  info.blocks = made.executor().blocks();
+  info.deviceBytes = links.device_bytes() + made.executor().device_bytes();
   const std::scoped_lock lock(mutex_);
   info.calls = calls_;
   info.lastAlgorithm = last_algorithm_;

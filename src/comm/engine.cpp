@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
-#include "executor/gpu/colocated.hpp"
+#include "schedule/rails.hpp"
 
 namespace rf {
 namespace {
@@ -13,9 +13,8 @@ constexpr uint8_t kNoFlush = 2;
 constexpr uint8_t kCoherent = 4;
 
 uint8_t quality_of(const Links& links) {
-  const auto ends = links.ends();
-  const bool mapped = links.count(Medium::PeerMapping) == std::ssize(ends);
-  const bool flushes = std::ranges::any_of(ends, [](const LinkEnds& end) { return end.flush; });
+  const bool mapped = links.count(Medium::PeerMapping) == std::ssize(links.local_neighbours());
+  const bool flushes = std::ranges::any_of(links.connections(), &Connection::hdp_flush);
   return (mapped ? kAllMapped : 0) | (flushes ? 0 : kNoFlush) | (links.coherent() ? kCoherent : 0);
 }
 
@@ -23,62 +22,63 @@ uint8_t quality_of(const Links& links) {
 
 Engine::Engine(std::unique_ptr<Mesh> mesh, int device, const Settings& settings,
                std::shared_ptr<Health> health)
-    : connection_(std::move(health), std::move(mesh)), device_(device), tracker_(device) {
+    : attachment_(std::move(health), std::move(mesh)), device_(device), tracker_(device) {
   try {
     build(settings);
   } catch (...) {
-    connection_.health->fail_creation(*connection_.mesh, current_error());
+    attachment_.health->fail_creation(*attachment_.mesh, current_error());
     throw;
   }
 }
 
-Executor& Engine::executor() const { return cpu_ ? static_cast<Executor&>(*cpu_) : *gpu_; }
-
 void Engine::build(const Settings& settings) {
-  Health& health = *connection_.health;
+  Health& health = *attachment_.health;
   const Deadline deadline(settings.timeout_seconds, [&health] {
     if (health.failed()) throw health.cause();
   });
   const Roster roster(mesh(), settings);
-  const Census& census = roster.census();
+  Census census = roster.census();
   placement_ = roster.place(mesh(), settings, deadline);
+  Network::Pointer network;
+  if (placement_.nodes.size() > 1) {
+    network = open_network(roster, settings, deadline);
+    census.rdma = network->rdma();
+    census.streams = network->streams();
+  }
   sizing_ = choose_sizing(placement_, census, settings);
   picker_ = std::make_unique<Picker>(placement_, settings.algorithm, settings.reproducible);
-  link_up(roster, settings, deadline);
+  link_up(roster, std::move(network), settings, deadline);
 
-  const bool one_node = placement_.nodes.size() == 1;
-  const uint8_t quality = agree(quality_of(*links_), deadline);
-  const bool all_mapped = one_node && !census.any_cpu && (quality & kAllMapped) != 0;
-  const bool coherent = all_mapped && (quality & kCoherent) != 0;
+  // The ranks of a node are all each other's neighbours, so they come to the same conclusions.
+  const std::span<const Neighbour> node = links_->local_neighbours();
+  const uint8_t quality = agree(node, quality_of(*links_), deadline);
+  const bool all_mapped = device_ != kHost && (quality & kAllMapped) != 0;
+  const bool all_on_cpu = device_ == kHost && std::ranges::none_of(node, &Neighbour::on_gpu);
   Sharing sharing = Sharing::None;
-  if (placement_.ranks > 1 && (coherent || (one_node && !census.any_gpu))) {
-    sharing = std::ranges::all_of(links_->neighbours(), &Neighbour::same_process)
-                  ? Sharing::Addresses
-                  : Sharing::Windows;
+  if (!node.empty() && (all_on_cpu || (all_mapped && (quality & kCoherent) != 0))) {
+    sharing =
+        std::ranges::all_of(node, &Neighbour::same_process) ? Sharing::Addresses : Sharing::Windows;
   }
 
-  const ExecutorSetup setup{placement_,
-                            sizing_,
-                            *links_,
-                            mesh().rank(),
-                            settings.timeout_seconds,
-                            sharing == Sharing::Windows};
-  if (device_ == kHost) {
-    cpu_ = std::make_unique<CpuExecutor>(setup, roster.crowded());
-  } else {
-    // Packets are polled by many threads at once, which only a GPU's own memory serves well.
-    const std::vector<int> colocated = roster.colocated();
-    gpu_ = std::make_unique<GpuExecutor>(
-        setup, device_, all_mapped && (quality & kNoFlush) != 0,
-        colocated.size() > 1 ? ColocatedRanks::find(mesh().id(), device_, colocated) : nullptr);
-  }
+  // Packets are polled by many threads at once, which only a GPU's own memory serves well.
+  const ExecutorSetup setup{.placement = placement_,
+                            .sizing = sizing_,
+                            .links = *links_,
+                            .rank = mesh().rank(),
+                            .device = device_,
+                            .timeout_seconds = settings.timeout_seconds,
+                            .zero_copy = sharing != Sharing::None,
+                            .uses_windows = sharing == Sharing::Windows,
+                            .packets = all_mapped && (quality & kNoFlush) != 0,
+                            .crowded = roster.cores() == 0};
+  executor_ = Executor::make(setup, mesh().id(), roster.colocated());
   windows_ = std::make_unique<Windows>(mesh(), *links_, executor(), health, device_, sharing,
                                        census.one_gpu, settings.timeout_seconds);
   windows_->share(live_allocations());
   watchdog_ = std::make_unique<Watchdog>(health, executor().status(), links_->doorbell(), settings);
 
   // A peer that is through already may fail its first call. That is no failure of creation.
-  agree(0, Deadline(settings.timeout_seconds, [&health] {
+  agree(links_->neighbours(), 0, Deadline(settings.timeout_seconds, [&health] {
           if (health.code() == rfAborted) throw health.cause();
         }));
   log(rfLogInfo,
@@ -90,22 +90,39 @@ void Engine::build(const Settings& settings) {
       links_->count(Medium::Network));
 }
 
-void Engine::link_up(const Roster& roster, const Settings& settings, const Deadline& deadline) {
-  Health& health = *connection_.health;
+Network::Pointer Engine::open_network(const Roster& roster, const Settings& settings,
+                                      const Deadline& deadline) const {
+  Health& health = *attachment_.health;
+  const int rank = mesh().rank();
+  return Network::open(
+      mesh(),
+      {.settings = settings,
+       .device = device_,
+       .seat = roster.seat(rank),
+       .place_on_node = position_of(placement_, rank).seat,
+       .cores = std::max(roster.cores(), 1),
+       .on_broken =
+           [&health](int peer, const std::string& cause) {
+             health.lose({peer, false, text("is unreachable over the network: {}", cause)});
+           },
+       .on_failure = [&health](const Error& error) { health.fail(error); },
+       .on_warning = [&health](const std::string& warning) { health.warn(warning); }},
+      deadline);
+}
+
+void Engine::link_up(const Roster& roster, Network::Pointer network, const Settings& settings,
+                     const Deadline& deadline) {
+  Health& health = *attachment_.health;
   const std::vector<int> peers = neighbours(placement_, mesh().rank());
   health.attach(mesh(), peers);
   mesh().connect(peers, deadline);
 
   std::vector<Neighbour> described;
   for (const int peer : peers) described.push_back(roster.describe(peer));
-  const auto on_broken = [&health](int peer, const std::string& cause) {
-    health.lose({peer, false, text("is unreachable over the network: {}", cause)});
-  };
   const bool loses = settings.knob("drop_link", UINT64_MAX) == static_cast<uint64_t>(mesh().rank());
-  links_ = std::make_unique<Links>(mesh(),
-                                   Links::Options{device_, sizing_.layout, settings.peer_mapping,
-                                                  loses, settings.interfaces, on_broken},
-                                   std::move(described), deadline);
+  links_ = std::make_unique<Links>(
+      mesh(), Links::Options{device_, sizing_.layout, settings.peer_mapping, loses},
+      std::move(described), std::move(network), deadline);
   if (!links_->lossy_peers().empty()) {
     health.warn(
         text("the peer-to-peer link to {} lost its test pattern, so it falls back to host "
@@ -114,11 +131,12 @@ void Engine::link_up(const Roster& roster, const Settings& settings, const Deadl
   }
 }
 
-uint8_t Engine::agree(uint8_t mine, const Deadline& deadline) const {
-  for (const Neighbour& peer : links_->neighbours()) {
+uint8_t Engine::agree(std::span<const Neighbour> peers, uint8_t mine,
+                      const Deadline& deadline) const {
+  for (const Neighbour& peer : peers) {
     mesh().send(peer.rank, Topic::Setup, Writer().put(mine).take());
   }
-  for (const Neighbour& peer : links_->neighbours()) {
+  for (const Neighbour& peer : peers) {
     mine &= Reader(mesh().receive(peer.rank, Topic::Setup, deadline).body).get<uint8_t>();
   }
   return mine;
@@ -127,10 +145,10 @@ uint8_t Engine::agree(uint8_t mine, const Deadline& deadline) const {
 bool Engine::drain(const Deadline& deadline) {
   if (!executor().quiesce(deadline)) return false;
   watchdog_->collect();
-  Health& health = *connection_.health;
+  Health& health = *attachment_.health;
   if (links_->network() == nullptr || health.failed()) return true;
   try {
-    links_->network()->flush(Deadline(deadline.seconds(), [&health] {
+    links_->network()->drain(Deadline(deadline.seconds(), [&health] {
       if (health.failed()) throw health.cause();
     }));
   } catch (const Error& error) {

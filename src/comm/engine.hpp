@@ -8,8 +8,7 @@
 #include "comm/roster.hpp"
 #include "comm/watchdog.hpp"
 #include "comm/windows.hpp"
-#include "executor/cpu/executor.hpp"
-#include "executor/gpu/executor.hpp"
+#include "executor/executor.hpp"
 #include "schedule/picker.hpp"
 
 namespace rf {
@@ -24,45 +23,43 @@ class Engine {
   /// Waits until the rank's calls are over and their data has left. False if the deadline passed.
   bool drain(const Deadline& deadline);
 
-  [[nodiscard]] Mesh& mesh() const { return *connection_.mesh; }
+  [[nodiscard]] Mesh& mesh() const { return *attachment_.mesh; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
   [[nodiscard]] const Picker& picker() const { return *picker_; }
   [[nodiscard]] const Tracker& tracker() const { return tracker_; }
   [[nodiscard]] const Links& links() const { return *links_; }
   [[nodiscard]] Windows& windows() const { return *windows_; }
   [[nodiscard]] const Watchdog& watchdog() const { return *watchdog_; }
-  /// One of these is null.
-  [[nodiscard]] CpuExecutor* cpu() const { return cpu_.get(); }
-  [[nodiscard]] GpuExecutor* gpu() const { return gpu_.get(); }
+  [[nodiscard]] Executor& executor() const { return *executor_; }
 
  private:
   /// Keeps Health attached for as long as the mesh lives.
-  struct Connection {
+  struct Attachment {
     std::shared_ptr<Health> health;
     std::unique_ptr<Mesh> mesh;
-    Connection(std::shared_ptr<Health> its_health, std::unique_ptr<Mesh> its_mesh)
+    Attachment(std::shared_ptr<Health> its_health, std::unique_ptr<Mesh> its_mesh)
         : health(std::move(its_health)), mesh(std::move(its_mesh)) {}
-    Connection(const Connection&) = delete;
-    Connection& operator=(const Connection&) = delete;
-    ~Connection() { health->detach(); }
+    Attachment(const Attachment&) = delete;
+    Attachment& operator=(const Attachment&) = delete;
+    ~Attachment() { health->detach(); }
   };
 
   void build(const Settings& settings);
-  void link_up(const Roster& roster, const Settings& settings, const Deadline& deadline);
-  /// Tells the neighbours `mine`, and returns the bits that all of them have too.
-  uint8_t agree(uint8_t mine, const Deadline& deadline) const;
-  [[nodiscard]] Executor& executor() const;
-
+  Network::Pointer open_network(const Roster& roster, const Settings& settings,
+                                const Deadline& deadline) const;
+  void link_up(const Roster& roster, Network::Pointer network, const Settings& settings,
+               const Deadline& deadline);
+  /// Tells those neighbours `mine`, and returns the bits that all of them have too.
+  uint8_t agree(std::span<const Neighbour> peers, uint8_t mine, const Deadline& deadline) const;
   // Each is destroyed before those above it, which it uses.
-  Connection connection_;
+  Attachment attachment_;
   int device_;
   Tracker tracker_;
   Placement placement_;
   Sizing sizing_;
   std::unique_ptr<Picker> picker_;
   std::unique_ptr<Links> links_;
-  std::unique_ptr<CpuExecutor> cpu_;
-  std::unique_ptr<GpuExecutor> gpu_;
+  std::unique_ptr<Executor> executor_;
   std::unique_ptr<Windows> windows_;
   std::unique_ptr<Watchdog> watchdog_;
 };

@@ -5,22 +5,16 @@
 #include <map>
 
 #include "comm/engine.hpp"
-#include "executor/gpu/launcher.hpp"
 
 namespace rf {
 namespace {
 
 uint64_t world_of(const Communicator& comm) { return comm.engine().mesh().id(); }
 
-/// Throws if a CPU rank's jobs failed. Jobs that are over stay good whatever has happened since.
-void conclude(Communicator& comm) {
-  CpuExecutor& cpu = *comm.engine().cpu();
-  try {
-    cpu.rethrow();
-  } catch (...) {
-    comm.fail_with_current();
-  }
-  if (cpu::acquire(cpu.status().reported) != 0) comm.check();
+/// A fault that the executor has reported says more than the error that follows from it.
+void fail_after_submit(const Communicator& comm, const Error& error) {
+  comm.engine().watchdog().collect();
+  comm.health().fail(error);
 }
 
 }  // namespace
@@ -46,20 +40,13 @@ void call_now(const std::shared_ptr<Communicator>& comm, const Request& request)
   std::vector<Job> none;
   comm->prepare(request, job, none);
   const Job* const jobs = &job;
-  const Engine& engine = comm->engine();
-  const std::scoped_lock lock(comm->running());
-  if (engine.gpu() == nullptr) {
-    const CpuExecutor::Assignment on_cpu{engine.cpu(), {&jobs, 1}};
-    CpuExecutor::run({&on_cpu, 1});
-    return conclude(*comm);
-  }
   bool failed = false;
-  const auto on_error = [&] {
-    failed = true;
-    comm->health().fail(current_error());
-  };
-  const GpuAssignment on_gpu{engine.gpu(), {&jobs, 1}, comm->settings().timeout_seconds, on_error};
-  launch_on_gpus({&on_gpu, 1});
+  Submission submission{&comm->engine().executor(), {&jobs, 1}, [&](const Error& error) {
+                          failed = true;
+                          fail_after_submit(*comm, error);
+                        }};
+  const std::scoped_lock lock(comm->running());
+  Executor::submit({&submission, 1});
   if (failed) throw comm->health().report();
 }
 
@@ -139,7 +126,7 @@ void Group::run_collectives() {
     const uint64_t world = std::ranges::min_element(waiting, {}, [](const auto& entry) {
                              return entry.second.calls.front();
                            })->second.world;
-    size_t each = kernels::kBatchWorks;
+    size_t each = Submission::kMaxJobs;
     for (const auto& [comm, rank] : waiting) {
       if (rank.world != world) continue;
       size_t count = 1;
@@ -189,29 +176,21 @@ void Group::run_side_by_side(std::vector<Share> shares) {
     return std::pair(world_of(*share.comm), share.comm->health().rank());
   });
   std::vector<std::unique_lock<std::mutex>> locks;
-  std::vector<GpuAssignment> on_gpus;
-  std::vector<CpuExecutor::Assignment> on_cpu;
-  std::vector<Communicator*> cpu_ranks;
+  std::vector<Submission> submissions;
+  std::vector<Communicator*> failed;
   for (const Share& share : shares) {
     attempt(*share.comm, [&] {
       share.comm->check();
       locks.emplace_back(share.comm->running());
-      const Engine& engine = share.comm->engine();
-      if (engine.gpu() != nullptr) {
-        const auto on_error = [this, comm = share.comm] {
-          attempt(*comm, [&] { comm->fail_with_current(); });
-        };
-        on_gpus.push_back(
-            {engine.gpu(), share.jobs, share.comm->settings().timeout_seconds, on_error});
-      } else {
-        on_cpu.push_back({engine.cpu(), share.jobs});
-        cpu_ranks.push_back(share.comm);
-      }
+      submissions.push_back({&share.comm->engine().executor(), share.jobs,
+                             [&failed, comm = share.comm](const Error& error) {
+                               fail_after_submit(*comm, error);
+                               failed.push_back(comm);
+                             }});
     });
   }
-  if (!on_gpus.empty()) launch_on_gpus(on_gpus);
-  if (!on_cpu.empty()) CpuExecutor::run(on_cpu);
-  for (Communicator* comm : cpu_ranks) attempt(*comm, [&] { conclude(*comm); });
+  Executor::submit(submissions);
+  for (Communicator* comm : failed) attempt(*comm, [&] { comm->check(); });
 }
 
 }  // namespace rf

@@ -15,6 +15,8 @@ Mapper::~Mapper() {
 }
 
 void Mapper::request(Message message) {
+  (void)Reader(message.body)
+      .get<WindowMessage>();  // one that is cut short counts against its sender
   const std::scoped_lock lock(mutex_);
   requests_.push_back(std::move(message));
   if (!thread_.joinable()) thread_ = start_thread("rf-mapper", [this] { serve(); });
@@ -30,28 +32,37 @@ void Mapper::serve() {
     requests_.pop_front();
     lock.unlock();
     auto body = Reader(message.body).get<WindowMessage>();
+    const WindowMessage::Kind kind = body.kind;
     try {
-      carry_out(message, body);
+      if (kind == WindowMessage::Kind::Share || kind == WindowMessage::Kind::Withdraw) {
+        carry_out(message, body);
+      } else {
+        on_answer_(message.from, body);
+      }
       body.kind = WindowMessage::Kind::Done;
     } catch (...) {
       log(rfLogInfo, "rank {}: a buffer of rank {} will go through slots: {}", mesh_.rank(),
           message.from, current_error().what());
       body.kind = WindowMessage::Kind::Refused;
     }
-    mesh_.send(message.from, Topic::Window, Writer().put(body).take());
+    if (kind == WindowMessage::Kind::Share) {
+      mesh_.send(message.from, Topic::Window, Writer().put(body).take());
+    }
     lock.lock();
   }
 }
 
 void Mapper::carry_out(const Message& message, const WindowMessage& body) {
   const int link = links_.link_to(message.from);
-  if (link < 0 || body.window >= kMaxWindows) fail(rfRemoteError, "it has no such window");
+  if (link < 0 || !links_.neighbours()[link].local || body.window >= kMaxWindows) {
+    fail(rfRemoteError, "it has no such window");
+  }
   const gpu::DeviceScope scope(device_);
   std::optional<gpu::CaptureRelaxed> relaxed;
   if (device_ != kHost) relaxed.emplace();
 
   const std::pair key(message.from, body.window);
-  if (mappings_.contains(key)) executor_.set_window(link, body.window, {});
+  if (mappings_.contains(key)) executor_.set_peer_window(link, body.window, {});
   mappings_.erase(key);
   if (body.kind == WindowMessage::Kind::Withdraw) return;
 
@@ -71,7 +82,7 @@ void Mapper::carry_out(const Message& message, const WindowMessage& body) {
     mapping = std::move(memory);
   }
   mappings_[key] = std::move(mapping);
-  executor_.set_window(link, body.window, window);
+  executor_.set_peer_window(link, body.window, window);
 }
 
 }  // namespace rf

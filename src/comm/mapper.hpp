@@ -4,6 +4,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -18,7 +19,7 @@ struct WindowMessage {
   enum class Kind : uint32_t { Share, Withdraw, Done, Refused };
   Kind kind = Kind::Share;
   uint32_t window = 0;
-  uint64_t serial = 0;   ///< which an answer repeats
+  uint64_t generation = 0;
   uint64_t address = 0;  ///< for ranks of the owner's process
   uint64_t bytes = 0;
   gpu::IpcHandle handle{};
@@ -26,13 +27,20 @@ struct WindowMessage {
 
 class Mapper {
  public:
-  Mapper(Mesh& mesh, const Links& links, Executor& executor, int device)
-      : mesh_(mesh), links_(links), executor_(executor), device_(device) {}
+  /// Takes the answers to this rank's own windows, on the mapper's thread.
+  using OnAnswer = std::function<void(int peer, const WindowMessage& answer)>;
+
+  Mapper(Mesh& mesh, const Links& links, Executor& executor, int device, OnAnswer on_answer)
+      : mesh_(mesh),
+        links_(links),
+        executor_(executor),
+        device_(device),
+        on_answer_(std::move(on_answer)) {}
   Mapper(const Mapper&) = delete;
   Mapper& operator=(const Mapper&) = delete;
   ~Mapper();
 
-  /// A Share or a Withdraw. Doesn't block; the answer goes to the sender.
+  /// Any message of Topic::Window. Doesn't block. A Share is answered.
   void request(Message message);
 
  private:
@@ -43,6 +51,7 @@ class Mapper {
   const Links& links_;
   Executor& executor_;
   int device_;
+  OnAnswer on_answer_;
   std::map<std::pair<int, uint32_t>, std::shared_ptr<void>> mappings_;
 
   std::mutex mutex_;

@@ -7,9 +7,6 @@
 namespace rf {
 namespace {
 
-/// A CPU rank sends less than this faster through slots: zero-copy takes a handshake.
-constexpr uint64_t kLeastZeroCopyOnCpu = 4096;
-
 uint64_t checked_bytes(const char* what, uint64_t count, rfDataType_t type, uint64_t times = 1) {
   uint64_t bytes = 0;
   if (__builtin_mul_overflow(count, size_of(type) * times, &bytes) || bytes > kMaxBufferBytes) {
@@ -34,9 +31,13 @@ bool is_in_place(const Job& job, int rank) {
   return part.data() == whole.data() + (part.size() == whole.size() ? 0 : rank * part.size());
 }
 
-Transfer transfer_of(Collective direction, int peer, const CheckedSpan& buffer, rfDataType_t type) {
-  return {
-      peer, Signature::of(direction, buffer.size() / size_of(type), type, Op::Sum, 0), buffer, {}};
+Transfer transfer_of(const Engine& engine, Collective direction, int peer,
+                     const CheckedSpan& buffer, rfDataType_t type) {
+  return {peer,
+          Signature::of(direction, buffer.size() / size_of(type), type, Op::Sum, 0),
+          buffer,
+          {},
+          engine.windows().exposed(buffer)};
 }
 
 std::vector<CheckedSpan> check_parts(const Engine& engine, const char* argument, const void* base,
@@ -87,9 +88,10 @@ void make_send_recvs(const Request& request, const Engine& engine, Involves invo
       const int to = (rank + distance) % ranks;
       const int from = (rank + ranks - distance) % ranks;
       if (involves(rank, to))
-        transfers.push_back(transfer_of(Collective::Send, to, sent[to], request.type));
+        transfers.push_back(transfer_of(engine, Collective::Send, to, sent[to], request.type));
       if (involves(from, rank)) {
-        transfers.push_back(transfer_of(Collective::Recv, from, received[from], request.type));
+        transfers.push_back(
+            transfer_of(engine, Collective::Recv, from, received[from], request.type));
       }
     }
     if (transfers.empty()) continue;
@@ -150,9 +152,7 @@ Signature signature_of(const Request& request, const Engine& engine, const Opera
   }
   const bool per_rank = !Chunks::splits(collective) && !request.is_transfer();
   checked_bytes("count", request.count, request.type, per_rank ? ranks : 1);
-  if (engine.cpu() != nullptr && request.stream != nullptr) {
-    fail(rfInvalidArgument, "this rank runs on the CPU, so its stream must be null");
-  }
+  engine.executor().check_stream(request.stream);
   return Signature::of(collective, request.count, request.type, op, request.root);
 }
 
@@ -162,7 +162,7 @@ Transfer make_transfer(const Request& request, const Signature& signature, const
                                                 request.type, Use::Read)
                                  : check_buffer(engine, "recvbuff", request.recv, signature.bytes(),
                                                 request.type, Use::Write);
-  return transfer_of(request.collective, request.root, buffer, request.type);
+  return transfer_of(engine, request.collective, request.root, buffer, request.type);
 }
 
 void make_job(const Request& request, const Engine& engine, const Operators& operators, Job& job,
@@ -216,9 +216,11 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
   job.shape = engine.picker().pick(collective, signature.bytes());
   job.shape.root = request.root;
   job.serial = swaps || (overlaps && job.shape.eager);
+  job.exposed = {engine.windows().exposed(job.input), engine.windows().exposed(job.output)};
   // Each rank's scalar applies where its elements are read, so only it may read them.
-  if (job.shape.algorithm == rfAlgoDirect && !swaps && signature.op() != Op::PreMulSum &&
-      (engine.cpu() == nullptr || signature.bytes() >= kLeastZeroCopyOnCpu)) {
+  if ((job.shape.algorithm == rfAlgoDirect || placement.nodes.size() > 1) && !swaps &&
+      signature.op() != Op::PreMulSum &&
+      signature.bytes() >= engine.executor().least_zero_copy_bytes()) {
     engine.windows().offer(job);
   }
 }

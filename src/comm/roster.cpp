@@ -193,8 +193,7 @@ Placement Roster::place(Mesh& mesh, const Settings& settings, const Deadline& de
   Bytes mine;
   if (const std::vector<int>& node = nodes_[node_of_[mesh.rank()]]; node[0] == mesh.rank()) {
     std::vector<Seat> seats;
-    for (const int rank : node)
-      seats.push_back({infos_[rank].pci_address.data(), infos_[rank].first_cpu});
+    for (const int rank : node) seats.push_back(seat(rank));
     mine = encode(plan_node(seats, settings.topology_file));
   }
   std::vector<int> everyone(infos_.size());
@@ -223,14 +222,14 @@ std::vector<int> Roster::colocated() const {
   return ranks;
 }
 
-bool Roster::crowded() const {
+int Roster::cores() const {
   const PeerInfo& mine = infos_[mesh_.rank()];
   int rivals = 0;
   for (int rank = 0; rank < mesh_.ranks(); ++rank) {
     if (mesh_.host(rank) == mesh_.host(mesh_.rank()) && infos_[rank].cpu_mask == mine.cpu_mask)
       ++rivals;
   }
-  return rivals > mine.cpus;
+  return mine.cpus / rivals;
 }
 
 }  // namespace rf

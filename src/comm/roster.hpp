@@ -43,8 +43,11 @@ class Roster {
   [[nodiscard]] Neighbour describe(int peer) const;
   /// The ranks of this process on this rank's GPU.
   [[nodiscard]] std::vector<int> colocated() const;
-  /// Whether ranks outnumber the CPUs that this one may run on.
-  [[nodiscard]] bool crowded() const;
+  /// This rank's share of the CPUs that it may run on; 0 if ranks outnumber them.
+  [[nodiscard]] int cores() const;
+  [[nodiscard]] Seat seat(int rank) const {
+    return {infos_[rank].pci_address.data(), infos_[rank].first_cpu};
+  }
 
  private:
   void check_settings() const;

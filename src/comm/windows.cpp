@@ -1,17 +1,11 @@
 #include "comm/windows.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace rf {
 namespace {
 
-using namespace std::chrono_literals;
 using Kind = WindowMessage::Kind;
-
-// A peer that is stopped, or whose runtime is busy, must not hold this rank up for long.
-constexpr auto kLongestToShare = 2s;
-constexpr auto kLongestToWithdraw = 200ms;
 
 uintptr_t next_handle() {
   static std::atomic<uintptr_t> last{0};
@@ -24,17 +18,19 @@ Windows::Windows(Mesh& mesh, const Links& links, Executor& executor, Health& hea
                  Sharing sharing, bool one_gpu, double timeout_seconds)
     : mesh_(mesh),
       links_(links),
+      network_(links.network()),
       executor_(executor),
       health_(health),
       device_(device),
       sharing_(sharing),
       one_gpu_(one_gpu),
       timeout_seconds_(timeout_seconds),
-      mapper_(mesh, links, executor, device) {
+      mapper_(mesh, links, executor, device,
+              [this](int peer, const WindowMessage& answer) { hear_answer(peer, answer); }) {
+  if (sharing_ != Sharing::Windows && network_ == nullptr) return;
+  for (uint32_t window = 0; window < kMaxWindows; ++window) free_names_.push_back({window, 0});
   if (sharing_ != Sharing::Windows) return;
-  free_windows_.resize(kMaxWindows);
-  std::iota(free_windows_.rbegin(), free_windows_.rend(), 0);
-  mesh_.on_message(Topic::Window, [this](Message message) { hear(std::move(message)); });
+  mesh_.on_message(Topic::Window, [this](Message message) { mapper_.request(std::move(message)); });
 }
 
 Windows::~Windows() { mesh_.on_message(Topic::Window, {}); }
@@ -45,17 +41,16 @@ uintptr_t Windows::add_registration(const CheckedSpan& buffer) {
   if (registrations_.size() == kMaxRegistrations) {
     fail(rfInvalidUsage, "{} buffers are registered, which is the limit", kMaxRegistrations);
   }
-  // On the host only rfMemAlloc's memory can be shared, and that is already.
-  const bool opened = device_ != kHost && allocation.exportable && allocation.device == device_ &&
-                      allocation.id != 0 &&
-                      open(allocation.base, allocation.bytes, allocation.id, -1);
+  // On the host only rfMemAlloc's memory can be a window, and that is already: nothing would tell
+  // that other memory had been freed, while an adapter went on using its old pages.
+  const bool opened = device_ != kHost && allocation.id != 0 && open(allocation, -1);
   const uintptr_t handle = next_handle();
   registrations_.emplace(buffer.data(), Registration{handle, buffer.size(), allocation.id,
                                                      opened ? allocation.base : nullptr});
   handles_[handle] = buffer.data();
   longest_registration_ = std::max(longest_registration_, buffer.size());
   any_registered_ = true;
-  await_answers(lock, kLongestToShare);
+
   return handle;
 }
 
@@ -75,9 +70,14 @@ void Windows::share(std::span<const AllocationPtr> allocations) {
   Lock lock(mutex_);
   for (const AllocationPtr& allocation : allocations) {
     if (allocation->device != device_) continue;
-    open(allocation->data, allocation->bytes, allocation->id, allocation->host_memory.fd().get());
+    open({.kind = device_ == kHost ? rfMemoryPageable : rfMemoryDevice,
+          .device = device_,
+          .base = allocation->data,
+          .bytes = allocation->bytes,
+          .id = allocation->id,
+          .exportable = true},
+         allocation->host_memory.fd().get());
   }
-  await_answers(lock, kLongestToShare);
 }
 
 void Windows::withdraw(const Allocation& allocation) {
@@ -85,27 +85,47 @@ void Windows::withdraw(const Allocation& allocation) {
   close(allocation.data, allocation.id, true, lock);
 }
 
-bool Windows::open(std::byte* base, size_t bytes, uint64_t allocation_id, int fd) {
-  if (sharing_ != Sharing::Windows || health_.failed()) return false;
-  if (const auto found = shared_.find(base); found != shared_.end()) {
+bool Windows::open(const PointerInfo& allocation, int fd) {
+  if (health_.failed() || allocation.bytes >> locator::kOffsetBits != 0) return false;
+  if (const auto found = shared_.find(allocation.base); found != shared_.end()) {
     // Otherwise the address was freed while registered, and its old window is still open.
-    const bool same = found->second.allocation_id == allocation_id;
+    const bool same = found->second.allocation_id == allocation.id;
     if (same) ++found->second.users;
     return same;
   }
-  if (free_windows_.empty()) return false;
-  WindowMessage body{Kind::Share, free_windows_.back(), ++last_serial_,
-                     reinterpret_cast<uintptr_t>(base), bytes};
+  if (free_names_.empty()) return false;
+  const gpu::DeviceScope scope(device_);
+  std::optional<gpu::CaptureRelaxed> relaxed;
+  if (device_ != kHost) relaxed.emplace();
+
+  const Name name{free_names_.front().window, free_names_.front().generation + 1};
+  const bool ordinary = allocation.exportable && allocation.device == device_;
+  Shared shared{allocation.id, allocation.bytes, name, 1, false, false, {}};
+  shared.for_network =
+      network_ != nullptr && (ordinary || allocation.kind == rfMemoryPinned) &&
+      network_->expose(locator::in_window(name.generation, name.window, 0),
+                       {allocation.base, allocation.bytes}, allocation.kind == rfMemoryDevice);
+  shared.for_node = sharing_ == Sharing::Windows && ordinary && tell_node(allocation, name, fd);
+  if (!shared.for_network && !shared.for_node) return false;
+  if (shared.for_node) {
+    for (const Neighbour& peer : links_.local_neighbours()) shared.unanswered.insert(peer.rank);
+  }
+  free_names_.pop_front();
+  if (shared.for_network)
+    executor_.set_own_window(name.window, window_state(name.generation, false));
+  shared_[allocation.base] = std::move(shared);
+  any_shared_ = true;
+  return true;
+}
+
+bool Windows::tell_node(const PointerInfo& allocation, const Name& name, int fd) {
+  WindowMessage body{Kind::Share, name.window, name.generation,
+                     reinterpret_cast<uintptr_t>(allocation.base), allocation.bytes};
   if (device_ != kHost) {
-    const gpu::DeviceScope scope(device_);
-    const gpu::CaptureRelaxed relaxed;
-    const auto handle = gpu::export_memory(base);
+    const auto handle = gpu::export_memory(allocation.base);
     if (!handle) return false;
     body.handle = *handle;
   }
-  free_windows_.pop_back();
-  shared_[base] = {allocation_id, bytes, body.window, body.serial, 1, links_.neighbours().size()};
-  any_shared_ = true;
   tell_peers(body, fd);
   return true;
 }
@@ -114,60 +134,58 @@ void Windows::close(std::byte* base, uint64_t allocation_id, bool whatever_uses_
   const auto found = shared_.find(base);
   if (found == shared_.end() || found->second.allocation_id != allocation_id) return;
   if (--found->second.users != 0 && !whatever_uses_it) return;
-  const uint32_t window = found->second.window;
+  const Shared shared = std::move(found->second);
+  const Name& name = shared.name;
   shared_.erase(found);
   any_shared_ = !shared_.empty();
 
-  // Calls that name it and haven't begun now go through slots, and the rest are waited for. After a
-  // failure a peer may even be in the middle of one that this rank has left, so its mapping stays
-  // until it destroys its communicator.
-  executor_.set_window_epoch(++epoch_);
+  // Calls that name it and haven't begun now go through slots, and the rest are waited for.
+  executor_.set_own_window(name.window, 0);
   lock.unlock();
   const bool quiet = executor_.quiesce(Deadline(timeout_seconds_));
   lock.lock();
+  if (shared.for_network) {
+    if (!quiet) network_->halt();
+    network_->withdraw(name.window);
+  }
+  // After a failure a peer may be in the middle of a call that this rank has left, so its mapping
+  // stays until it destroys its communicator.
   if (!quiet || health_.failed() ||
       __atomic_load_n(&executor_.status().reported, __ATOMIC_RELAXED) != 0) {
     return;
   }
-  free_windows_.push_back(window);
-  tell_peers({Kind::Withdraw, window, ++last_serial_}, -1);
-  await_answers(lock, kLongestToWithdraw);
+  // A graph may name a generation for ever, so none comes twice.
+  if (name.generation != kLastGeneration) free_names_.push_back(name);
+  if (shared.for_node) tell_peers({Kind::Withdraw, name.window, name.generation}, -1);
 }
 
 void Windows::tell_peers(const WindowMessage& body, int fd) {
-  for (const Neighbour& peer : links_.neighbours()) {
-    unanswered_[body.serial].insert(peer.rank);
+  for (const Neighbour& peer : links_.local_neighbours()) {
     mesh_.send(peer.rank, Topic::Window, Writer().put(body).take(), peer.same_process ? -1 : fd);
   }
 }
 
-void Windows::await_answers(Lock& lock, Clock::duration longest) {
-  const Clock::time_point deadline = Clock::now() + longest;
-  const auto settled = [&] {
-    for (const Health::Departure& departure : health_.departures()) {
-      for (auto& [serial, peers] : unanswered_) peers.erase(departure.loss.peer);
-    }
-    std::erase_if(unanswered_, [](const auto& entry) { return entry.second.empty(); });
-    return unanswered_.empty() || health_.failed() || Clock::now() > deadline;
-  };
-  while (!settled()) answered_.wait_for(lock, 5ms);
-}
-
-void Windows::hear(Message message) {
-  const auto body = Reader(message.body).get<WindowMessage>();
-  if (body.kind == Kind::Share || body.kind == Kind::Withdraw) {
-    mapper_.request(std::move(message));
+void Windows::hear_answer(int peer, const WindowMessage& answer) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = shared_.find(reinterpret_cast<std::byte*>(answer.address));
+  if (found == shared_.end()) return;
+  Shared& shared = found->second;
+  const Name& name = shared.name;
+  if (name.window != answer.window || name.generation != answer.generation ||
+      shared.unanswered.erase(peer) == 0) {
     return;
   }
-  const std::scoped_lock lock(mutex_);
-  const auto asked = unanswered_.find(body.serial);
-  if (asked == unanswered_.end() || asked->second.erase(message.from) == 0) return;
-  const auto found = shared_.find(reinterpret_cast<std::byte*>(body.address));
-  if (found != shared_.end() && found->second.serial == body.serial) {
-    --found->second.unanswered;
-    found->second.refused |= body.kind != Kind::Done;
+  if (answer.kind != Kind::Done) {
+    shared.unanswered.clear();
+  } else if (shared.unanswered.empty()) {
+    executor_.set_own_window(name.window, window_state(name.generation, true));
   }
-  answered_.notify_all();
+}
+
+bool Windows::pending() const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(shared_,
+                             [](const auto& entry) { return !entry.second.unanswered.empty(); });
 }
 
 void Windows::check_registered(const char* argument, const CheckedSpan& buffer) const {
@@ -190,33 +208,49 @@ void Windows::check_registered(const char* argument, const CheckedSpan& buffer) 
   }
 }
 
-uint64_t Windows::locate(const CheckedSpan& buffer) const {
-  if (buffer.size() == 0) return locator::kUnused;
+uint64_t Windows::in_window(const CheckedSpan& buffer, bool Shared::* use) const {
   const PointerInfo& allocation = buffer.allocation();
-  if (sharing_ == Sharing::Addresses) {
-    const bool reachable =
-        device_ == kHost || one_gpu_ || (allocation.exportable && allocation.device == device_);
-    return reachable ? locator::at_address(reinterpret_cast<uintptr_t>(buffer.data()))
-                     : locator::kStaged;
-  }
   const auto found = shared_.find(allocation.base);
   if (found == shared_.end()) return locator::kStaged;
   const Shared& shared = found->second;
+  // It wraps where the device sees pinned memory at another address than the host does.
   const auto offset = static_cast<size_t>(buffer.data() - allocation.base);
-  const bool usable = shared.allocation_id == allocation.id && shared.unanswered == 0 &&
-                      !shared.refused && offset + buffer.size() <= shared.bytes;
-  return usable ? locator::in_window(shared.window, offset) : locator::kStaged;
+  const bool usable = shared.*use && shared.allocation_id == allocation.id &&
+                      offset < shared.bytes && buffer.size() <= shared.bytes - offset;
+  return usable ? locator::in_window(shared.name.generation, shared.name.window, offset)
+                : locator::kStaged;
+}
+
+uint64_t Windows::locate(const CheckedSpan& buffer) const {
+  if (buffer.size() == 0) return locator::kUnused;
+  if (sharing_ != Sharing::Addresses) return in_window(buffer, &Shared::for_node);
+  const PointerInfo& allocation = buffer.allocation();
+  const bool reachable =
+      device_ == kHost || one_gpu_ || (allocation.exportable && allocation.device == device_);
+  return reachable ? locator::at_address(reinterpret_cast<uintptr_t>(buffer.data()))
+                   : locator::kStaged;
 }
 
 void Windows::offer(Job& job) const {
   Lock lock(mutex_, std::defer_lock);
   if (sharing_ != Sharing::Addresses) {
-    if (!any_shared_.load(std::memory_order_relaxed)) return;
+    if (sharing_ == Sharing::None || !any_shared_.load(std::memory_order_relaxed)) return;
     lock.lock();
-    job.window_epoch = epoch_;
   }
   const std::array locators{locate(job.input), locate(job.output)};
   if (locators[0] != locator::kStaged && locators[1] != locator::kStaged) job.locators = locators;
+}
+
+uint64_t Windows::find_exposed(const CheckedSpan& buffer) const {
+  if (buffer.size() == 0) return locator::kStaged;
+  if (any_shared_.load(std::memory_order_relaxed)) {
+    const std::scoped_lock lock(mutex_);
+    const uint64_t where = in_window(buffer, &Shared::for_network);
+    if (where != locator::kStaged) return where;
+  }
+  return device_ == kHost && network_->sends_from_addresses()
+             ? locator::at_address(reinterpret_cast<uintptr_t>(buffer.data()))
+             : locator::kStaged;
 }
 
 }  // namespace rf

@@ -1,9 +1,10 @@
-// A rank's registered buffers, and the allocations that it has shared with its peers as windows.
-// Sharing only ever makes calls faster: a buffer that some peer hasn't mapped goes through slots.
+// A rank's registered buffers, and the allocations that it has opened as windows: for its node's
+// ranks to map, and for the network. A window only ever makes calls faster, so nothing here waits
+// for a peer: a buffer that one hasn't mapped yet goes through slots.
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <set>
@@ -14,10 +15,10 @@
 
 namespace rf {
 
-/// How peers can get at this rank's buffers. The same on every rank.
+/// How the ranks of a node get at each other's buffers. The same on all of them.
 enum class Sharing : uint8_t {
   None,
-  Addresses,  ///< all ranks are in one process
+  Addresses,  ///< they are all in one process
   Windows,
 };
 
@@ -43,18 +44,29 @@ class Windows {
   void check_bounds(const char* argument, const CheckedSpan& buffer) const {
     if (any_registered_.load(std::memory_order_relaxed)) check_registered(argument, buffer);
   }
-  /// Fills in the job's locators if peers can use all its buffers zero-copy.
+  /// Fills in the job's locators if this node's ranks may come to reach all its buffers.
   void offer(Job& job) const;
+  /// The locator by which the network reaches the buffer, or locator::kStaged.
+  [[nodiscard]] uint64_t exposed(const CheckedSpan& buffer) const {
+    return network_ == nullptr ? locator::kStaged : find_exposed(buffer);
+  }
+  /// Whether some peer has yet to answer about a window.
+  [[nodiscard]] bool pending() const;
 
  private:
+  /// A window's number, and its latest generation.
+  struct Name {
+    uint32_t window;
+    uint32_t generation;
+  };
   struct Shared {
     uint64_t allocation_id = 0;
     size_t bytes = 0;
-    uint32_t window = 0;
-    uint64_t serial = 0;
+    Name name{};
     size_t users = 1;  ///< registrations, and rfMemAlloc
-    size_t unanswered = 0;
-    bool refused = false;
+    bool for_node = false;
+    bool for_network = false;
+    std::set<int> unanswered;
   };
   struct Registration {
     uintptr_t handle;
@@ -64,38 +76,40 @@ class Windows {
   };
   using Lock = std::unique_lock<std::mutex>;
 
-  bool open(std::byte* base, size_t bytes, uint64_t allocation_id, int fd);
+  bool open(const PointerInfo& allocation, int fd);
+  bool tell_node(const PointerInfo& allocation, const Name& name, int fd);
   void close(std::byte* base, uint64_t allocation_id, bool whatever_uses_it, Lock& lock);
   void check_registered(const char* argument, const CheckedSpan& buffer) const;
   void tell_peers(const WindowMessage& body, int fd);
-  void await_answers(Lock& lock, Clock::duration longest);
-  void hear(Message message);
+  void hear_answer(int peer, const WindowMessage& answer);
+  [[nodiscard]] uint64_t find_exposed(const CheckedSpan& buffer) const;
+  /// With the lock held.
+  [[nodiscard]] uint64_t in_window(const CheckedSpan& buffer, bool Shared::* use) const;
   [[nodiscard]] uint64_t locate(const CheckedSpan& buffer) const;
 
   Mesh& mesh_;
   const Links& links_;
+  Network* network_;
   Executor& executor_;
   Health& health_;
   int device_;
   Sharing sharing_;
   bool one_gpu_;
   double timeout_seconds_;
-  Mapper mapper_;
 
   // Calls skip the lock while these are false. A registration that they race with may be missed.
   std::atomic<bool> any_registered_{false};
   std::atomic<bool> any_shared_{false};
 
   mutable std::mutex mutex_;
-  std::condition_variable answered_;
+
   std::multimap<std::byte*, Registration> registrations_;
   std::map<uintptr_t, std::byte*> handles_;
   size_t longest_registration_ = 0;
   std::map<std::byte*, Shared> shared_;
-  std::vector<uint32_t> free_windows_;
-  std::map<uint64_t, std::set<int>> unanswered_;  ///< by serial
-  uint64_t last_serial_ = 0;
-  uint32_t epoch_ = 0;
+  std::deque<Name> free_names_;
+
+  Mapper mapper_;  // last, since its thread uses the rest
 };
 
 }  // namespace rf

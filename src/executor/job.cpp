@@ -9,7 +9,7 @@
 namespace rf {
 namespace {
 
-PeerQueue pair_with_self(PeerQueue sends, const PeerQueue& receives) {
+Transfers pair_with_self(Transfers sends, const Transfers& receives) {
   if (sends.size() != receives.size()) {
     fail(rfInvalidUsage,
          "{} sends to this rank itself meet {} receives; put each with its receive in one group",
@@ -38,12 +38,26 @@ bool overlap(const CheckedSpan& a, const CheckedSpan& b) {
          std::less()(b.data(), a.data() + a.size());
 }
 
-std::vector<PeerQueue> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank) {
-  std::map<int, std::array<PeerQueue, 2>> by_peer;
+uint32_t pair_queues_for(const Transfers& transfers, const InboxLayout& layout) {
+  size_t longest = 1;
+  for (const Transfer& transfer : transfers) longest = std::max(longest, transfer.buffer.size());
+  return static_cast<uint32_t>(
+      std::min<size_t>(ceil_div<size_t>(longest, layout.slot_bytes), layout.pair_queues));
+}
+
+PairTransfer as_pair_transfer(const Transfer& transfer, int rank, Connection connection) {
+  const bool local = transfer.peer == rank;
+  if (local) connection = {nullptr, transfer.target.data(), nullptr, nullptr, nullptr, rank, 0};
+  return {transfer.buffer.data(), transfer.signature, connection, transfer.exposed, 0,
+          local ? 1U : 0U};
+}
+
+std::vector<Transfers> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank) {
+  std::map<int, std::array<Transfers, 2>> by_peer;
   for (const Transfer& transfer : transfers) {
     by_peer[transfer.peer][transfer.sends() ? 0 : 1].push_back(transfer);
   }
-  std::vector<PeerQueue> peer_queues;
+  std::vector<Transfers> peer_queues;
   if (auto self = by_peer.extract(rank)) {
     peer_queues.push_back(pair_with_self(std::move(self.mapped()[0]), self.mapped()[1]));
   }
@@ -52,7 +66,7 @@ std::vector<PeerQueue> arrange_peer_queues(const std::vector<Transfer>& transfer
          by_peer.size(), kMaxSendRecvPeers);
   }
   for (auto& [peer, directions] : by_peer) {
-    for (PeerQueue& peer_queue : directions) {
+    for (Transfers& peer_queue : directions) {
       if (!peer_queue.empty()) peer_queues.push_back(std::move(peer_queue));
     }
   }

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "executor/signature.hpp"
+#include "executor/pair_transfer.hpp"
 #include "schedule/schedule.hpp"
 #include "tracker/tracker.hpp"
 
@@ -17,17 +17,23 @@ struct Transfer {
   Signature signature;
   CheckedSpan buffer;
   CheckedSpan target;
+  uint64_t exposed = locator::kStaged;  ///< by which the network reaches `buffer`
 
   [[nodiscard]] bool sends() const { return signature.collective() == Collective::Send; }
 };
 
 /// The transfers with one peer in one direction, in order.
-using PeerQueue = std::vector<Transfer>;
+using Transfers = std::vector<Transfer>;
 
 bool overlap(const CheckedSpan& a, const CheckedSpan& b);
 
+/// How many pair queues have a stripe of the longest.
+uint32_t pair_queues_for(const Transfers& transfers, const InboxLayout& layout);
+/// `connection` is to its peer, unless that is `rank`.
+PairTransfer as_pair_transfer(const Transfer& transfer, int rank, Connection connection);
+
 /// Pairs up those with `rank` itself. Throws if they don't match, or name too many peers.
-std::vector<PeerQueue> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank);
+std::vector<Transfers> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank);
 
 /// A collective, or else a send/receive: sends and receives that all run at once.
 struct Job {
@@ -39,12 +45,13 @@ struct Job {
   bool serial = false;
   CheckedSpan input;
   CheckedSpan output;
+  /// By which this node's ranks reach the input and the output, and by which the network does.
   std::array<uint64_t, 2> locators{locator::kStaged, locator::kStaged};
-  uint32_t window_epoch = 0;
+  std::array<uint64_t, 2> exposed{locator::kStaged, locator::kStaged};
   uint64_t scalar = 0;
   CheckedSpan scalar_in_memory;
 
-  std::vector<PeerQueue> peer_queues;
+  std::vector<Transfers> peer_queues;
   bool by_all_ranks = true;  ///< false for the user's own sends and receives
 
   void* stream = nullptr;
@@ -52,6 +59,13 @@ struct Job {
 
   [[nodiscard]] bool is_send_recv() const { return !peer_queues.empty(); }
   [[nodiscard]] bool offers_buffers() const { return locators[0] != locator::kStaged; }
+  /// What peers on other nodes are offered: see Operand::is_result. A short call doesn't wait for
+  /// their offers before it sends.
+  [[nodiscard]] uint64_t remote_offer() const {
+    constexpr uint64_t kLeastBytes = 256 << 10;
+    const bool worth_it = spreads_results(signature.collective()) && output.size() >= kLeastBytes;
+    return worth_it && locator::names_window(exposed[1]) ? exposed[1] : locator::kStaged;
+  }
 };
 
 }  // namespace rf

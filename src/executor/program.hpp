@@ -14,7 +14,10 @@ struct alignas(8) Operand {
   Form form;
   uint8_t link;
   uint8_t box;  ///< on a link, how many messages of the round come before this one
-  uint32_t chunk : 31;
+  uint32_t chunk : 30;
+  /// On a network link: both ends keep this message, as it is, in that chunk of their Outputs. If
+  /// both expose those, it goes from one to the other.
+  bool is_result : 1;
   bool is_target : 1;
 };
 static_assert(sizeof(Operand) == 8);
@@ -81,8 +84,7 @@ struct Tiles {
   }
 };
 
-/// The most peers that one group's sends and receives name. Each send is cut into whole slots,
-/// which are dealt to the pair queues in turn.
+/// The most peers that one group's sends and receives name.
 inline constexpr uint32_t kMaxSendRecvPeers = 254;
 
 }  // namespace rf

@@ -6,12 +6,13 @@
 
 #include "base/error.hpp"
 #include "executor/gpu/work.hpp"
+#include "schedule/rails.hpp"
 
 namespace rf {
 namespace {
 
 constexpr uint32_t kMaxBoxes = 255;
-constexpr uint64_t kLeastTile = 4096;
+
 constexpr uint64_t kPack = 16;
 
 size_t program_words(const Schedule& schedule) {
@@ -22,12 +23,14 @@ size_t program_words(const Schedule& schedule) {
   return bytes / sizeof(uint64_t);
 }
 
-uint32_t most_messages_on_a_link(const Schedule& schedule) {
+uint32_t most_messages_on_a_link(const Schedule& schedule, std::span<const int> node) {
   std::map<int, uint32_t> sent;
   uint32_t most = 0;
   for (const Step& step : schedule.steps) {
     for (const Ref& target : step.targets) {
-      if (target.place == Place::Link) most = std::max(most, ++sent[target.peer]);
+      if (target.place == Place::Link && std::ranges::binary_search(node, target.peer)) {
+        most = std::max(most, ++sent[target.peer]);
+      }
     }
   }
   return most;
@@ -42,13 +45,16 @@ Schedule as_single_round(Schedule schedule) {
   return schedule;
 }
 
-void write_program(const Schedule& schedule, const Links& links, uint64_t* words) {
+void write_program(const Schedule& schedule, Collective collective, const Links& links,
+                   uint64_t* words) {
   Program head{static_cast<uint32_t>(schedule.steps.size()), schedule.chunks, schedule.interleave,
                0};
   std::vector<Instruction> instructions;
   std::vector<Operand> operands;
   std::array<std::array<uint8_t, kMaxLinks>, 2> boxes{};
-  const auto add = [&](const std::vector<Ref>& refs, bool targets) {
+  const auto add = [&](const Step& step, bool targets) {
+    const std::vector<Ref>& refs = targets ? step.targets : step.sources;
+    const bool results = spreads_results(collective) && holds_results(step, targets);
     if (refs.empty() || refs.size() > kMaxStepRefs) {
       fail(rfInternalError, "a step has {} operands on one side", refs.size());
     }
@@ -57,16 +63,17 @@ void write_program(const Schedule& schedule, const Links& links, uint64_t* words
       const int link = own ? 0 : links.link_to(ref.peer);
       if (link < 0) fail(rfInternalError, "a schedule names rank {}, which has no link", ref.peer);
       const uint8_t box = ref.place == Place::Link ? boxes[targets ? 1 : 0][link]++ : 0;
-      operands.push_back(
-          {ref.place, ref.form, static_cast<uint8_t>(link), box, ref.chunk, targets});
+      const bool remote = ref.place == Place::Link && !links.neighbours()[link].local;
+      operands.push_back({ref.place, ref.form, static_cast<uint8_t>(link), box, ref.chunk,
+                          results && remote, targets});
     }
   };
   for (const Step& step : schedule.steps) {
     instructions.push_back({static_cast<uint32_t>(operands.size()), step.lag,
                             static_cast<uint16_t>(step.sources.size()),
                             static_cast<uint16_t>(step.targets.size()), step.action});
-    add(step.sources, false);
-    add(step.targets, true);
+    add(step, false);
+    add(step, true);
     head.most_lag = std::max(head.most_lag, step.lag);
   }
   auto* at = reinterpret_cast<std::byte*>(words);
@@ -87,7 +94,7 @@ Routine& Programs::get(const Shape& shape) {
   return found->second;
 }
 
-Code Programs::compile(const std::vector<Schedule>& variants) const {
+Code Programs::compile(const std::vector<Schedule>& variants, Collective collective) const {
   Code code;
   code.variants = static_cast<uint32_t>(variants.size());
   for (const Schedule& schedule : variants) {
@@ -95,7 +102,7 @@ Code Programs::compile(const std::vector<Schedule>& variants) const {
   }
   code.words.resize(variants.size() * code.words_each);
   for (size_t i = 0; i < variants.size(); ++i) {
-    write_program(variants[i], links_, &code.words[i * code.words_each]);
+    write_program(variants[i], collective, links_, &code.words[i * code.words_each]);
   }
   return code;
 }
@@ -107,24 +114,27 @@ Routine Programs::make(const Shape& shape) const {
   for (Shape variant = shape; variant.variant < count; ++variant.variant) {
     variants.push_back(build_schedule(placement_, variant, rank_));
   }
-  routine.staged = compile(variants);
-  if (placement_.nodes.size() > 1) return routine;
+  routine.staged = compile(variants, shape.collective);
+  const bool one_node = placement_.nodes.size() == 1;
 
-  if (shape.algorithm == rfAlgoDirect) {
+  if (reach_ != Reach::Staged && (shape.algorithm == rfAlgoDirect || !one_node)) {
     Shape zero_copy = shape;
     zero_copy.reach = reach_;
     zero_copy.eager = false;
-    routine.zero_copy = compile({build_schedule(placement_, zero_copy, rank_)});
+    routine.zero_copy = compile({build_schedule(placement_, zero_copy, rank_)}, shape.collective);
   }
-  if (sizing_.layout.packet_bytes != 0) {
+  // Between nodes, direct sends partial sums wider than a packet.
+  const bool widens = !one_node && shape.algorithm == rfAlgoDirect && reduces(shape.collective);
+  if (sizing_.layout.packet_bytes != 0 && !widens) {
+    const std::vector<int>& node = placement_.nodes[position_of(placement_, rank_).node].ranks;
     size_t words = 0;
-    for (int rank = 0; rank < placement_.ranks; ++rank) {
+    for (const int rank : node) {
       const Schedule schedule = build_schedule(placement_, shape, rank);
-      routine.boxes = std::max(routine.boxes, most_messages_on_a_link(schedule));
+      routine.boxes = std::max(routine.boxes, most_messages_on_a_link(schedule, node));
       words = std::max(words, program_words(schedule));
     }
     if (routine.boxes <= kMaxBoxes && words <= kernels::kProgramWords) {
-      routine.packets = compile({as_single_round(variants[0])});
+      routine.packets = compile({as_single_round(variants[0])}, shape.collective);
     }
   }
   return routine;
@@ -147,8 +157,8 @@ Tiles Programs::tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_byte
     most = std::min(most, std::max(share / unit * unit, kLeastTile));
   }
   if (layout.channels == 1) return {static_cast<uint32_t>(most), 1};
-  const auto channels = static_cast<uint32_t>(
-      std::clamp<uint64_t>(ceil_div(chunk_bytes, std::min(most, kLeastTile)), 1, layout.channels));
+  const auto channels = static_cast<uint32_t>(std::clamp<uint64_t>(
+      ceil_div(chunk_bytes, std::min(most, sizing_.least_tile)), 1, layout.channels));
   const uint64_t even = round_up<uint64_t>(ceil_div<uint64_t>(chunk_bytes, channels), 512);
   return {static_cast<uint32_t>(std::clamp<uint64_t>(even, kPack, most)), channels};
 }

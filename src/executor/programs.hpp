@@ -27,14 +27,15 @@ struct Code {
 /// All that one Shape may run as.
 struct Routine {
   Code staged;
-  Code zero_copy;  ///< empty unless the shape is direct, on one node
-  Code packets;    ///< a single round; empty unless every rank can run it as packets
-  /// The most messages that any link of any rank carries in a round of `packets`.
+  Code zero_copy;  ///< empty on one node unless the shape is direct
+  Code packets;    ///< a single round; empty unless every rank of this node can run it as packets
+  /// The most messages that any link on this node carries in a round of `packets`.
   uint32_t boxes = 0;
 };
 
 class Programs {
  public:
+  /// `reach` is Staged if this node's ranks cannot reach each other's buffers.
   Programs(const Placement& placement, const Links& links, int rank, const Sizing& sizing,
            Reach reach)
       : placement_(placement), links_(links), rank_(rank), sizing_(sizing), reach_(reach) {}
@@ -46,7 +47,7 @@ class Programs {
 
  private:
   [[nodiscard]] Routine make(const Shape& shape) const;
-  [[nodiscard]] Code compile(const std::vector<Schedule>& variants) const;
+  [[nodiscard]] Code compile(const std::vector<Schedule>& variants, Collective collective) const;
 
   const Placement& placement_;
   const Links& links_;

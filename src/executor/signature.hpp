@@ -1,23 +1,12 @@
-// What ranks tell each other about a call, in the four words of a header: two of signature, which
-// must match, then where the send and the receive buffer can be found zero-copy.
+// What must be the same in every rank's call. It travels as two words of 48 bits.
 #pragma once
 
 #include <cstdint>
 #include <string>
 
-#include "transport/inbox.hpp"
+#include "base/types.hpp"
 
 namespace rf {
-
-inline constexpr uint64_t kHeaderContent = (uint64_t{1} << CallHeader::kTagShift) - 1;
-
-RF_SHARED constexpr uint64_t tagged(uint64_t content, uint64_t number) {
-  return content | number << CallHeader::kTagShift;
-}
-
-RF_SHARED constexpr bool has_tag(uint64_t word, uint64_t number) {
-  return (word & ~kHeaderContent) == tagged(0, number);
-}
 
 struct Signature {
   uint64_t count = 0;
@@ -71,41 +60,5 @@ struct Signature {
 std::string describe(const Signature& call, uint64_t number, int other_end);
 std::string describe_mismatch(uint64_t number, int rank, const Signature& mine, int peer,
                               const Signature& theirs);
-
-/// A peer's allocation as this rank has mapped it. An unused entry has no bytes.
-struct Window {
-  std::byte* base = nullptr;
-  uint64_t bytes = 0;
-};
-inline constexpr uint32_t kMaxWindows = 1024;  ///< for each rank
-
-/// Where peers find a buffer: a window and an offset or, among ranks of one process, an address.
-namespace locator {
-
-inline constexpr uint64_t kStaged = 0;  ///< nowhere: the call goes through slots on every rank
-inline constexpr uint64_t kUnused = 1;  ///< the rank has no such buffer in this call
-inline constexpr uint64_t kInWindow = uint64_t{1} << 47;
-inline constexpr int kOffsetBits = 37;
-
-RF_SHARED constexpr uint64_t in_window(uint64_t window, uint64_t offset) {
-  return offset >> kOffsetBits != 0 ? kStaged : kInWindow | window << kOffsetBits | offset;
-}
-
-RF_SHARED constexpr uint64_t at_address(uint64_t address) {
-  return address < kInWindow ? address : kStaged;
-}
-
-RF_SHARED constexpr uint32_t window_of(uint64_t where) {
-  return static_cast<uint32_t>(where >> kOffsetBits) % kMaxWindows;
-}
-
-/// The buffer's address for this rank; null unless all `bytes` lie inside the window.
-RF_SHARED std::byte* inside(const Window& window, uint64_t where, uint64_t bytes) {
-  const uint64_t offset = where & ((uint64_t{1} << kOffsetBits) - 1);
-  const bool fits = (where & kInWindow) != 0 && offset + bytes <= window.bytes;
-  return fits ? window.base + offset : nullptr;
-}
-
-}  // namespace locator
 
 }  // namespace rf

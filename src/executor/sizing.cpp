@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/error.hpp"
-#include "executor/gpu/work.hpp"
+#include "transport/network/pool.hpp"
 
 namespace rf {
 namespace {
@@ -21,23 +20,13 @@ constexpr uint64_t kStepBytesPerGpu = 7 * kMiB;
 constexpr uint64_t kPacketBytesPerBlock = 64 * kKiB;
 
 uint32_t choose_channels(const Placement& placement, const Census& census) {
-  if (!census.any_gpu) return 1;
+  if (!census.any_gpu) return census.streams;
   if (census.blocks_given) return census.blocks;
   // Links between GPUs are filled by fewer blocks than the memory of one is.
   int wanted = census.one_gpu ? kMaxBlocks : 32;
-  if (placement.nodes.size() > 1) wanted = 16;
+  if (placement.nodes.size() > 1) wanted = census.rdma ? 16 : 8;
   if (census.any_cpu) wanted = 4;
   return std::min(wanted, static_cast<int>(std::bit_floor(unsigned(census.blocks))));
-}
-
-uint32_t checked_knob(const Settings& settings, const char* key, uint64_t otherwise, uint64_t unit,
-                      uint64_t most) {
-  const uint64_t value = settings.knob(key, otherwise);
-  if (value == 0 || value % unit != 0 || value > most) {
-    fail(rfInvalidArgument, "RINGFENCE_KNOBS has {}={}; use a multiple of {} up to {}", key, value,
-         unit, most);
-  }
-  return static_cast<uint32_t>(value);
 }
 
 }  // namespace
@@ -53,19 +42,29 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   InboxLayout& layout = sizing.layout;
   layout.start = settings.knob("start", 0);
   layout.channels = choose_channels(placement, census);
-  if (!census.any_gpu) layout.channels = checked_knob(settings, "channels", 1, 1, kMaxBlocks);
-  layout.pair_queues = std::min(layout.channels, kernels::kPairQueues);
+  if (!census.any_gpu)
+    layout.channels = settings.sized_knob("channels", layout.channels, 1, kMaxBlocks);
+  layout.pair_queues = std::min(layout.channels, kMaxPairQueues);
 
-  const uint64_t affordable = kSlotBudget / (peers * layout.queues() * kSlotsPerLink);
-  const uint64_t largest = census.any_gpu || one_node ? 64 * kKiB : kMiB;
-  layout.slot_bytes = checked_knob(
-      settings, "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest),
-      256, 4 * kMiB);
+  const uint64_t slots = uint64_t{layout.queues()} * kSlotsPerLink;
+  uint64_t affordable = kSlotBudget / (peers * slots);
+  uint64_t largest = 64 * kKiB;
+  if (!one_node) {
+    const uint64_t remote = std::min<uint64_t>(placement.ranks - 1, ConnectionPool::kMaxNeighbours);
+    affordable = std::min(affordable, ConnectionPool::kNeighbourBytes / (remote * 2 * slots));
+    // Over TCP each message costs system calls at both ends.
+    if (!census.rdma) largest = 256 * kKiB;
+    if (!census.any_gpu) largest = kMiB;
+    sizing.least_tile = settings.sized_knob("least_tile", 32 * kKiB, 16, 4 * kMiB);
+  }
+  layout.slot_bytes = settings.sized_knob(
+      "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest), 256,
+      4 * kMiB);
   const uint64_t blocks = uint64_t{layout.channels} * (census.one_gpu ? placement.ranks : 1);
   sizing.step_bytes =
       settings.knob("step_bytes", census.any_gpu ? kStepBytesPerGpu / blocks : 128 * kKiB);
 
-  if (one_node && !census.any_cpu && settings.peer_mapping) {
+  if (!census.any_cpu && settings.peer_mapping) {
     layout.packet_bytes =
         static_cast<uint32_t>(std::min(std::bit_floor(kPacketBudget / (2 * peers)), 2 * kMiB));
     sizing.packet_limit =

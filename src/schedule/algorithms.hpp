@@ -41,5 +41,6 @@ Schedule mapped_schedule(int ranks, const Shape& shape, int rank);  ///< direct,
 
 Schedule tree_schedule(const Placement& placement, const Shape& shape, int rank);
 Schedule hierarchical_schedule(const Placement& placement, const Shape& shape, int rank);
+Schedule reach_within_node(const Placement& placement, const Shape& shape, int rank);
 
 }  // namespace rf

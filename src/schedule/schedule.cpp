@@ -29,8 +29,8 @@ void require_valid(const Placement& placement, const Shape& shape, int rank) {
   require(shape.variant >= 0 && shape.variant < variant_count(placement, shape),
           "there is no such variant");
   const bool direct = shape.algorithm == rfAlgoDirect || !has_algorithms(shape.collective);
-  require(shape.reach == Reach::Staged || (direct && placement.nodes.size() == 1),
-          "only direct on one node reaches peers' buffers");
+  require(shape.reach == Reach::Staged || direct || placement.nodes.size() > 1,
+          "on one node only direct reaches peers' buffers");
 }
 
 }  // namespace
@@ -53,7 +53,10 @@ int variant_count(const Placement& placement, const Shape& shape) {
 
 Schedule build_schedule(const Placement& placement, const Shape& shape, int rank) {
   require_valid(placement, shape, rank);
-  if (placement.nodes.size() > 1) return hierarchical_schedule(placement, shape, rank);
+  if (placement.nodes.size() > 1) {
+    return shape.reach == Reach::Staged ? hierarchical_schedule(placement, shape, rank)
+                                        : reach_within_node(placement, shape, rank);
+  }
   if (shape.collective == Collective::Barrier) return {};
   if (is_single_node_ring(placement, shape)) {
     return ring_schedule(placement.nodes.front().links.rings[shape.variant], shape, rank);

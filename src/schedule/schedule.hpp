@@ -1,6 +1,7 @@
 // A schedule is one rank's steps for a collective. It counts in chunks, so it serves every size.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <vector>
@@ -17,6 +18,13 @@ struct Step {
   std::vector<Ref> targets;
   uint32_t lag = 0;  ///< pipeline steps by which it trails the first round
 };
+
+/// Where all ranks end with the same bytes: whether the step's messages on that side are bytes that
+/// it also keeps in its Output. A message is that at both of its ends, or at neither.
+inline bool holds_results(const Step& step, bool targets) {
+  return (targets || step.action == Action::Copy || step.action == Action::Spread) &&
+         std::ranges::find(step.targets, Place::Output, &Ref::place) != step.targets.end();
+}
 
 struct Schedule {
   /// AllReduce, Broadcast and Reduce cut their buffers into this many chunks, the same on every
@@ -38,10 +46,10 @@ struct Placement {
   double network_gbps = 12.5;  ///< GB/s one way, for a node
 };
 
-/// How the direct algorithm reaches the buffers of a node's ranks.
+/// How a schedule reaches the buffers of a node's ranks.
 enum class Reach : uint8_t {
   Staged,  ///< through links alone
-  Push,    ///< reads and writes peers' buffers, and sends no message
+  Push,    ///< reads and writes peers' buffers; on one node it sends no message
   Pull,    ///< reads peers' buffers, and writes none
 };
 
@@ -51,8 +59,8 @@ struct Shape {
   rfAlgorithm_t algorithm = rfAlgoDirect;
   /// Direct on one node, in one hop instead of two: more bytes for less latency, and the same bits.
   bool eager = false;
-  /// Other than Staged only for direct on one node. The executor makes sure that all ranks have
-  /// entered the call before such a schedule starts, and have finished it before any leaves.
+  /// On one node, other than Staged only for direct. The executor makes sure that a node's ranks
+  /// have entered the call before such a schedule starts, and have finished it before any leaves.
   Reach reach = Reach::Staged;
   int root = 0;
   int variant = 0;  ///< which ring; variants have the same chunks and interleave

@@ -1,4 +1,4 @@
-include(network.cmake)
+include(network/network.cmake)
 
 set(stand_ins)
 if(RF_GPU STREQUAL "none")

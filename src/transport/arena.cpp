@@ -46,18 +46,6 @@ std::shared_ptr<Arena> Arena::find(uint64_t token) {
   return found == all.arenas.end() ? nullptr : found->second.lock();
 }
 
-void initialize_inbox(std::byte* inbox, const InboxLayout& layout) {
-  auto* headers = reinterpret_cast<CallHeader*>(inbox);
-  for (uint32_t i = 0; i < 2 * kHeaderKinds; ++i) {
-    std::ranges::fill(headers[i].word, layout.start << CallHeader::kTagShift);
-  }
-  for (uint32_t queue = 0; queue < layout.queues(); ++queue) {
-    Flags& flags = *reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));
-    flags.filled = flags.drained = static_cast<uint32_t>(layout.start);
-    flags.presence = presence::done(layout.start);
-  }
-}
-
 Hand::Hand(int device) {
   if (device == kHost) return;
   gpu::load(fill_kernel(), kFillThreads);

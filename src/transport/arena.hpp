@@ -35,9 +35,6 @@ class Arena {
   size_t bytes_;
 };
 
-/// Writes the first state of the headers and flags, at the start of a zeroed inbox in host memory.
-void initialize_inbox(std::byte* inbox, const InboxLayout& layout);
-
 /// Reads and writes memory as a rank's device does: with a kernel, or with the CPU.
 class Hand {
  public:

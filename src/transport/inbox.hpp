@@ -9,28 +9,42 @@
 
 namespace rf {
 
-/// A short header. Each word has the low 16 bits of the header's number on top of 48 bits of
-/// content, so a header is whole once all four tags match, with no fence and in any order of
-/// arrival.
+inline constexpr int kTagShift = 48;
+inline constexpr uint64_t kUntagged = (uint64_t{1} << kTagShift) - 1;
+
+/// A word with the low 16 bits of a number on top of 48 bits of content. A record of such words is
+/// whole once all its tags match, with no fence and in any order of arrival.
+RF_SHARED constexpr uint64_t tagged(uint64_t content, uint64_t number) {
+  return (content & kUntagged) | number << kTagShift;
+}
+
+RF_SHARED constexpr bool has_tag(uint64_t word, uint64_t number) {
+  return (word & ~kUntagged) == tagged(0, number);
+}
+
+/// What a rank says of one call, tagged with the header's number: see executor/call_header.hpp.
 struct alignas(64) CallHeader {
   static constexpr int kWords = 4;
-  static constexpr int kTagShift = 48;
   uint64_t word[kWords];  // NOLINT(modernize-avoid-c-arrays): kernels read it
 };
 
 /// Headers of each kind are numbered without gaps, and use two places in turn. A rank posts number
-/// n + 2 only after the peer's answer to n + 1, so a header is never overwritten unread.
+/// n + 2 only after the peer's answer to n + 1, so a header is never overwritten unread. Each pair
+/// queue numbers its own.
 enum class HeaderKind : uint8_t { Call, Send, Recv };
-inline constexpr uint32_t kHeaderKinds = 3;
 
-/// What the peer says about one queue of kSlotsPerLink slots. Counts wrap; message m uses slot
-/// m % kSlotsPerLink.
+inline constexpr uint32_t kMaxPairQueues = 8;
+
+/// The counters of one queue of kSlotsPerLink slots. They wrap.
 struct alignas(64) Flags {
-  uint32_t filled;    ///< messages that it has put in this inbox; released after their bytes
-  uint32_t drained;   ///< messages of this rank that it is done with
-  uint64_t presence;  ///< where it stands in a call that uses buffers zero-copy
-  /// The length of the message in each slot. Written, before `filled`, only on network links.
-  uint32_t bytes[kSlotsPerLink];  // NOLINT(modernize-avoid-c-arrays): kernels write it
+  uint32_t filled;    ///< messages that the peer has put in this inbox; released after their bytes
+  uint32_t drained;   ///< messages of this rank that the peer is done with
+  uint64_t presence;  ///< where the peer stands in a zero-copy call
+
+  // Only on a network connection.
+  uint32_t flushed;     ///< messages of this rank whose source may be used again
+  uint32_t slot_bytes;  ///< in queue 0: see Connection::slot_bytes
+  uint32_t tested;      ///< the peer has put its test pattern in the slots
 };
 
 /// Flags::presence. A rank that offers its buffers zero-copy says Entered before it looks at its
@@ -49,34 +63,36 @@ RF_SHARED constexpr bool reached(uint64_t seen, uint64_t wanted) {
 }  // namespace presence
 
 /// Queues [0, pair_queues) carry sends and receives; then each channel of the collectives has one.
+/// An inbox is a control block of headers and flags, then the slots, then two packet areas.
 struct InboxLayout {
   uint32_t pair_queues = 0;
   uint32_t channels = 0;
   uint32_t slot_bytes = 0;    ///< a multiple of 256
   uint32_t packet_bytes = 0;  ///< in each of the two packet areas; 0 if packets aren't used
-  /// Headers and messages are numbered from start + 1 and start. Tests start near the wrap-around.
+  /// Headers and flags count from here. Tests start near the wrap-around.
   uint64_t start = 0;
 
   static constexpr size_t kPacket = 16;
   /// Fills an empty packet. As fp32 or fp64 it is a NaN that no arithmetic makes.
   static constexpr uint64_t kNotArrived = 0xfff7a5c3fff7a5c3;
-  static constexpr size_t kFlagsAt = 512;
+  static constexpr uint32_t kHeaders = 2 * (1 + 2 * kMaxPairQueues);
   /// Inboxes start at multiples of this, which no page size exceeds.
   static constexpr size_t kAlignment = 65536;
 
-  [[nodiscard]] RF_SHARED static size_t header_at(HeaderKind kind, uint64_t number) {
-    return (static_cast<size_t>(kind) * 2 + (number & 1)) * sizeof(CallHeader);
+  [[nodiscard]] RF_SHARED static uint32_t header_at(HeaderKind kind, uint32_t queue,
+                                                    uint64_t number) {
+    const uint32_t pair = kind == HeaderKind::Call ? 0 : 2 * queue + static_cast<uint32_t>(kind);
+    return (2 * pair + (number & 1)) * sizeof(CallHeader);
   }
   [[nodiscard]] RF_SHARED uint32_t queues() const { return pair_queues + channels; }
-  [[nodiscard]] RF_SHARED static size_t flags_at(uint32_t queue) {
-    return kFlagsAt + queue * sizeof(Flags);
+  [[nodiscard]] RF_SHARED static uint32_t flags_at(uint32_t queue) {
+    return kHeaders * sizeof(CallHeader) + queue * sizeof(Flags);
   }
-  [[nodiscard]] RF_SHARED size_t slot_at(uint32_t queue, uint32_t message) const {
-    return round_up<size_t>(flags_at(queues()), 4096) +
-           size_t{queue * kSlotsPerLink + message % kSlotsPerLink} * slot_bytes;
+  [[nodiscard]] RF_SHARED size_t slots_at() const {
+    return round_up<size_t>(flags_at(queues()), 4096);
   }
   [[nodiscard]] RF_SHARED size_t packets_at(uint64_t call) const {
-    return slot_at(queues(), 0) + (call & 1) * packet_bytes;
+    return slots_at() + size_t{queues()} * kSlotsPerLink * slot_bytes + (call & 1) * packet_bytes;
   }
   /// One byte for each packet of both areas: see executor/gpu/packets.hpp.
   [[nodiscard]] RF_SHARED size_t escapes_at() const {
@@ -85,17 +101,24 @@ struct InboxLayout {
   [[nodiscard]] RF_SHARED size_t bytes() const {
     return round_up(escapes_at() + size_t{2} * packet_bytes / kPacket, kAlignment);
   }
-  /// The front of an inbox, which is all that a link for sends and receives alone has.
-  [[nodiscard]] RF_SHARED size_t pair_bytes() const { return slot_at(pair_queues, 0); }
 };
 
-/// A link as the rank's device sees it.
-struct LinkEnds {
-  std::byte* in;    ///< this rank's inbox
-  std::byte* out;   ///< the peer's inbox, or the copy of it that the network mirrors
-  uint32_t* flush;  ///< see gpu::flush_register
-  int32_t peer;
-  uint32_t network;  ///< 1 if the network mirrors it
-};
+RF_SHARED Flags* flags_in(std::byte* inbox, uint32_t queue) {
+  return reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));
+}
+
+/// Writes the first state of the headers and flags, in a zeroed control block in host memory.
+inline void initialize_inbox(std::byte* inbox, const InboxLayout& layout) {
+  for (uint32_t i = 0; i < InboxLayout::kHeaders; ++i) {
+    for (uint64_t& word : reinterpret_cast<CallHeader*>(inbox)[i].word) {
+      word = tagged(0, layout.start);
+    }
+  }
+  for (uint32_t queue = 0; queue < layout.queues(); ++queue) {
+    Flags& flags = *flags_in(inbox, queue);
+    flags.filled = flags.drained = flags.flushed = static_cast<uint32_t>(layout.start);
+    flags.presence = presence::done(layout.start);
+  }
+}
 
 }  // namespace rf

@@ -42,43 +42,49 @@ std::string pci_address(int device) {
 
 }  // namespace
 
-Links::Links(Mesh& mesh, Options options, std::vector<Neighbour> neighbours,
-             const Deadline& deadline)
+Links::Links(Mesh& mesh, const Options& options, std::vector<Neighbour> neighbours,
+             Network::Pointer network, const Deadline& deadline)
     : mesh_(mesh),
-      options_(std::move(options)),
+      options_(options),
       neighbours_(std::move(neighbours)),
+      local_links_(std::ranges::count_if(neighbours_, &Neighbour::local)),
       media_(neighbours_.size(), Medium::None),
-      peer_doorbells_(neighbours_.size()) {
-  for (const Neighbour& peer : neighbours_)
-    ends_.push_back({nullptr, nullptr, nullptr, peer.rank, 0});
+      peer_doorbells_(neighbours_.size()),
+      network_(std::move(network)) {
+  std::ranges::sort(neighbours_, {},
+                    [](const Neighbour& peer) { return std::pair(!peer.local, peer.rank); });
+  for (const Neighbour& peer : neighbours_) {
+    connections_.push_back(
+        {nullptr, nullptr, nullptr, nullptr, nullptr, peer.rank, layout().slot_bytes});
+  }
   const Hand hand(options_.device);
   if (options_.device != kHost) map_peers(hand, deadline);
   share_host_memory(hand, deadline);
-
-  std::vector<int> remote;
-  for (size_t link = 0; link < neighbours_.size(); ++link) {
-    if (neighbours_[link].local) continue;
-    remote.push_back(neighbours_[link].rank);
-    ends_[link] = open_network_link(remote.back(), false);
-    media_[link] = Medium::Network;
+  for (Connection& mapped : std::span(connections_).first(local_links_)) {
+    mapped.in_slots = mapped.in + layout().slots_at();
+    mapped.out_slots = mapped.out + layout().slots_at();
   }
-  if (network_) network_->await(remote, deadline);
+  if (network_) connect_remote(hand, deadline);
 }
 
 int Links::link_to(int peer) const {
-  const auto found = std::ranges::lower_bound(neighbours_, peer, {}, &Neighbour::rank);
-  return found != neighbours_.end() && found->rank == peer
-             ? static_cast<int>(found - neighbours_.begin())
-             : -1;
+  for (const std::span part : {local_neighbours(), neighbours().subspan(local_links_)}) {
+    const auto found = std::ranges::lower_bound(part, peer, {}, &Neighbour::rank);
+    if (found != part.end() && found->rank == peer)
+      return static_cast<int>(&*found - neighbours_.data());
+  }
+  return -1;
 }
 
-const LinkEnds& Links::pair_link(int peer) {
-  if (const int link = link_to(peer); link >= 0) return ends_[link];
-  auto found = pair_links_.find(peer);
-  if (found == pair_links_.end()) {
-    found = pair_links_.emplace(peer, open_network_link(peer, true)).first;
-  }
-  return found->second;
+Connection Links::connection_to(int peer) {
+  if (const int link = link_to(peer); link >= 0) return connections_[link];
+  auto found = remote_.find(peer);
+  if (found == remote_.end()) found = remote_.emplace(peer, &network_->connect(peer, false)).first;
+  return found->second->as_agreed();
+}
+
+uint64_t Links::pattern(int from, int to) const {
+  return mesh_.id() + (static_cast<uint64_t>(from) << 32) + to;
 }
 
 int Links::count(Medium medium) const {
@@ -108,15 +114,16 @@ void Links::map_peers(const Hand& hand, const Deadline& deadline) {
   }
   for (const size_t link : links) {
     mesh_.send(neighbours_[link].rank, Topic::Setup, Writer().put(offer).take());
-    if (memory) ends_[link].in = memory.get() + offer.offset;
+    if (memory) connections_[link].in = memory.get() + offer.offset;
     offer.offset += layout().bytes();
   }
   for (const size_t link : links) {
     const Neighbour& peer = neighbours_[link];
     const Message theirs = mesh_.receive(peer.rank, Topic::Setup, deadline);
-    if (memory) ends_[link].out = map_peer(peer, theirs);
-    if (const auto device = gpu::find_device(peer.uuid); device && ends_[link].out != nullptr) {
-      ends_[link].flush = gpu::flush_register(options_.device, *device);
+    if (memory) connections_[link].out = map_peer(peer, theirs);
+    if (const auto device = gpu::find_device(peer.uuid);
+        device && connections_[link].out != nullptr) {
+      connections_[link].hdp_flush = gpu::flush_register(options_.device, *device);
       coherent_ = coherent_ && gpu::peer_link(options_.device, *device).coherent;
     }
   }
@@ -126,7 +133,7 @@ void Links::map_peers(const Hand& hand, const Deadline& deadline) {
     if (good[i]) {
       media_[links[i]] = Medium::PeerMapping;
     } else {
-      ends_[links[i]].flush = nullptr;
+      connections_[links[i]].hdp_flush = nullptr;
     }
   }
 }
@@ -165,7 +172,7 @@ void Links::share_host_memory(const Hand& hand, const Deadline& deadline) {
   for (const size_t link : links) {
     const Neighbour& peer = neighbours_[link];
     initialize_inbox(arena.host().data() + offer.offset, layout());
-    ends_[link].in = arena.address(options_.device) + offer.offset;
+    connections_[link].in = arena.address(options_.device) + offer.offset;
     mesh_.send(peer.rank, Topic::Setup, Writer().put(offer).take(),
                peer.same_process ? -1 : arena.host().fd().get());
     offer.offset += layout().bytes();
@@ -191,26 +198,26 @@ void Links::attach_host_memory(size_t link, const Message& message) {
   };
   Arena& front = peer.same_process ? keep(shared_in_process(offer, peer.rank))
                                    : map(0, InboxLayout::kAlignment);
-  ends_[link].out = peer.same_process
-                        ? front.address(options_.device) + offer.offset
-                        : map(offer.offset, layout().bytes()).address(options_.device);
+  connections_[link].out = peer.same_process
+                               ? front.address(options_.device) + offer.offset
+                               : map(offer.offset, layout().bytes()).address(options_.device);
   if (!peer.on_gpu) peer_doorbells_[link] = reinterpret_cast<SharedDoorbell*>(front.host().data());
 }
 
 /// Each end writes a pattern to the other's first slot. Both get the same verdict on a link.
 std::vector<bool> Links::test(const std::vector<size_t>& links, const Hand& hand, bool writes,
                               const Deadline& deadline) {
-  const size_t at = layout().slot_at(0, 0);
+  const size_t at = layout().slots_at();
   const size_t bytes = std::min<size_t>(layout().slot_bytes, 4096);
-  const auto pattern = [&](int from, int to) { return mesh_.id() + (uint64_t(from) << 32) + to; };
+
   // Tells each peer this end's finding, and combines it with theirs.
   const auto agree = [&](std::vector<bool> findings) {
     for (size_t i = 0; i < links.size(); ++i) {
-      mesh_.send(ends_[links[i]].peer, Topic::Setup,
+      mesh_.send(connections_[links[i]].peer, Topic::Setup,
                  Writer().put(static_cast<uint8_t>(findings[i])).take());
     }
     for (size_t i = 0; i < links.size(); ++i) {
-      const Message theirs = mesh_.receive(ends_[links[i]].peer, Topic::Setup, deadline);
+      const Message theirs = mesh_.receive(connections_[links[i]].peer, Topic::Setup, deadline);
       if (Reader(theirs.body).get<uint8_t>() == 0) findings[i] = false;
     }
     return findings;
@@ -218,10 +225,11 @@ std::vector<bool> Links::test(const std::vector<size_t>& links, const Hand& hand
 
   std::vector<bool> mapped;
   for (const size_t link : links) {
-    const LinkEnds& ends = ends_[link];
+    const Connection& ends = connections_[link];
     mapped.push_back(ends.out != nullptr);
     if (mapped.back() && writes) {
-      hand.fill(ends.out + at, bytes, pattern(mesh_.rank(), ends.peer), kPatternStep, ends.flush);
+      hand.fill(ends.out + at, bytes, pattern(mesh_.rank(), ends.peer), kPatternStep,
+                ends.hdp_flush);
     }
   }
   hand.finish();
@@ -229,35 +237,45 @@ std::vector<bool> Links::test(const std::vector<size_t>& links, const Hand& hand
 
   std::vector<bool> arrived = mapped;
   for (size_t i = 0; i < links.size(); ++i) {
-    const LinkEnds& ends = ends_[links[i]];
+    const Connection& ends = connections_[links[i]];
     arrived[i] = mapped[i] &&
                  hand.holds(ends.in + at, bytes, pattern(ends.peer, mesh_.rank()), kPatternStep);
   }
   arrived = agree(arrived);
   for (size_t i = 0; i < links.size(); ++i) {
-    if (mapped[i] && !arrived[i]) lossy_peers_.push_back(ends_[links[i]].peer);
+    if (mapped[i] && !arrived[i]) lossy_peers_.push_back(connections_[links[i]].peer);
   }
   return arrived;
 }
 
-LinkEnds Links::open_network_link(int peer, bool pairs_only) {
-  const std::string near = pci_address(options_.device);
-  if (!network_) {
-    network_ = std::make_unique<Network>(
-        mesh_,
-        Network::Options{layout(), options_.interfaces, near,
-                         [doorbell = doorbell_] { doorbell->ring(true); }, options_.on_broken});
+void Links::connect_remote(const Hand& hand, const Deadline& deadline) {
+  // Several frames at any MTU, so a path that drops long ones is found.
+  constexpr uint32_t kPatternBytes = 20000;
+  const size_t queue_bytes = size_t{kSlotsPerLink} * layout().slot_bytes;
+  const auto bytes = static_cast<uint32_t>(std::min<size_t>(kPatternBytes, queue_bytes));
+  network_->start(layout(), [doorbell = doorbell_] { doorbell->ring(true); });
+  std::vector<const ConnectionMemory*> all;
+  for (const Neighbour& peer : neighbours().subspan(local_links_)) {
+    const Connection& connection =
+        all.emplace_back(&network_->connect(peer.rank, true))->connection;
+    for (uint32_t queue = 0; queue < std::min(network_->streams(), layout().pair_queues); ++queue) {
+      hand.fill(connection.out_slots + queue * queue_bytes, bytes, pattern(mesh_.rank(), peer.rank),
+                kPatternStep);
+    }
   }
-  const size_t each =
-      pairs_only ? round_up(layout().pair_bytes(), InboxLayout::kAlignment) : layout().bytes();
-  Arena& arena = keep(std::make_shared<Arena>(SharedMemory::create(2 * each)));
-  std::byte* host = arena.host().data();
-  if (!near.empty()) place_memory_near(host, arena.size(), near);
-  initialize_inbox(host, layout());
-  initialize_inbox(host + each, layout());
-  network_->open(peer, host, host + each, pairs_only);
-  std::byte* seen = arena.address(options_.device);
-  return {seen, seen + each, nullptr, peer, 1};
+  hand.finish();
+  const std::vector<uint32_t> queues = network_->send_test_patterns(all, bytes, deadline);
+  for (size_t i = 0; i < all.size(); ++i) {
+    const Connection& connection = connections_[local_links_ + i] = all[i]->as_agreed();
+    media_[local_links_ + i] = Medium::Network;
+    for (uint32_t queue = 0; queue < queues[i]; ++queue) {
+      if (!hand.holds(connection.in_slots + queue * queue_bytes, bytes,
+                      pattern(connection.peer, mesh_.rank()), kPatternStep)) {
+        fail(rfSystemError, "the network link to rank {} damaged its test pattern",
+             connection.peer);
+      }
+    }
+  }
 }
 
 }  // namespace rf

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -12,7 +11,7 @@
 #include "bootstrap/mesh.hpp"
 #include "transport/arena.hpp"
 #include "transport/doorbell.hpp"
-#include "transport/network.hpp"
+#include "transport/network/network.hpp"
 
 namespace rf {
 
@@ -33,25 +32,31 @@ class Links {
     InboxLayout layout;
     bool peer_mapping = true;
     bool lose_test_writes = false;  ///< plays a peer mapping that drops data
-    std::string interfaces;
-    std::function<void(int peer, const std::string& cause)> on_broken;
   };
 
-  /// `neighbours` ascend by rank, and a link is known by its position among them.
-  Links(Mesh& mesh, Options options, std::vector<Neighbour> neighbours, const Deadline& deadline);
+  /// `network` is null on a single node. A link is known by its position among `neighbours()`,
+  /// where those of this node come first.
+  Links(Mesh& mesh, const Options& options, std::vector<Neighbour> neighbours,
+        Network::Pointer network, const Deadline& deadline);
 
   [[nodiscard]] const InboxLayout& layout() const { return options_.layout; }
   [[nodiscard]] std::span<const Neighbour> neighbours() const { return neighbours_; }
-  [[nodiscard]] std::span<const LinkEnds> ends() const { return ends_; }
+  [[nodiscard]] std::span<const Neighbour> local_neighbours() const {
+    return neighbours().first(local_links_);
+  }
+  [[nodiscard]] std::span<const Connection> connections() const { return connections_; }
   /// -1 if `peer` is no neighbour.
   [[nodiscard]] int link_to(int peer) const;
-  /// For sends and receives. A rank that is no neighbour gets a network link at its first use.
-  const LinkEnds& pair_link(int peer);
+  /// For sends and receives. A rank that is no neighbour gets a network connection at its first
+  /// use.
+  Connection connection_to(int peer);
 
   [[nodiscard]] int count(Medium medium) const;
   /// Whether every peer mapping also keeps ordinary device memory, a user's buffers, coherent.
   [[nodiscard]] bool coherent() const { return coherent_; }
-  [[nodiscard]] size_t device_bytes() const { return device_bytes_; }
+  [[nodiscard]] size_t device_bytes() const {
+    return device_bytes_ + (network_ ? network_->device_bytes() : 0);
+  }
   /// Peers whose mapping the driver offered, but which lost the test pattern.
   [[nodiscard]] const std::vector<int>& lossy_peers() const { return lossy_peers_; }
 
@@ -68,22 +73,24 @@ class Links {
   void attach_host_memory(size_t link, const Message& offer);
   std::vector<bool> test(const std::vector<size_t>& links, const Hand& hand, bool writes,
                          const Deadline& deadline);
-  LinkEnds open_network_link(int peer, bool pairs_only);
+  void connect_remote(const Hand& hand, const Deadline& deadline);
+  [[nodiscard]] uint64_t pattern(int from, int to) const;
   Arena& keep(std::shared_ptr<Arena> arena);
 
   Mesh& mesh_;
   Options options_;
   std::vector<Neighbour> neighbours_;
-  std::vector<LinkEnds> ends_;
+  size_t local_links_;
+  std::vector<Connection> connections_;
   std::vector<Medium> media_;
   std::vector<SharedDoorbell*> peer_doorbells_;
-  std::map<int, LinkEnds> pair_links_;
+  std::map<int, const ConnectionMemory*> remote_;
   std::vector<int> lossy_peers_;
   bool coherent_ = true;
   size_t device_bytes_ = 0;
   SharedDoorbell* doorbell_ = nullptr;
   std::vector<std::shared_ptr<Arena>> arenas_;
-  std::unique_ptr<Network> network_;  // last, so that it stops before its inboxes go
+  Network::Pointer network_;  // last, so that it stops before the doorbell goes
 };
 
 }  // namespace rf

@@ -9,13 +9,13 @@
 namespace rf::test {
 namespace {
 
-RF_SUITE(InPlace, fault_setups([](const Setup& setup) {
+RF_SUITE(ZeroCopy, fault_setups([](const Setup& setup) {
            return on_gpus(setup) && has_own_processes(setup) && setup.one_node();
          }));
 
 constexpr const char* kNoPackets = "RINGFENCE_KNOBS=packet_limit=1024";
 
-TEST_P(InPlace, CallsAreRightWhileAnotherThreadDeregistersABuffer) {
+TEST_P(ZeroCopy, CallsAreRightWhileAnotherThreadDeregistersABuffer) {
   run({kNoPackets}, [](Rank& me) {
     const Comm comm(me);
     const Sum sum = sum_in_arena(me, comm.get(), 200'000, Memory::Library);
@@ -41,7 +41,7 @@ TEST_P(InPlace, CallsAreRightWhileAnotherThreadDeregistersABuffer) {
 
 // A rank that fails waits for its peers only as long as all their blocks together need. So a peer's
 // few blocks must not take on the work of those that didn't enter.
-TEST_P(InPlace, BlocksGiveUpTheirWorkOnceOneOfThemCannotEnter) {
+TEST_P(ZeroCopy, BlocksGiveUpTheirWorkOnceOneOfThemCannotEnter) {
   run_and_recover(GetParam(), {kNoPackets}, [](Rank& me) {
     constexpr size_t kElements = size_t{32} << 20;
     void* data = nullptr;
@@ -52,6 +52,7 @@ TEST_P(InPlace, BlocksGiveUpTheirWorkOnceOneOfThemCannotEnter) {
     if (!me.share(links.coherent() && links.layout().channels > 1)) {
       GTEST_SKIP() << "needs several blocks, and buffers that are used zero-copy";
     }
+    while (find_communicator(comm.get())->engine().windows().pending()) sleep_milliseconds(1);
     std::vector<uint32_t> elements(kElements, 1);
     me.copy(data, elements.data(), kElements * 4);
     const auto call = [&] {
@@ -63,7 +64,7 @@ TEST_P(InPlace, BlocksGiveUpTheirWorkOnceOneOfThemCannotEnter) {
     if (me.id == 0) {
       sleep_milliseconds(20);  // the peers have entered
       std::byte* const flags =
-          links.ends()[0].in + InboxLayout::flags_at(links.layout().pair_queues + 1);
+          links.connections()[0].in + InboxLayout::flags_at(links.layout().pair_queues + 1);
       me.copy(flags + offsetof(Flags, presence), &presence::kQuit, sizeof presence::kQuit);
       require(call(), "rfAllReduce");
     }

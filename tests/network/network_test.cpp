@@ -1,5 +1,4 @@
 // Links over the real UCX, on loopback.
-#include "transport/network.hpp"
 
 #include <dlfcn.h>
 
@@ -10,9 +9,7 @@
 #include <random>
 #include <thread>
 
-#include "bootstrap/meshes.hpp"
-#include "network/ends.hpp"
-#include "transport/network_support.hpp"
+#include "network/node.hpp"
 
 namespace rf::test {
 namespace {
@@ -20,51 +17,36 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr InboxLayout kGpuLike{
-    .pair_queues = 1, .channels = 4, .slot_bytes = 65536, .start = 0xfffffffb};
+    .pair_queues = 2, .channels = 4, .slot_bytes = 65536, .start = 0xfffffffb};
 constexpr InboxLayout kHostLike{.pair_queues = 1, .channels = 1, .slot_bytes = 512 << 10};
 
-/// One of two ranks.
-class Node {
- public:
-  Node(Mesh& mesh, const InboxLayout& layout, bool pairs_only = false)
-      : end(layout, pairs_only), peer_(1 - mesh.rank()), pairs_only_(pairs_only) {
-    const auto record_broken = [this](int peer, const std::string& cause) {
-      const std::scoped_lock lock(mutex_);
-      broken_ += text("{}: {};", peer, cause);
-    };
-    network = std::make_unique<Network>(
-        mesh, Network::Options{layout, "=lo", "", [this] { ++arrivals; }, record_broken});
-  }
-  Node(const Node&) = delete;
-  Node& operator=(const Node&) = delete;
-  ~Node() { network.reset(); }
+using Knobs = std::map<std::string, uint64_t, std::less<>>;
 
-  void open() { network->open(peer_, end.in(), end.out(), pairs_only_); }
-  void await(const Deadline& deadline = ample()) { network->await({&peer_, 1}, deadline); }
-  void exchange(uint32_t count, bool helps) {
-    const auto step = [&] {
-      network->rouse();
-      while (helps && network->progress()) {
-      }
-      return end.exchange(count);
-    };
-    if (!eventually(step)) fail(rfTimeout, "the exchange is stuck: {}", broken());
+/// Both ends, driven by the test's own thread.
+struct Pair {
+  explicit Pair(const Knobs& knobs = {}, const InboxLayout& other = kHostLike) {
+    all_succeed(2, [&](int rank) {
+      nodes.at(rank) = std::make_unique<Node>(*meshes[rank], rank == 0 ? kHostLike : other, knobs);
+    });
   }
-  std::string broken() {
-    const std::scoped_lock lock(mutex_);
-    return broken_;
+  Pair& connect() {
+    all_succeed(2, [&](int rank) {
+      nodes.at(rank)->open();
+      nodes.at(rank)->await();
+    });
+    return *this;
   }
+  Node& sender() { return *nodes[0]; }
+  Node& receiver() { return *nodes[1]; }
 
-  End end;
-  std::atomic<int> arrivals = 0;
-  std::unique_ptr<Network> network;
-
- private:
-  int peer_;
-  bool pairs_only_;
-  std::mutex mutex_;
-  std::string broken_;
+  Meshes meshes = meet_as_threads(2);
+  std::array<std::unique_ptr<Node>, 2> nodes;
 };
+
+uint64_t address_of(const std::byte* data) { return reinterpret_cast<uintptr_t>(data); }
+
+/// As active messages, and as RMA.
+std::array<Knobs, 2> both_ways() { return {Knobs{}, Knobs{{"rma", 1}}}; }
 
 class Links : public testing::Test {
  protected:
@@ -76,7 +58,8 @@ class Links : public testing::Test {
 TEST(NoUcx, RefusesSeveralNodesWithTheRemedy) {
   if (RF_TEST_UCX != 0) GTEST_SKIP() << "this build has UCX";
   const Meshes meshes = meet_as_threads(1);
-  EXPECT_TRUE(is_error(outcome_of([&] { Network(*meshes[0], {}); }), rfUnsupported, "libucx-dev"));
+  EXPECT_TRUE(is_error(outcome_of([&] { Network::open(*meshes[0], {}, ample()); }), rfUnsupported,
+                       "libucx-dev"));
 }
 
 TEST_F(Links, LoadUcxOnlyWhenNeededAndLeaveTheProcessAlone) {
@@ -110,6 +93,7 @@ TEST_F(Links, BreakOnceWhenThePeerIsKilledInMidTransfer) {
       const auto mesh = join(id, 1, 2);
       Node node(*mesh, kHostLike);
       node.open();
+      node.await();
       node.exchange(1 << 30, true);
     });
     const rfUniqueId id = make_unique_id("=lo");
@@ -119,10 +103,10 @@ TEST_F(Links, BreakOnceWhenThePeerIsKilledInMidTransfer) {
     node.open();
     node.await();
     const int enough = 1 + static_cast<int>(random() % 30);
-    ASSERT_TRUE(eventually([&] { return node.end.exchange(1 << 30) || node.arrivals > enough; }));
+    ASSERT_TRUE(eventually([&] { return node.step(1 << 30) || node.arrivals > enough; }));
     child.kill();
-    node.end.exchange(1 << 30);
-    node.network->flush(ample());
+    node.step(1 << 30);
+    node.network->drain(ample());
     ASSERT_TRUE(eventually([&] { return !node.broken().empty(); }));
     EXPECT_EQ(node.broken(), "1: it exited or was killed;");
   }
@@ -133,8 +117,9 @@ TEST_F(Links, OutliveAStoppedPeer) {
     const auto mesh = join(id, 1, 2);
     Node node(*mesh, kHostLike);
     node.open();
+    node.await();
     node.exchange(20, true);
-    node.network->flush(ample());
+    node.network->drain(ample());
   });
   const rfUniqueId id = make_unique_id("=lo");
   child.start(id);
@@ -143,8 +128,8 @@ TEST_F(Links, OutliveAStoppedPeer) {
   node.open();
   node.await();
   child.stop();
-  node.end.exchange(20);
-  EXPECT_TRUE(is_error(outcome_of([&] { node.network->flush(Deadline(0.2)); }), rfTimeout,
+  node.step(20);
+  EXPECT_TRUE(is_error(outcome_of([&] { node.network->drain(Deadline(0.2)); }), rfTimeout,
                        "rank 1 didn't confirm"));
   child.resume();
   node.exchange(20, false);
@@ -152,133 +137,165 @@ TEST_F(Links, OutliveAStoppedPeer) {
   EXPECT_EQ(node.broken(), "");
 }
 
-TEST_F(Links, MirrorMessagesAndNotesWithAndWithoutTheRanksHelp) {
-  for (const InboxLayout& layout : {kGpuLike, kHostLike}) {
+TEST_F(Links, CarryMessagesAndHeadersWithAndWithoutTheRanksHelp) {
+  const std::vector<std::pair<InboxLayout, Knobs>> cases{
+      {kHostLike, {}},
+      {kGpuLike, {{"part", 6144}}},
+      {kGpuLike, {{"streams", 2}}},
+      {kGpuLike, {{"rma", 1}, {"flush_reads", 1}}}};
+  for (const auto& each : cases) {
     const Meshes meshes = meet_as_threads(2);
     all_succeed(2, [&](int rank) {
-      Node node(*meshes[rank], layout);
+      Node node(*meshes[rank], each.first, each.second);
       node.open();
       node.await();
-      for (uint64_t call = 0; call < 30; ++call) {
-        const auto kind = static_cast<HeaderKind>(call % kHeaderKinds);
-        node.end.post(kind, call + rank);
-        std::optional<uint64_t> theirs;
-        ASSERT_TRUE(eventually([&] { return (theirs = node.end.read(kind)).has_value(); }));
-        ASSERT_EQ(*theirs, call + 1 - rank);
+      for (uint64_t call = 1; call <= 30; ++call) {
+        const cpu::HeaderPlace place{HeaderKind::Call, 0, each.first.start + call};
+        cpu::post_header<true>(node.port, node.connection(), place, {call, 7}, {call + rank, 9});
+        ASSERT_TRUE(eventually([&] { return cpu::read_header(node.connection(), place).whole; }));
+        const cpu::PeerHeader theirs = cpu::read_header(node.connection(), place);
+        ASSERT_TRUE(theirs.signature == (Signature{call, 7}));
+        ASSERT_EQ(theirs.offer.first, call + 1 - rank);
       }
       node.exchange(40, rank == 1);
-      node.network->flush(ample());
+      node.network->drain(ample());
       EXPECT_GT(node.arrivals, 0);
+      EXPECT_EQ(node.network->traffic().reads_back != 0, each.second.contains("flush_reads"));
       EXPECT_EQ(node.broken(), "");
     });
   }
 }
 
 TEST_F(Links, LoseNothingToAPeerThatOpensLateAndOutlivesTheSender) {
-  const Meshes meshes = meet_as_threads(2);
-  Node early(*meshes[0], kHostLike, true);
+  Pair pair;
+  Node& early = pair.sender();
+  Node& late = pair.receiver();
   early.open();
-  for (uint32_t i = 0; i < kSlotsPerLink; ++i) early.end.send(0, sample_message(kHostLike, 0, i));
+  early.step(kSlotsPerLink);
   EXPECT_TRUE(is_error(outcome_of([&] { early.await(Deadline(0.15)); }), rfTimeout, "rank 1"));
 
-  Node late(*meshes[1], kHostLike, true);
   late.open();
-  early.network->flush(ample());
+  early.network->drain(ample());
   early.network.reset();
   for (uint32_t i = 0; i < kSlotsPerLink; ++i) {
-    EXPECT_TRUE(late.end.receive(0) == sample_message(kHostLike, 0, i));
+    const Bytes wanted = sample_message(kHostLike.slot_bytes, 0, i);
+    EXPECT_TRUE(late.receive(wanted.size()) == wanted);
   }
-  late.await();
-  late.network->flush(ample());
-  std::this_thread::sleep_for(1200ms);  // longer than a report of a break is held back
+  late.network->drain(ample());
+  std::this_thread::sleep_for(2200ms);  // longer than a report of a break is held back
   EXPECT_EQ(late.broken(), "");
 }
 
-TEST_F(Links, SendALentMessageFromWhereItLiesUnlessItIsRecalled) {
-  const Meshes meshes = meet_as_threads(2);
-  Node sender(*meshes[0], kHostLike);
-  Node receiver(*meshes[1], kHostLike);
-  sender.open();
-  receiver.open();
-  sender.await();
-  const Bytes lent = sample_message(kHostLike, 0, 0);
-  const Bytes in_slot(lent.size());
-  Network& network = *sender.network;
-  ASSERT_TRUE(network.borrows());
-
-  network.lend(1, 0, 0, lent.data());
-  EXPECT_TRUE(network.has_loans());
-  sender.end.send(0, in_slot);
-  std::optional<Bytes> received;
-  ASSERT_TRUE(eventually([&] { return (received = receiver.end.receive(0)).has_value(); }));
-  EXPECT_TRUE(received == lent);
-  ASSERT_TRUE(eventually([&] { return !network.has_loans(); }));
-
-  network.lend(1, 0, 1, lent.data());
-  network.recall();
-  sender.end.send(0, in_slot);
-  EXPECT_TRUE(is_error(outcome_of([&] { network.flush(Deadline(0.2)); }), rfTimeout, "rank 1"));
-  EXPECT_FALSE(receiver.end.receive(0));
-}
-
-TEST_F(Links, CarryAMessageWhereverInAPageItStarts) {
-  const Meshes meshes = meet_as_threads(2);
+TEST_F(Links, CarryAMessageFromWhereverInAPageItLies) {
   constexpr size_t kPage = 4096;
   Bytes memory(4 * kPage);
   for (size_t i = 0; i < memory.size(); ++i) memory[i] = static_cast<std::byte>(1 + (i % 251));
   const std::byte* page = &memory[2 * kPage - reinterpret_cast<uintptr_t>(memory.data()) % kPage];
-  Node sender(*meshes[0], kHostLike);
-  Node receiver(*meshes[1], kHostLike);
-  sender.open();
-  receiver.open();
-  sender.await();
+  Pair pair;
+  Node& sender = pair.connect().sender();
+  ASSERT_TRUE(sender.network->sends_from_addresses());
   uint32_t message = 0;
   for (const int shift : {-19, -18, 0, 12, 13}) {
     for (const size_t bytes : {100U, 5001U}) {
       const std::span lent(page + shift, bytes);
-      sender.network->lend(1, 0, message++, lent.data());
-      ASSERT_TRUE(eventually([&] { return sender.end.send(0, Bytes(bytes)); }));
-      std::optional<Bytes> received;
-      ASSERT_TRUE(eventually([&] { return (received = receiver.end.receive(0)).has_value(); }));
-      EXPECT_TRUE(std::ranges::equal(*received, lent)) << bytes << " bytes at " << shift;
+      const uint64_t slot = sender.slots(0).slot(message++);
+      ASSERT_TRUE(eventually([&] { return sender.put(address_of(lent.data()), slot, bytes); }));
+      EXPECT_TRUE(std::ranges::equal(pair.receiver().receive(bytes), lent))
+          << bytes << " at " << shift;
+      sender.flush();
     }
   }
 }
 
-TEST_F(Links, WorkWithMessagesThatUcxSplitsOrFetchesItself) {
-  // With a transport besides TCP, as with RDMA, whole messages are left to UCX's own protocols.
-  ::setenv("UCX_TLS", "tcp,self", 1);
-  ::setenv("UCX_RNDV_THRESH", "300000", 1);
-  const Meshes meshes = meet_as_threads(2);
-  all_succeed(2, [&](int rank) {
-    Node node(*meshes[rank], kHostLike);
-    node.open();
-    node.exchange(20, true);
-    node.network->flush(ample());
-  });
-  ::unsetenv("UCX_TLS");
-  ::unsetenv("UCX_RNDV_THRESH");
+TEST_F(Links, PutFromWindowToWindowInEachGeneration) {
+  for (const Knobs& knobs : both_ways()) {
+    Bytes source = sample_message(100'000, 0, 0);
+    std::array<Bytes, 2> targets{Bytes(100'010), Bytes(100'010)};
+    Pair pair(knobs);
+    pair.connect();
+    ASSERT_TRUE(pair.sender().network->expose(locator::in_window(1, 3, 0), source, false));
+    for (uint32_t generation = 1; Bytes& target : targets) {
+      const uint64_t window = locator::in_window(generation++, 5, 0);
+      ASSERT_TRUE(pair.receiver().network->expose(window, target, false));
+      ASSERT_TRUE(pair.sender().put(locator::in_window(1, 3, 0), window + 7, source.size()));
+      pair.receiver().receive(0);
+      pair.receiver().network->withdraw(5);
+      Bytes wanted(target.size());
+      std::ranges::copy(source, wanted.begin() + 7);
+      EXPECT_TRUE(target == wanted);
+    }
+    pair.sender().flush();
+    EXPECT_EQ(pair.sender().network->traffic().bytes_into_buffers, 2 * source.size());
+  }
+}
+
+TEST_F(Links, BreakOnAPutThatMissesItsWindow) {
+  constexpr uint64_t kWindow = locator::in_window(2, 5, 0);
+  constexpr size_t kSlots = size_t{kSlotsPerLink} * 2 * kHostLike.slot_bytes;
+  struct Case {
+    uint64_t source;
+    uint64_t target;
+  };
+  const std::array cases{Case{locator::in_slots(0), kWindow + 1},
+                         Case{locator::in_slots(0), locator::in_window(1, 5, 0)},
+                         Case{locator::in_slots(0), locator::in_window(2, 6, 0)},
+                         Case{locator::in_slots(0), locator::in_slots(kSlots - 4999)},
+                         Case{locator::in_slots(kSlots - 4999), kWindow},
+                         Case{kWindow, kWindow}};
+  for (const Knobs& knobs : both_ways()) {
+    for (const Case& bad : cases) {
+      Bytes target(10'000, std::byte{1});
+      Pair pair(knobs);
+      pair.connect().receiver().network->expose(kWindow, std::span(target).first(5000), false);
+      pair.sender().put(bad.source, bad.target, 5000);
+      for (const auto& node : pair.nodes) {
+        ASSERT_TRUE(eventually([&] { return !node->broken().empty(); }));
+        EXPECT_NE(node->broken().find("window"), std::string::npos) << node->broken();
+      }
+      EXPECT_FALSE(pair.receiver().slots(0).arrival_of(0).holds());
+      EXPECT_EQ(std::count(target.begin() + 5000, target.end(), std::byte{1}), 5000);
+    }
+  }
+}
+
+TEST_F(Links, TouchNoWindowOnceHalted) {
+  constexpr uint64_t kWindow = locator::in_window(1, 0, 0);
+  for (const Knobs& knobs : both_ways()) {
+    const Bytes untouched(5000, std::byte{1});
+    Bytes target = untouched;
+    Pair pair(knobs);
+    pair.connect().receiver().network->expose(kWindow, target, false);
+    pair.sender().put(locator::in_slots(0), kWindow, target.size());  // now it has the key
+    pair.receiver().receive(0);
+    pair.receiver().network->halt();
+    target = untouched;
+    pair.sender().put(locator::in_slots(0), kWindow, target.size());
+    pair.sender().flush();
+    pair.receiver().network->progress(nullptr);
+    pair.sender().network->drain(ample());
+    EXPECT_TRUE(target == untouched);
+    EXPECT_FALSE(pair.receiver().slots(0).arrival_of(1).holds());
+  }
 }
 
 TEST_F(Links, FailAtCreationIfTheEndsDiffer) {
-  const Meshes meshes = meet_as_threads(2);
-  std::array<Node, 2> nodes{Node(*meshes[0], kHostLike), Node(*meshes[1], kGpuLike)};
-  for (Node& node : nodes) node.open();
-  for (Node& node : nodes) {
+  Pair pair({}, kGpuLike);
+  for (const auto& node : pair.nodes) node->open();
+  for (const auto& node : pair.nodes) {
     EXPECT_TRUE(
-        is_error(outcome_of([&] { node.await(); }), rfRemoteError, "differ in their slots"));
+        is_error(outcome_of([&] { node->await(); }), rfRemoteError, "differ in their slots"));
   }
 }
 
 TEST_F(Links, FailWithoutPrintingIfUcxHasNoDevice) {
-  const Meshes meshes = meet_as_threads(2);
   ::setenv("UCX_NET_DEVICES", "nothing0", 1);
   testing::internal::CaptureStdout();
   testing::internal::CaptureStderr();
-  Node node(*meshes[0], kHostLike);
-  node.open();
-  const Error error = outcome_of([&] { node.await(); });
-  node.network.reset();
+  const Error error = outcome_of([&] {
+    Pair pair;
+    pair.sender().open();
+    pair.sender().await();
+  });
   EXPECT_EQ(testing::internal::GetCapturedStderr() + testing::internal::GetCapturedStdout(), "");
   ::unsetenv("UCX_NET_DEVICES");
   EXPECT_TRUE(is_error(error, rfRemoteError, "UCX cannot"));
@@ -291,8 +308,8 @@ TEST_F(Links, LeaveNoDescriptorOrThreadWhenDestroyedInMidTransfer) {
       Node node(*meshes[rank], kHostLike);
       node.open();
       for (int i = 0; i < steps * (1 + rank); ++i) {
-        node.end.exchange(1 << 30);
-        node.network->progress();
+        node.step(1 << 30);
+        node.network->progress(nullptr);
         std::this_thread::sleep_for(1ms);
       }
     });
@@ -307,6 +324,7 @@ TEST_F(Links, LeaveNoDescriptorOrThreadWhenDestroyedInMidTransfer) {
 
 TEST_F(Links, ListUcxsTransportsOnTheChosenInterfaces) {
   ::setenv("RINGFENCE_SOCKET_IFNAME", "=lo", 1);
+  ::setenv("RINGFENCE_IB_DISABLE", "1", 1);
   const std::vector<UcxTransport> transports = ucx_transports();
   ASSERT_EQ(transports.size(), 1);
   EXPECT_EQ(transports[0].transport + "/" + transports[0].device, "tcp/lo");

@@ -22,7 +22,7 @@ class StepRules {
             "its chunks or interleave differ from rank 0's");
     require(schedule.chunks == 1 || cuts_buffers(plan_.shape.collective), "it cuts up a chunk");
     require(schedule.chunks > 0 && schedule.interleave > 0, "it has no chunks or no interleave");
-    require(plan_.shape.reach != Reach::Push || schedule.steps.size() <= 1, "Push takes two steps");
+    require(!is_one_push() || schedule.steps.size() <= 1, "Push takes two steps");
     for (const Step& step : schedule.steps) {
       check_arity(step);
       ++side_;
@@ -36,6 +36,10 @@ class StepRules {
  private:
   void require(bool holds, const char* fault) const {
     if (!holds) flaw("rank {}: {}", rank_, fault);
+  }
+
+  [[nodiscard]] bool is_one_push() const {
+    return plan_.shape.reach == Reach::Push && plan_.placement.nodes.size() == 1;
   }
 
   void check_arity(const Step& step) const {
@@ -67,7 +71,7 @@ class StepRules {
   }
 
   void check_message(int peer) {
-    require(plan_.shape.reach != Reach::Push, "Push sends a message");
+    require(!is_one_push(), "Push sends a message");
     require(std::exchange(last_use_[peer], side_) != side_, "a step uses a link twice");
   }
 

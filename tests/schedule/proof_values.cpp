@@ -186,7 +186,7 @@ class Evaluation {
 }  // namespace
 
 Formula check_values(const Plan& plan, const Wires& wires) {
-  // There the notes that begin every call are the barrier. Across nodes it is an all-reduce.
+  // There the headers that begin every call are the barrier. Across nodes it is an all-reduce.
   if (plan.shape.collective == Collective::Barrier && plan.placement.nodes.size() == 1) return {};
   Evaluation evaluation(plan, wires);
   for (const auto& [rank, stop] : wires.run({1})) evaluation.run(rank, *stop);

@@ -91,6 +91,68 @@ TEST(AcrossNodes, EveryScheduleIsRightOnRandomUnevenClusters) {
   }
 }
 
+/// Some nodes reach their ranks' buffers one way, some the other, and some not at all.
+void prove_with_mixed_reach(const Placement& placement) {
+  constexpr std::array kReaches{Reach::Push, Reach::Pull, Reach::Staged};
+  for (const Shape& staged : all_shapes(placement)) {
+    for (size_t first = 0; first < 2; ++first) {
+      SCOPED_TRACE(describe(placement, staged));
+      Plan plan(placement, staged);
+      for (size_t node = 0; node < placement.nodes.size(); ++node) {
+        Shape shape = staged;
+        shape.reach = kReaches.at((first + node) % kReaches.size());
+        for (const int rank : placement.nodes[node].ranks) {
+          plan.schedules[rank] = build_schedule(placement, shape, rank);
+        }
+      }
+      plan.shape.reach = Reach::Push;
+      Formula formula;
+      ASSERT_NO_THROW(formula = prove(plan));
+      ASSERT_EQ(formula, prove(Plan(placement, staged), Effort::Short));
+    }
+  }
+}
+
+TEST(AcrossNodes, EachNodeMayUseItsRanksBuffersWithTheSameBits) {
+  for (const std::vector<int>& sizes :
+       {std::vector{2, 2}, {3, 1}, {8, 8}, {3, 4, 5}, {4, 1, 4, 2}}) {
+    for (const Wiring wiring : {Wiring::Full, Wiring::Rings, Wiring::Trees}) {
+      prove_with_mixed_reach(place(sizes, wiring, wiring != Wiring::Full));
+    }
+  }
+}
+
+TEST(AcrossNodes, AnAllReduceByPushSendsNoMessageInsideAFullyLinkedNode) {
+  const Placement placement = place({4, 4});
+  for (const auto& [from, to] :
+       pairs_used(Plan(placement, {.algorithm = rfAlgoRing, .reach = Reach::Push}))) {
+    EXPECT_NE(from / 4, to / 4);
+  }
+}
+
+TEST(AcrossNodes, BothEndsOfAMessageAgreeOnWhetherItIsAResult) {
+  for (const std::vector<int>& sizes :
+       {std::vector{1, 1, 1, 1, 1}, {3, 1}, {3, 4, 5}, {4, 1, 4, 2}}) {
+    const Placement placement = place(sizes, Wiring::Varied, true);
+    for (const Shape& shape : all_shapes(placement)) {
+      if (!spreads_results(shape.collective)) continue;
+      const Plan plan(placement, shape);
+      const Wires wires(plan);
+      for (const std::vector<Wires::Stop>& stops : wires.stops) {
+        for (const Wires::Stop& stop : stops) {
+          for (uint32_t end = stop.receives; end < stop.sends; ++end) {
+            const Wires::Message& message = wires.messages[wires.ends[end]];
+            const bool result = holds_results(*stop.step, false);
+            ASSERT_EQ(holds_results(*message.step, true), result) << describe(placement, shape);
+            ASSERT_TRUE(!result || (stop.step->targets.back().chunk == message.target->chunk &&
+                                    message.step->targets.back().chunk == message.target->chunk));
+          }
+        }
+      }
+    }
+  }
+}
+
 TEST(AcrossNodes, EveryScheduleIsRightWithTheLargestNodes) {
   prove_all(place({64, 1, 64, 3}));
   prove_all(place({64, 64}, Wiring::Varied, true));
@@ -193,7 +255,6 @@ TEST(BuildSchedule, RefusesAShapeThatDoesNotExist) {
   EXPECT_THROW(build_schedule(one, {.algorithm = rfAlgoAuto}, 0), Error);
   EXPECT_THROW(build_schedule(one, {.algorithm = rfAlgoRing, .variant = 1}, 0), Error);
   EXPECT_THROW(build_schedule(one, {.algorithm = rfAlgoRing, .reach = Reach::Push}, 0), Error);
-  EXPECT_THROW(build_schedule(two, {.reach = Reach::Pull}, 0), Error);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include "finding.hpp"
 #include "platform/gpu.hpp"
 #include "topology/system_files.hpp"
-#include "transport/network_support.hpp"
+#include "transport/network/support.hpp"
 
 namespace rf::cli {
 

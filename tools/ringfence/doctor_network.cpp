@@ -3,7 +3,7 @@
 
 #include "base/error.hpp"
 #include "doctor.hpp"
-#include "transport/network_support.hpp"
+#include "transport/network/support.hpp"
 
 namespace rf::cli {
 

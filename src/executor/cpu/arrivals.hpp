@@ -11,14 +11,21 @@ class Arrivals {
   Arrivals(const ExecutorSetup& setup, const Call& call, Handshake& handshake,
            const ZeroCopySend& zero_copy_send, Mover& mover);
 
-  /// As Taker::take, for the channel that stands at `cursor`.
-  bool take(const Taker::Part& part, Cursor cursor);
+  struct Part {
+    int peer;
+    uint32_t slot;  ///< among those of its queue
+    uint32_t offset;
+    std::span<const std::byte> bytes;
+  };
+
+  /// As Receiver::take, for the channel that stands at `cursor`.
+  bool take(const Part& part, Cursor cursor);
 
  private:
   bool can_run_early(const Task& task, const Operand& arriving, bool current);
-  bool move_part(const Task& task, const Operand& arriving, const Taker::Part& part);
+  bool move_part(const Task& task, const Operand& arriving, const Part& part);
 
-  std::span<const LinkEnds> ends_;
+  std::span<const Connection> connections_;
   const Call& call_;
   Handshake& handshake_;
   const ZeroCopySend& zero_copy_send_;

@@ -10,12 +10,13 @@ constexpr uint32_t kZeroCopyTile = 128 << 10;
 
 }  // namespace
 
-CollectiveRunner::CollectiveRunner(const ExecutorSetup& setup, bool crowded)
+CollectiveRunner::CollectiveRunner(const ExecutorSetup& setup, const Port& port)
     : setup_(setup),
-      programs_(setup.placement, setup.links, setup.rank, setup.sizing, Reach::Pull),
-      handshake_(setup, crowded),
+      programs_(setup.placement, setup.links, setup.rank, setup.sizing,
+                setup.zero_copy ? Reach::Pull : Reach::Staged),
+      handshake_(setup, port),
       zero_copy_send_(setup, call_),
-      mover_(setup, crowded, call_, handshake_, zero_copy_send_),
+      mover_(setup, port, call_, handshake_, zero_copy_send_),
       arrivals_(setup, call_, handshake_, zero_copy_send_, mover_) {}
 
 void CollectiveRunner::begin(const Job& job) {
@@ -26,7 +27,7 @@ void CollectiveRunner::begin(const Job& job) {
   if (job.scalar_in_memory.size() != 0) {
     std::memcpy(&call_.reduction.scalar, job.scalar_in_memory.data(), job.scalar_in_memory.size());
   }
-  zero_copy_send_.begin();
+
   phase_ = Phase::Entering;
   if (!handshake_.zero_copy()) start_steps();
 }
@@ -52,9 +53,12 @@ void CollectiveRunner::plan_steps(bool zero_copy) {
   const uint64_t each = Chunks::bytes_each(job.signature, code.variant(0).chunks);
   call_.chunks = Chunks::of(job.signature, each);
   call_.tiles = programs_.tiles(job.shape, job.signature.type(), each);
-  // Links carry data in a zero-copy program only for Reduce, and must have room for it.
-  if (zero_copy && job.signature.collective() != Collective::Reduce)
+  // On one node, links carry data in a zero-copy program only for Reduce. They must have room for
+  // it.
+  if (zero_copy && setup_.placement.nodes.size() == 1 &&
+      job.signature.collective() != Collective::Reduce) {
     call_.tiles = {kZeroCopyTile, 1};
+  }
   for (uint32_t channel = 0; channel < call_.tiles.channels; ++channel) {
     cursors_.emplace_back(code.variant(channel), channel, call_.tiles.rounds(each, channel));
   }
@@ -63,6 +67,7 @@ void CollectiveRunner::plan_steps(bool zero_copy) {
 void CollectiveRunner::advance(Attempt& attempt) {
   if (phase_ == Phase::Entering) {
     if (!handshake_.enter(attempt)) return;
+    if (handshake_.zero_copy()) store_relaxed(&zero_copy_calls_, zero_copy_calls_ + 1);
     start_steps();
   }
   if (phase_ == Phase::Stepping) {
@@ -72,7 +77,7 @@ void CollectiveRunner::advance(Attempt& attempt) {
     }
     // Whatever it waits for might never come if the calls differ.
     if ((finished || !attempt.moved) && !handshake_.check_headers(attempt)) return;
-    if (!finished || !zero_copy_send_.await_loans(attempt)) return;
+    if (!finished || !zero_copy_send_.flush(attempt)) return;
     phase_ = Phase::Leaving;
     handshake_.leave();
   }
@@ -87,7 +92,7 @@ bool CollectiveRunner::run_channel(Cursor& cursor, Attempt& attempt) {
     if (!mover_.is_ready(task, attempt)) return false;
     mover_.run(task);
     attempt.moved = true;
-    if (Network* network = setup_.links.network()) network->send_now();
+    if (Network* network = setup_.links.network()) network->send();
     return true;
   };
   if (!cursor.pass_pipeline_step(call_.tiles, run)) return false;
@@ -95,14 +100,18 @@ bool CollectiveRunner::run_channel(Cursor& cursor, Attempt& attempt) {
   return cursor.finished();
 }
 
-bool CollectiveRunner::take(const Part& part) noexcept {
-  const uint32_t channel = part.queue - setup_.sizing.layout.pair_queues;
+bool CollectiveRunner::take(int peer, size_t offset, std::span<const std::byte> bytes) noexcept {
+  const InboxLayout& layout = setup_.sizing.layout;
+  const auto slot = static_cast<uint32_t>(offset / layout.slot_bytes);
+  const uint32_t channel = slot / kSlotsPerLink - layout.pair_queues;
   return phase_ == Phase::Stepping && channel < cursors_.size() &&
-         arrivals_.take(part, cursors_[channel]);
+         arrivals_.take(
+             {peer, slot % kSlotsPerLink, static_cast<uint32_t>(offset % layout.slot_bytes), bytes},
+             cursors_[channel]);
 }
 
 bool CollectiveRunner::quit() {
-  zero_copy_send_.recall();
+  if (zero_copy_send_.unflushed() || handshake_.offers_output()) setup_.links.network()->halt();
   return handshake_.quit();
 }
 

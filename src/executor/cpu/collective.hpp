@@ -8,10 +8,9 @@
 
 namespace rf::cpu {
 
-class CollectiveRunner final : public Taker {
+class CollectiveRunner final : public Receiver {
  public:
-  /// `crowded`: peers often sleep, so ringing their doorbells must be sure.
-  CollectiveRunner(const ExecutorSetup& setup, bool crowded);
+  CollectiveRunner(const ExecutorSetup& setup, const Port& port);
   CollectiveRunner(const CollectiveRunner&) = delete;  // its parts refer to each other
   CollectiveRunner& operator=(const CollectiveRunner&) = delete;
 
@@ -20,7 +19,8 @@ class CollectiveRunner final : public Taker {
   void advance(Attempt& attempt);
   /// Gives the call up. Repeat it until it returns true: no peer touches the buffers any more.
   bool quit();
-  bool take(const Part& part) noexcept override;
+  bool take(int peer, size_t offset, std::span<const std::byte> bytes) noexcept override;
+  [[nodiscard]] uint64_t zero_copy_calls() const { return load_relaxed(&zero_copy_calls_); }
 
   void set_window(uint32_t link, uint32_t window, const Window& mapped) {
     handshake_.set_window(link, window, mapped);
@@ -52,6 +52,7 @@ class CollectiveRunner final : public Taker {
   Mover mover_;
   Arrivals arrivals_;
 
+  uint64_t zero_copy_calls_ = 0;
   Phase phase_ = Phase::Stepping;
   std::optional<Plan> planned_;
   std::vector<Cursor> cursors_;  ///< one for each channel that the call uses

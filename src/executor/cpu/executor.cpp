@@ -14,40 +14,55 @@ constexpr uint32_t kSpins = 2000;
 constexpr uint32_t kYields = 2000;
 constexpr uint32_t kCrowdedYields = 32;
 
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
+CpuExecutor& executor_of(const Submission& submission) {
+  return static_cast<CpuExecutor&>(*submission.executor);
 }
 
 }  // namespace
 
-CpuExecutor::CpuExecutor(const ExecutorSetup& setup, bool crowded)
+CpuExecutor::CpuExecutor(const ExecutorSetup& setup)
     : setup_(setup),
-      crowded_(crowded),
-      gpu_peers_(std::ranges::any_of(setup.links.neighbours(), &Neighbour::on_gpu)),
-      collectives_(setup, crowded),
-      send_recvs_(setup, crowded) {}
+      gpu_peers_(std::ranges::any_of(setup.links.local_neighbours(), &Neighbour::on_gpu)),
+      port_{setup.sizing.layout, own_windows_.data(),
+            setup.links.network() != nullptr ? setup.links.network()->requests() : nullptr,
+            &tickets_, &status_.stop},
+      collectives_(setup, port_),
+      send_recvs_(setup, port_) {}
 
-void CpuExecutor::run(std::span<const Assignment> assignments) {
-  for (const Assignment& assignment : assignments) {
-    assignment.executor->jobs_ = assignment.jobs;
-    assignment.executor->begun_ = false;
+void CpuExecutor::check_stream(const void* stream) const {
+  if (stream != nullptr) {
+    fail(rfInvalidArgument, "this rank runs on the CPU, so its stream must be null");
   }
-  const CpuExecutor& first = *assignments[0].executor;
-  const uint32_t spins = first.crowded_ ? 0 : kSpins;
-  const uint32_t yields = spins + (first.crowded_ ? kCrowdedYields : kYields);
+}
+
+void CpuExecutor::start(std::span<const Submission> submissions) {
+  for (const Submission& submission : submissions) {
+    executor_of(submission).jobs_ = submission.jobs;
+    executor_of(submission).begun_ = false;
+  }
+  run(submissions);
+  // Jobs that are over stay good whatever has happened since.
+  for (const Submission& submission : submissions) {
+    const CpuExecutor& rank = executor_of(submission);
+    if (rank.failed_)
+      submission.on_error(rank.error_.value_or(Error(rfAborted, "the call was stopped")));
+  }
+}
+
+void CpuExecutor::run(std::span<const Submission> submissions) {
+  const uint32_t spins = setup_.crowded ? 0 : kSpins;
+  const uint32_t yields = spins + (setup_.crowded ? kCrowdedYields : kYields);
   // Only the first rank's doorbell is heard, and a GPU rings none.
-  const auto nap = assignments.size() > 1 || first.gpu_peers_ ? 50us : 2000us;
-  SharedDoorbell& doorbell = first.setup_.links.doorbell();
+  const auto nap = submissions.size() > 1 || gpu_peers_ ? 50us : 2000us;
+  SharedDoorbell& doorbell = setup_.links.doorbell();
 
   for (uint32_t idle = 0;;) {
     if (idle >= yields) doorbell.arm();
     bool moved = false;
     bool finished = true;
-    for (const Assignment& assignment : assignments) {
+    for (const Submission& submission : submissions) {
       // On a busy machine a single yield can take milliseconds.
-      const Turn turn = assignment.executor->take_turn(idle >= spins);
+      const Turn turn = executor_of(submission).take_turn(idle >= spins);
       moved |= turn == Turn::Moved;
       finished &= turn == Turn::Finished;
     }
@@ -55,14 +70,14 @@ void CpuExecutor::run(std::span<const Assignment> assignments) {
     if (moved) {
       idle = 0;
     } else if (idle >= yields) {
-      for (const Assignment& assignment : assignments) {
-        if (Network* network = assignment.executor->setup_.links.network()) network->hand_over();
+      for (const Submission& submission : submissions) {
+        if (Network* network = executor_of(submission).setup_.links.network()) network->hand_over();
       }
       doorbell.sleep(nap);
     } else if (idle++ >= spins) {
       ::sched_yield();
     } else {
-      relax();
+      cpu::pause();
     }
   }
 }
@@ -71,11 +86,12 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
   if (jobs_.empty()) return Turn::Finished;
   const Job& job = *jobs_[0];
   if (failed_) {
+    if (begun_ && job.is_send_recv()) send_recvs_.quit();
     if (begun_ && !job.is_send_recv() && !collectives_.quit()) return Turn::Waiting;
     jobs_ = {};
     return Turn::Finished;
   }
-  if (cpu::acquire(status_.stop) != 0) return end_with({Fault::Stopped, -1, 0, {}, {}});
+  if (cpu::poll(&status_.stop) != 0) return end_with({Fault::Stopped, -1, 0, {}, {}});
 
   attempt_.reset();
   try {
@@ -86,7 +102,7 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
     if (Network* network = setup_.links.network()) serve(*network, job);
   } catch (...) {
     // Peers may be using this rank's buffers, so the call still has to be left in order.
-    error_ = std::current_exception();
+    error_ = current_error();
     return end_with({Fault::Stopped, -1, 0, {}, {}});
   }
   if (attempt_.fault.fault != Fault::None) return end_with(attempt_.fault);
@@ -108,9 +124,9 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
 /// use what arrives.
 void CpuExecutor::serve(Network& network, const Job& job) {
   if (job.is_send_recv()) {
-    attempt_.moved |= network.progress();
+    attempt_.moved |= network.progress(nullptr);
   } else if (attempt_.moved || attempt_.done || attempt_.fault.fault != Fault::None) {
-    network.send_now();
+    network.send();
   } else {
     attempt_.moved = network.progress(&collectives_);
   }
@@ -137,7 +153,7 @@ FaultReport CpuExecutor::overdue() {
 CpuExecutor::Turn CpuExecutor::end_with(const FaultReport& fault) {
   failed_ = true;
   status_.report = fault;
-  cpu::release(status_.reported, 1U);  // pairs with the watchdog's acquire
+  cpu::store_relaxed(&status_.reported, 1U);  // pairs with the watchdog's acquire
   return Turn::Moved;
 }
 

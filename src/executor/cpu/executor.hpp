@@ -1,7 +1,7 @@
 // Runs the calls of CPU ranks on the calling thread, and bounds their waits.
 #pragma once
 
-#include <exception>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -12,49 +12,50 @@ namespace rf {
 
 class CpuExecutor final : public Executor {
  public:
-  /// `crowded`: ranks outnumber their cores, so a wait gives its core away at once.
-  CpuExecutor(const ExecutorSetup& setup, bool crowded);
+  explicit CpuExecutor(const ExecutorSetup& setup);
+
+  void check_stream(const void* stream) const override;
+  [[nodiscard]] uint64_t least_zero_copy_bytes() const override { return 4096; }
+  [[nodiscard]] size_t device_bytes() const override { return 0; }
+  [[nodiscard]] int blocks() const override { return 0; }
+  PathCounts paths() override { return {0, collectives_.zero_copy_calls()}; }
 
   Status& status() override { return status_; }
-  void set_window(uint32_t link, uint32_t window, const Window& mapped) override {
+  void set_peer_window(uint32_t link, uint32_t window, const Window& mapped) override {
     collectives_.set_window(link, window, mapped);
   }
-  bool quiesce(const Deadline& /*deadline*/) override {
-    return true;
-  }  // calls end before they return
-  void set_window_epoch(uint32_t /*epoch*/) override {}  // and there are no graphs
-
-  struct Assignment {
-    CpuExecutor* executor;
-    std::span<const Job* const> jobs;
-  };
-  /// Runs each rank's jobs in order, and the ranks side by side. A rank that fails says so in its
-  /// status, and skips the rest of its jobs.
-  static void run(std::span<const Assignment> assignments);
-  /// Throws what ended the last run, if that was an exception.
-  void rethrow() {
-    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  void set_own_window(uint32_t window, uint32_t its_state) override {
+    cpu::store_relaxed(&own_windows_.at(window), its_state);
   }
+  /// Calls end before they return.
+  bool quiesce(const Deadline& /*deadline*/) override { return true; }
 
  private:
   enum class Turn : uint8_t { Moved, Waiting, Finished };
 
+  [[nodiscard]] bool runs_on_caller() const override { return true; }
+  /// A rank that fails says so in its status, and skips the rest of its jobs.
+  void start(std::span<const Submission> submissions) override;
+  void run(std::span<const Submission> submissions);
   Turn take_turn(bool check_clock);
   Turn end_with(const FaultReport& fault);
   void serve(Network& network, const Job& job);
   FaultReport overdue();
 
   ExecutorSetup setup_;
-  bool crowded_;
+
   bool gpu_peers_;
   Status status_;
+  std::array<uint32_t, kMaxWindows> own_windows_{};
+  Tickets tickets_{};
+  Port port_;
   cpu::CollectiveRunner collectives_;
   cpu::SendRecvRunner send_recvs_;
 
   std::span<const Job* const> jobs_;
   bool begun_ = false;
   bool failed_ = false;
-  std::exception_ptr error_;
+  std::optional<Error> error_;  ///< that ended a job
   cpu::Attempt attempt_;
   Clock::time_point waiting_since_;  ///< zero until a wait first looks at the clock
 };

@@ -5,14 +5,15 @@
 
 namespace rf::cpu {
 
-Handshake::Handshake(const ExecutorSetup& setup, bool crowded)
+Handshake::Handshake(const ExecutorSetup& setup, const Port& port)
     : setup_(setup),
-      ends_(setup.links.ends()),
-      crowded_(crowded),
-      windows_(setup.uses_windows ? ends_.size() * kMaxWindows : 0),
+      connections_(setup.links.connections()),
+      local_(connections_.first(setup.links.local_neighbours().size())),
+      port_(port),
+      windows_(setup.uses_windows ? local_.size() * kMaxWindows : 0),
       number_(setup.sizing.layout.start),
-      headers_(ends_.size()),
-      buffers_(ends_.size()) {}
+      offers_(connections_.size()),
+      buffers_(local_.size()) {}
 
 FaultReport Handshake::fault(Fault kind, int peer, const Signature& theirs) const {
   return {kind, peer, number_ - setup_.sizing.layout.start, job_->signature, theirs};
@@ -21,39 +22,42 @@ FaultReport Handshake::fault(Fault kind, int peer, const Signature& theirs) cons
 void Handshake::begin(const Job& job) {
   job_ = &job;
   ++number_;
-  entered_ = job.offers_buffers();
+  entered_ = job.offers_buffers() && is_mapped(port_.windows, job.locators[0]) &&
+             is_mapped(port_.windows, job.locators[1]);
+  remote_offer_ = job.remote_offer();
   if (entered_) say(presence::entered(number_));
-  for (uint32_t link = 0; link < ends_.size(); ++link) {
-    post_header(ends_[link], HeaderKind::Call, number_,
-                {job.signature, job.locators[0], job.locators[1]});
-    ring(setup_.links.peer_doorbell(link), crowded_);
+  const Offer local = entered_ ? Offer{job.locators[0], job.locators[1]} : Offer{};
+  for (uint32_t link = 0; link < connections_.size(); ++link) {
+    post_header<true>(port_, connections_[link], {HeaderKind::Call, 0, number_}, job.signature,
+                      link < local_.size() ? local : Offer::remote(remote_offer_));
+    ring(setup_.links.peer_doorbell(link), setup_.crowded);
   }
-  unheard_.resize(ends_.size());
+  unheard_.resize(connections_.size());
   std::iota(unheard_.begin(), unheard_.end(), 0);
 }
 
 bool Handshake::hear(Attempt& attempt) {
   std::erase_if(unheard_, [&](uint32_t link) {
-    const auto header = read_header(ends_[link], HeaderKind::Call, number_);
-    if (!header) return false;
-    if (!(header->signature == job_->signature)) {
-      attempt.fault = fault(Fault::Mismatch, ends_[link].peer, header->signature);
+    const PeerHeader header = read_header(connections_[link], {HeaderKind::Call, 0, number_});
+    if (!header.whole) return false;
+    if (!(header.signature == job_->signature)) {
+      attempt.fault = fault(Fault::Mismatch, connections_[link].peer, header.signature);
       return false;
     }
-    headers_[link] = *header;
+    offers_[link] = header.offer;
     return attempt.moved = true;
   });
   if (unheard_.empty()) return true;
   attempt.for_header = true;
   attempt.awaited.clear();
-  for (const uint32_t link : unheard_) attempt.awaited.push_back(ends_[link].peer);
+  for (const uint32_t link : unheard_) attempt.awaited.push_back(connections_[link].peer);
   return false;
 }
 
 bool Handshake::enter(Attempt& attempt) {
   if (!check_headers(attempt)) return false;
-  if (std::ranges::any_of(headers_,
-                          [](const auto& header) { return header.input == locator::kStaged; })) {
+  if (std::ranges::any_of(std::span(offers_).first(local_.size()),
+                          [](const Offer& offer) { return offer.first == locator::kStaged; })) {
     leave();
     entered_ = false;
     return true;
@@ -61,11 +65,11 @@ bool Handshake::enter(Attempt& attempt) {
   if (!await_presence(presence::entered(number_), attempt)) return false;
   const Signature& signature = job_->signature;
   const auto ranks = static_cast<uint32_t>(setup_.placement.ranks);
-  for (uint32_t link = 0; link < ends_.size(); ++link) {
-    const int peer = ends_[link].peer;
+  for (uint32_t link = 0; link < local_.size(); ++link) {
+    const int peer = local_[link].peer;
     PeerBuffers& theirs = buffers_[link];
-    theirs.input = resolve(link, headers_[link].input, signature.input_bytes(ranks));
-    theirs.output = resolve(link, headers_[link].output, signature.output_bytes(ranks));
+    theirs.input = resolve(link, offers_[link].first, signature.input_bytes(ranks));
+    theirs.output = resolve(link, offers_[link].second, signature.output_bytes(ranks));
     if ((theirs.input == nullptr && signature.has_input(peer)) ||
         (theirs.output == nullptr && signature.has_output(peer))) {
       attempt.fault = fault(Fault::BadBuffer, peer);
@@ -79,9 +83,9 @@ bool Handshake::quit() {
   if (!entered_) return true;
   say(presence::kQuit);
   // Another process only reads, through a mapping of its own, and might be stopped.
-  for (uint32_t link = 0; link < ends_.size(); ++link) {
+  for (uint32_t link = 0; link < local_.size(); ++link) {
     if (setup_.links.neighbours()[link].same_process &&
-        std::atomic_ref(presence_in(ends_[link].in)).load() == presence::entered(number_)) {
+        std::atomic_ref(presence_in(local_[link].in)).load() == presence::entered(number_)) {
       return false;
     }
   }
@@ -89,15 +93,15 @@ bool Handshake::quit() {
 }
 
 uint64_t& Handshake::presence_in(std::byte* inbox) const {
-  return flags_in(inbox, setup_.sizing.layout.pair_queues).presence;
+  return flags_in(inbox, setup_.sizing.layout.pair_queues)->presence;
 }
 
 void Handshake::say(uint64_t presence) {
-  for (uint32_t link = 0; link < ends_.size(); ++link) {
-    uint64_t& word = presence_in(ends_[link].out);
+  for (uint32_t link = 0; link < local_.size(); ++link) {
+    uint64_t& word = presence_in(local_[link].out);
     if (presence == presence::done(number_)) {
-      release(word, presence);
-      ring(setup_.links.peer_doorbell(link), crowded_);
+      store_relaxed(&word, presence);
+      ring(setup_.links.peer_doorbell(link), setup_.crowded);
     } else {
       std::atomic_ref(word).store(presence);  // with the loads of the peers': see `presence`
     }
@@ -106,7 +110,7 @@ void Handshake::say(uint64_t presence) {
 
 bool Handshake::await_presence(uint64_t wanted, Attempt& attempt) {
   bool all = true;
-  for (const LinkEnds& link : ends_) {
+  for (const Connection& link : local_) {
     const uint64_t seen = std::atomic_ref(presence_in(link.in)).load();
     if (presence::reached(seen, wanted)) continue;
     all = false;
@@ -119,14 +123,14 @@ bool Handshake::await_presence(uint64_t wanted, Attempt& attempt) {
 void Handshake::set_window(uint32_t link, uint32_t window, const Window& mapped) {
   // Pairs with `resolve`. The peer names a window only while this rank has confirmed it.
   Window& entry = windows_[link * kMaxWindows + window];
-  release(entry.base, mapped.base);
-  release(entry.bytes, mapped.bytes);
+  store_relaxed(&entry.base, mapped.base);
+  store_relaxed(&entry.bytes, mapped.bytes);
 }
 
 std::byte* Handshake::resolve(uint32_t link, uint64_t where, uint64_t bytes) {
   if (windows_.empty()) return reinterpret_cast<std::byte*>(where);
   Window& entry = windows_[link * kMaxWindows + locator::window_of(where)];
-  return locator::inside({acquire(entry.base), acquire(entry.bytes)}, where, bytes);
+  return locator::inside({poll(&entry.base), poll(&entry.bytes)}, where, bytes);
 }
 
 }  // namespace rf::cpu

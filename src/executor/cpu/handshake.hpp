@@ -4,7 +4,8 @@
 
 #include <vector>
 
-#include "executor/cpu/wires.hpp"
+#include "executor/call_header.hpp"
+#include "executor/cpu/attempt.hpp"
 #include "executor/executor.hpp"
 
 namespace rf::cpu {
@@ -16,13 +17,18 @@ class Handshake {
     std::byte* output = nullptr;
   };
 
-  /// `crowded`: peers often sleep, so ringing their doorbells must be sure.
-  Handshake(const ExecutorSetup& setup, bool crowded);
+  Handshake(const ExecutorSetup& setup, const Port& port);
 
   /// Posts the call's headers, and offers its buffers if it can. The job outlives the call.
   void begin(const Job& job);
   /// This rank offers its buffers, and no peer is known not to.
   [[nodiscard]] bool zero_copy() const { return entered_; }
+  /// To its peers on other nodes.
+  [[nodiscard]] bool offers_output() const { return remote_offer_ != locator::kStaged; }
+  /// Once the headers are checked: the output of that peer, if both ranks have offered theirs.
+  [[nodiscard]] uint64_t remote_output(uint32_t link) const {
+    return offers_output() ? offers_[link].remote() : locator::kStaged;
+  }
 
   // Each of these three returns whether it is through. If not, `attempt` says why.
 
@@ -54,15 +60,17 @@ class Handshake {
   std::byte* resolve(uint32_t link, uint64_t where, uint64_t bytes);
 
   ExecutorSetup setup_;
-  std::span<const LinkEnds> ends_;
-  bool crowded_;
+  std::span<const Connection> connections_;
+  std::span<const Connection> local_;
+  const Port& port_;
   std::vector<Window> windows_;
   uint64_t number_;
 
   const Job* job_ = nullptr;
   bool entered_ = false;
+  uint64_t remote_offer_ = locator::kStaged;
   std::vector<uint32_t> unheard_;  ///< links whose header hasn't been compared yet
-  std::vector<HeaderContent> headers_;
+  std::vector<Offer> offers_;
   std::vector<PeerBuffers> buffers_;
 };
 

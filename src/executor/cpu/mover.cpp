@@ -16,59 +16,65 @@ bool sends_message(const Operand& target) {
 
 }  // namespace
 
-Mover::Mover(const ExecutorSetup& setup, bool crowded, const Call& call, Handshake& handshake,
+Mover::Mover(const ExecutorSetup& setup, const Port& port, const Call& call, Handshake& handshake,
              ZeroCopySend& zero_copy_send)
     : links_(setup.links),
-      ends_(setup.links.ends()),
-      crowded_(crowded),
+      connections_(setup.links.connections()),
+      crowded_(setup.crowded),
       call_(call),
       handshake_(handshake),
       zero_copy_send_(zero_copy_send) {
   const InboxLayout& layout = setup.sizing.layout;
   for (uint32_t channel = 0; channel < layout.channels; ++channel) {
-    for (const LinkEnds& link : ends_) {
-      queues_.emplace_back(link, layout, layout.pair_queues + channel);
+    for (const Connection& link : connections_) {
+      queues_.emplace_back(port, link, channel);
     }
   }
 }
 
 bool Mover::is_ready(const Task& task, Attempt& attempt) {
   const auto await = [&](const Operand& operand) {
-    attempt.awaited.push_back(ends_[operand.link].peer);
+    attempt.awaited.push_back(connections_[operand.link].peer);
     return false;
   };
-  bool receives = false;
+  // Data from a rank whose call differs must not be passed on to ranks that cannot see its header.
+  bool needs_headers = false;
   for (const Operand& source : task.sources) {
     if (!takes_message(source)) continue;
-    const Queue& end = queue(task, source);
+    const ChannelEnd& end = queue(task, source);
     if (!end.has_message()) return await(source);
     __builtin_prefetch(end.message());
-    receives = true;
+    needs_headers = true;
   }
   for (const Operand& target : task.targets) {
     if (sends_message(target) && !queue(task, target).has_room()) return await(target);
+    needs_headers |= target.is_result && handshake_.offers_output();
   }
-  // Data from a rank whose call differs must not be passed on to ranks that cannot see its header.
-  return !receives || handshake_.check_headers(attempt);
+  return !needs_headers || handshake_.check_headers(attempt);
+}
+
+void Mover::send(const Task& task, const Operand& target) {
+  ChannelEnd& end = queue(task, target);
+  const uint64_t from = zero_copy_send_.source_for(task, target);
+  const uint64_t to = is_direct(target) ? handshake_.remote_output(target.link) +
+                                              call_.offset_of(target, task.offset)
+                                        : locator::kStaged;
+  const bool has_data = target.place == Place::Link;
+  end.send(from, to, has_data ? call_.length(target, task.offset) * call_.widening(target) : 0);
+  if (from != locator::kStaged) zero_copy_send_.sent(end, connections_[target.link].peer);
+  ring(links_.peer_doorbell(target.link), crowded_);
 }
 
 void Mover::run(const Task& task) {
   uint32_t taken = 0;  // only the last message to arrive can have been
   for (const Operand& source : task.sources) {
     if (source.place != Place::Link) continue;
-    Queue& end = queue(task, source);
+    ChannelEnd& end = queue(task, source);
     taken += std::exchange(end.taken(end.next_message()), 0);
   }
   move_range(task, {taken, call_.tiles.bytes - taken});
   for (const Operand& target : task.targets) {
-    if (!sends_message(target)) continue;
-    Queue& end = queue(task, target);
-    if (const std::byte* loan = zero_copy_send_.loan_for(task, target)) {
-      zero_copy_send_.lend(task, target, end.next_room(), loan);
-    }
-    const bool has_data = target.place == Place::Link;
-    end.send(has_data ? call_.length(target, task.offset) * call_.widening(target) : 0);
-    ring(links_.peer_doorbell(target.link), crowded_);
+    if (sends_message(target)) send(task, target);
   }
   for (const Operand& source : task.sources) {
     if (!takes_message(source)) continue;
@@ -88,7 +94,7 @@ void Mover::move_range(const Task& task, const Range& range) {
     return call_.chunks.length(operand.chunk, offset, range.most);
   };
   const auto within = [&](std::byte* buffer, const Operand& operand) {
-    return length(operand) == 0 ? nullptr : call_.at(buffer, operand, offset);
+    return length(operand) == 0 ? nullptr : buffer + call_.offset_of(operand, offset);
   };
 
   for (size_t i = 0; i < task.sources.size(); ++i) {
@@ -97,6 +103,8 @@ void Mover::move_range(const Task& task, const Range& range) {
     const std::byte* data = nullptr;
     if (&source == range.arriving) {
       data = range.arrived;
+    } else if (is_direct(source)) {
+      data = within(call_.job->output.data(), source);
     } else if (source.place == Place::Link) {
       data = queue(task, source).message() + taken * call_.widening(source);
     } else if (own) {
@@ -109,7 +117,10 @@ void Mover::move_range(const Task& task, const Range& range) {
   }
   size_t written = 0;
   for (const Operand& target : task.targets) {
-    if (target.place == Place::Token || zero_copy_send_.loan_for(task, target) != nullptr) continue;
+    if (target.place == Place::Token ||
+        zero_copy_send_.source_for(task, target) != locator::kStaged) {
+      continue;
+    }
     const Target place{target.place == Place::Link
                            ? queue(task, target).room() + taken * call_.widening(target)
                            : within(call_.job->output.data(), target),

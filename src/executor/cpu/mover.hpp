@@ -20,7 +20,7 @@ class Mover {
     const std::byte* arrived = nullptr;
   };
 
-  Mover(const ExecutorSetup& setup, bool crowded, const Call& call, Handshake& handshake,
+  Mover(const ExecutorSetup& setup, const Port& port, const Call& call, Handshake& handshake,
         ZeroCopySend& zero_copy_send);
 
   /// Whether its messages are there, and its links have room. If not, `attempt` says why.
@@ -30,21 +30,26 @@ class Mover {
   /// Signals nobody.
   void move_range(const Task& task, const Range& range);
 
-  Queue& queue(const Task& task, const Operand& operand) {
-    return queues_[task.channel * ends_.size() + operand.link];
+  ChannelEnd& queue(const Task& task, const Operand& operand) {
+    return queues_[task.channel * connections_.size() + operand.link];
   }
 
  private:
+  /// Whether the operand's message goes from one rank's Output to the other's.
+  [[nodiscard]] bool is_direct(const Operand& operand) const {
+    return operand.is_result && handshake_.remote_output(operand.link) != locator::kStaged;
+  }
+  void send(const Task& task, const Operand& target);
   void move(Action action, std::span<const Source> sources, std::span<const Target> targets,
             uint32_t bytes) const;
 
   Links& links_;
-  std::span<const LinkEnds> ends_;
+  std::span<const Connection> connections_;
   bool crowded_;
   const Call& call_;
   Handshake& handshake_;
   ZeroCopySend& zero_copy_send_;
-  std::vector<Queue> queues_;
+  std::vector<ChannelEnd> queues_;
 };
 
 }  // namespace rf::cpu

@@ -9,99 +9,81 @@ namespace rf::cpu {
 SendRecvRunner::Pair& SendRecvRunner::pair_with(int peer) {
   if (const auto found = pairs_.find(peer); found != pairs_.end()) return found->second;
   Pair pair;
-  pair.link = setup_.links.pair_link(peer);
-  if (const int link = setup_.links.link_to(peer); link >= 0)
+  if (peer != setup_.rank) pair.connection = setup_.links.connection_to(peer);
+  if (const int link = setup_.links.link_to(peer); link >= 0) {
     pair.doorbell = setup_.links.peer_doorbell(link);
-  for (uint32_t queue = 0; queue < setup_.sizing.layout.pair_queues; ++queue) {
-    pair.queues.emplace_back(pair.link, setup_.sizing.layout, queue);
   }
-  return pairs_.emplace(peer, std::move(pair)).first->second;
+  return pairs_.emplace(peer, pair).first->second;
 }
 
 void SendRecvRunner::begin(const Job& job) {
   cursors_.clear();
-  for (const PeerQueue& peer_queue : job.peer_queues) {
-    cursors_.push_back(
-        {peer_queue, peer_queue[0].peer == setup_.rank ? nullptr : &pair_with(peer_queue[0].peer)});
+  for (const Transfers& transfers : job.peer_queues) {
+    Pair& pair = pair_with(transfers[0].peer);
+    auto& counts = pair.counts[transfers[0].sends() ? 0 : 1];
+    for (uint32_t queue = 0; queue < pair_queues_for(transfers, port_.layout); ++queue) {
+      cursors_.push_back({transfers, &pair, &counts[queue], {port_, queue}, false});
+    }
   }
 }
 
 FaultReport SendRecvRunner::fault(Fault kind, int peer) const {
   for (const Cursor& cursor : cursors_) {
-    if (cursor.rest[0].peer == peer)
-      return {kind, peer, cursor.header, cursor.rest[0].signature, {}};
+    if (cursor.rest[0].peer == peer) return {kind, peer, 0, cursor.rest[0].signature, {}};
   }
   return {kind, peer, 0, {}, {}};
 }
 
 void SendRecvRunner::advance(Attempt& attempt) {
-  for (Cursor& cursor : cursors_) {
-    const Transfer& transfer = cursor.rest[0];
-    if (cursor.pair != nullptr) {
-      const bool matched = match(cursor, attempt);
-      // A send goes ahead of the peer's header, into slots. A receive keeps its buffer as it is.
-      const bool moved_all = (matched || transfer.sends()) && move(cursor, attempt);
-      if (!matched || !moved_all) {
-        attempt.awaited.push_back(transfer.peer);
-        attempt.for_header |= !matched;
-        continue;
-      }
-    } else if (transfer.buffer.data() != transfer.target.data() && transfer.buffer.size() != 0) {
-      copy_bytes(transfer.target.data(), transfer.buffer.data(), transfer.buffer.size());
+  constexpr size_t kMostRequestsEach = 4;
+  for (size_t done = 0; Cursor& cursor : cursors_) {
+    advance(cursor, attempt);
+    // Nobody else pops meanwhile.
+    if (++done % (RequestQueue::kEntries / kMostRequestsEach) == 0 && port_.requests != nullptr) {
+      setup_.links.network()->send();
     }
-    cursor = {cursor.rest.subspan(1), cursor.pair};
-    attempt.moved = true;
   }
   std::erase_if(cursors_, [](const Cursor& cursor) { return cursor.rest.empty(); });
   attempt.done = cursors_.empty();
 }
 
-bool SendRecvRunner::match(Cursor& cursor, Attempt& attempt) const {
-  if (cursor.matched) return true;
+/// Moves at most one message.
+void SendRecvRunner::advance(Cursor& cursor, Attempt& attempt) const {
   const Transfer& transfer = cursor.rest[0];
-  Pair& pair = *cursor.pair;
-  const uint64_t start = setup_.sizing.layout.start;
-  const HeaderKind mine = transfer.sends() ? HeaderKind::Send : HeaderKind::Recv;
-  const HeaderKind theirs = transfer.sends() ? HeaderKind::Recv : HeaderKind::Send;
-  if (cursor.header == 0) {
-    cursor.header = ++(transfer.sends() ? pair.sends : pair.receives);
-    post_header(pair.link, mine, start + cursor.header, {transfer.signature});
-    ring(pair.doorbell, crowded_);
+  PeerQueue<true>& queue = cursor.queue;
+  const bool begins = !std::exchange(cursor.begun, true);
+  if (begins)
+    queue.begin(as_pair_transfer(transfer, setup_.rank, cursor.pair->connection), *cursor.counts);
+  const bool was_matched = queue.matched();
+  Move move{};
+  const bool moves = queue.look(move);
+  if (moves) {
+    if (move.bytes != 0 && move.target != move.source)
+      copy_bytes(move.target, move.source, move.bytes);
+    queue.moved();
   }
-  const auto header = read_header(pair.link, theirs, start + cursor.header);
-  if (!header) return false;
-  cursor.matched = header->signature == transfer.signature.counterpart();
-  if (!cursor.matched) {
-    attempt.fault = {Fault::Mismatch, transfer.peer, cursor.header, transfer.signature,
-                     header->signature};
+  if (begins || moves) ring(cursor.pair->doorbell, setup_.crowded);
+  attempt.moved |= moves || queue.matched() != was_matched;
+
+  if (queue.mismatched()) {
+    attempt.fault = {Fault::Mismatch, transfer.peer, 0, transfer.signature, queue.theirs()};
+  } else if (queue.finished()) {
+    *cursor.counts = queue.counts();
+    cursor.rest = cursor.rest.subspan(1);
+    cursor.begun = false;
+    attempt.moved = true;
+  } else if (transfer.peer != setup_.rank) {
+    attempt.awaited.push_back(transfer.peer);
+    attempt.for_header |= !queue.matched();
   }
-  attempt.moved = true;
-  return cursor.matched;
 }
 
-/// Moves at most one message. Returns whether the last has been moved.
-bool SendRecvRunner::move(Cursor& cursor, Attempt& attempt) const {
-  const Transfer& transfer = cursor.rest[0];
-  const uint32_t slot_bytes = setup_.sizing.layout.slot_bytes;
-  const uint64_t at = cursor.messages * slot_bytes;
-  if (at >= transfer.buffer.size()) return true;
-  const auto bytes =
-      static_cast<uint32_t>(std::min<uint64_t>(slot_bytes, transfer.buffer.size() - at));
-  Pair& pair = *cursor.pair;
-  Queue& queue = pair.queues[cursor.messages % pair.queues.size()];
-  if (transfer.sends()) {
-    if (!queue.has_room()) return false;
-    copy_bytes(queue.room(), transfer.buffer.data() + at, bytes);
-    queue.send(bytes);
-  } else {
-    if (!queue.has_message()) return false;
-    copy_bytes(transfer.buffer.data() + at, queue.message(), bytes);
-    queue.consume();
+void SendRecvRunner::quit() const {
+  if (std::ranges::any_of(cursors_, [&](const Cursor& cursor) {
+        return cursor.begun && lends_to_network(cursor.queue.transfer());
+      })) {
+    setup_.links.network()->halt();
   }
-  ring(pair.doorbell, crowded_);
-  ++cursor.messages;
-  attempt.moved = true;
-  return at + bytes == transfer.buffer.size();
 }
 
 }  // namespace rf::cpu

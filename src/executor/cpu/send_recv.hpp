@@ -2,46 +2,47 @@
 // another.
 #pragma once
 
+#include <array>
 #include <map>
 #include <vector>
 
-#include "executor/cpu/wires.hpp"
+#include "executor/cpu/attempt.hpp"
 #include "executor/executor.hpp"
+#include "executor/peer_queue.hpp"
 
 namespace rf::cpu {
 
 class SendRecvRunner {
  public:
-  SendRecvRunner(const ExecutorSetup& setup, bool crowded) : setup_(setup), crowded_(crowded) {}
+  SendRecvRunner(const ExecutorSetup& setup, const Port& port) : setup_(setup), port_(port) {}
 
   /// The job outlives the call.
   void begin(const Job& job);
   void advance(Attempt& attempt);
+  /// Gives the call up. Afterwards the network doesn't touch its buffers.
+  void quit() const;
   /// About the transfer that waits for `peer`.
   [[nodiscard]] FaultReport fault(Fault kind, int peer) const;
 
  private:
   struct Pair {
-    LinkEnds link{};
+    Connection connection{};
     SharedDoorbell* doorbell = nullptr;
-    std::vector<Queue> queues;
-    uint64_t sends = 0;
-    uint64_t receives = 0;
+    std::array<std::array<PairCounts, kMaxPairQueues>, 2> counts{};  ///< sends, then receives
   };
   struct Cursor {
     std::span<const Transfer> rest;
-    Pair* pair = nullptr;  ///< null for this rank itself
-    uint64_t header = 0;   ///< 0 until it is posted
-    uint64_t messages = 0;
-    bool matched = false;
+    Pair* pair;
+    PairCounts* counts;
+    PeerQueue<true> queue;
+    bool begun;
   };
 
   Pair& pair_with(int peer);
-  bool match(Cursor& cursor, Attempt& attempt) const;
-  bool move(Cursor& cursor, Attempt& attempt) const;
+  void advance(Cursor& cursor, Attempt& attempt) const;
 
   ExecutorSetup setup_;
-  bool crowded_;
+  const Port& port_;
   std::map<int, Pair> pairs_;
   std::vector<Cursor> cursors_;
 };

@@ -24,8 +24,9 @@ struct Call {
   [[nodiscard]] uint32_t widening(const Operand& operand) const {
     return operand.form == Form::Wide ? wide_ratio(reduction.type) : 1;
   }
-  [[nodiscard]] std::byte* at(std::byte* buffer, const Operand& operand, uint64_t offset) const {
-    return buffer + operand.chunk * chunks.each + offset;
+  /// In its buffer.
+  [[nodiscard]] uint64_t offset_of(const Operand& operand, uint64_t offset) const {
+    return operand.chunk * chunks.each + offset;
   }
 };
 

@@ -2,36 +2,45 @@
 // slot, and sees that it is done with them before the call ends.
 #pragma once
 
+#include "executor/cpu/attempt.hpp"
+#include "executor/cpu/channel_end.hpp"
 #include "executor/cpu/task.hpp"
-#include "executor/cpu/wires.hpp"
 #include "executor/executor.hpp"
 
 namespace rf::cpu {
 
 class ZeroCopySend {
  public:
-  ZeroCopySend(const ExecutorSetup& setup, const Call& call) : setup_(setup), call_(call) {}
+  ZeroCopySend(const ExecutorSetup& setup, const Call& call)
+      : connections_(setup.links.connections()), call_(call) {}
 
-  void begin();
   /// Where the user's buffers hold the message for `target` once the task has run, if the network
-  /// may send it from there.
-  [[nodiscard]] const std::byte* loan_for(const Task& task, const Operand& target) const {
-    return lends_ && target.place == Place::Link ? find_loan(task, target) : nullptr;
+  /// may send it from there; else locator::kStaged.
+  [[nodiscard]] uint64_t source_for(const Task& task, const Operand& target) const {
+    return target.place == Place::Link && is_remote<true>(connections_[target.link])
+               ? find_source(task, target)
+               : locator::kStaged;
   }
-  /// Call it before that message is sent.
-  void lend(const Task& task, const Operand& target, uint32_t message, const std::byte* loan);
-  /// Returns whether all that was lent has left. If not, `attempt` says for whom it waits.
-  bool await_loans(Attempt& attempt);
-  /// For a call that has failed: the network never reads its buffers again.
-  void recall();
+  /// Says that such a message has been sent.
+  void sent(ChannelEnd& end, int peer);
+  /// Once the call has sent its last: returns whether all have left. If not, `attempt` says for
+  /// whom it waits.
+  bool flush(Attempt& attempt) { return unflushed_.empty() || await_flushes(attempt); }
+  [[nodiscard]] bool unflushed() const { return !unflushed_.empty(); }
 
  private:
-  [[nodiscard]] const std::byte* find_loan(const Task& task, const Operand& target) const;
+  struct Unflushed {
+    ChannelEnd* end;
+    int peer;
+    bool flushing;
+  };
 
-  ExecutorSetup setup_;
+  [[nodiscard]] uint64_t find_source(const Task& task, const Operand& target) const;
+  bool await_flushes(Attempt& attempt);
+
+  std::span<const Connection> connections_;
   const Call& call_;
-  bool lends_ = false;
-  int borrower_ = -1;  ///< the latest peer of this call whose message was lent
+  std::vector<Unflushed> unflushed_;
 };
 
 }  // namespace rf::cpu

@@ -1,13 +1,12 @@
 // What every path of the kernels shares: how a call starts and ends, bounded waits, and headers.
 #pragma once
 
+#include "executor/call_header.hpp"
 #include "executor/gpu/arithmetic.hpp"
 #include "executor/gpu/work.hpp"
-#include "platform/device.hpp"
+#include "transport/slot_queue.hpp"
 
 namespace rf::kernels {
-
-using namespace device;  // NOLINT(google-build-using-namespace): it is the kernels' vocabulary
 
 /// Shared memory allows no constructor, so this holds a T without running one.
 template <class T>
@@ -37,7 +36,14 @@ struct Call {
     if (ends_launch) admit_next_kernel();
   }
   [[nodiscard]] RF_DEVICE const Context& context() const { return common.context; }
-  [[nodiscard]] RF_DEVICE const LinkEnds& link(uint32_t i) const { return context().links[i]; }
+  [[nodiscard]] RF_DEVICE const Connection& link(uint32_t i) const { return context().links[i]; }
+  [[nodiscard]] RF_DEVICE const Port& port() const { return context().port; }
+  [[nodiscard]] RF_DEVICE HeaderPlace header() const { return {HeaderKind::Call, 0, number}; }
+  /// This block's queue on a link.
+  template <bool Network>
+  [[nodiscard]] RF_DEVICE SlotQueue<Network> channel(uint32_t i) const {
+    return SlotQueue<Network>::of_channel(port(), link(i), blockIdx.x);
+  }
   [[nodiscard]] RF_DEVICE const Arithmetic& arithmetic() const { return common.arithmetic; }
 };
 
@@ -45,7 +51,7 @@ struct Call {
 RF_DEVICE void load_common(const Work& work, Common& common) {
   const auto* from = reinterpret_cast<const uint64_t*>(&work.state->context);
   auto* to = reinterpret_cast<uint64_t*>(&common.context);
-  const uint32_t words = (offsetof(Context, links) + work.links * sizeof(LinkEnds)) / 8;
+  const uint32_t words = (offsetof(Context, links) + work.links * sizeof(Connection)) / 8;
   const BlockState& mine = work.state->blocks[blockIdx.x];
   if (threadIdx.x == blockDim.x - 1) {
     const Pack counters = load(reinterpret_cast<const std::byte*>(&mine));
@@ -101,8 +107,8 @@ RF_DEVICE void report(State& state, const FaultReport& fault) {
 }
 
 RF_DEVICE void report(const Call& call, Fault fault, int peer, const Signature& theirs = {}) {
-  report(*call.work.state,
-         {fault, peer, call.number - call.context().layout.start, call.work.signature, theirs});
+  report(*call.work.state, {fault, peer, call.number - call.context().port.layout.start,
+                            call.work.signature, theirs});
 }
 
 /// Bounds one wait. The flags that it reads order nothing.
@@ -145,57 +151,26 @@ class Wait {
   uint64_t since_ = 0;
 };
 
-RF_DEVICE Flags* flags_in(std::byte* inbox, uint32_t queue) {
-  return reinterpret_cast<Flags*>(inbox + InboxLayout::flags_at(queue));
-}
-
-/// Comes between the fence and the flag: see gpu::flush_register.
-RF_DEVICE void flush(const LinkEnds& link) {
-  if (link.flush != nullptr) store_relaxed(link.flush, 1U);
-}
-
-RF_DEVICE void post_header(const LinkEnds& link, HeaderKind kind, uint64_t number,
-                           const Signature& signature, uint64_t input, uint64_t output) {
-  std::byte* at = link.out + InboxLayout::header_at(kind, number);
-  store_packet(at, Pack::of(tagged(signature.count, number), tagged(signature.kind, number)));
-  store_packet(at + sizeof(Pack), Pack::of(tagged(input, number), tagged(output, number)));
-  flush(link);
-}
-
-struct PeerHeader {
-  bool whole;
-  Signature signature;
-  uint64_t input;
-  uint64_t output;
-};
-
-RF_DEVICE PeerHeader read_header(const LinkEnds& link, HeaderKind kind, uint64_t number) {
-  const std::byte* at = link.in + InboxLayout::header_at(kind, number);
-  const Pack a = load_packet(at);
-  const Pack b = load_packet(at + sizeof(Pack));
-  return {has_tag(a.half(0), number) && has_tag(a.half(1), number) && has_tag(b.half(0), number) &&
-              has_tag(b.half(1), number),
-          {a.half(0) & kHeaderContent, a.half(1) & kHeaderContent},
-          b.half(0) & kHeaderContent,
-          b.half(1) & kHeaderContent};
-}
-
 /// One wave tells every neighbour of this call.
-RF_DEVICE void post_headers(const Call& call, uint64_t input, uint64_t output) {
+template <bool Network>
+RF_DEVICE void post_headers(const Call& call, const Offer& local = {}, const Offer& remote = {}) {
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
-    post_header(call.link(i), HeaderKind::Call, call.number, call.work.signature, input, output);
+    const bool far = is_remote<Network>(call.link(i));
+    post_header<Network>(call.port(), call.link(i), call.header(), call.work.signature,
+                         {far ? remote.first : local.first, far ? remote.second : local.second});
   }
 }
 
-/// One wave waits until `ready(link)` holds for every link at once. `ready` may report a fault and
-/// set its second argument, which ends the wait. Returns whether all went well, to every lane.
+/// One wave waits until `ready(link)` holds for the first `links` at once. `ready` may report a
+/// fault and set its second argument, which ends the wait. Returns whether all went well, to every
+/// lane.
 template <class Ready>
-RF_DEVICE bool await_links(const Call& call, Wait::For what, Ready ready) {
+RF_DEVICE bool await_links(const Call& call, uint32_t links, Wait::For what, Ready ready) {
   for (Wait wait;;) {
     bool failed = false;
     int late = -1;
     // Each turn looks at every link, so that a late peer doesn't hide another's mismatch or Quit.
-    for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+    for (uint32_t i = lane(); i < links; i += wave_size()) {
       if (!ready(i, failed)) late = call.link(i).peer;
     }
     if (late >= 0 && !failed) failed = wait.gives_up(call, late, what);
@@ -213,8 +188,8 @@ RF_DEVICE bool matches(const Call& call, uint32_t link, const PeerHeader& header
 
 /// One wave waits for every neighbour's header, and compares it with this call.
 RF_DEVICE bool check_headers(const Call& call) {
-  return await_links(call, Wait::For::Header, [&](uint32_t link, bool& failed) {
-    const PeerHeader header = read_header(call.link(link), HeaderKind::Call, call.number);
+  return await_links(call, call.work.links, Wait::For::Header, [&](uint32_t link, bool& failed) {
+    const PeerHeader header = read_header(call.link(link), call.header());
     if (header.whole && !matches(call, link, header)) failed = true;
     return header.whole;
   });

@@ -1,27 +1,50 @@
 // The wave that pipelines a program through slots: it waits for peers, and turns steps into tasks.
 #pragma once
 
-#include "executor/gpu/tasks.hpp"
+#include "executor/gpu/zero_copy.hpp"
 
 namespace rf::kernels {
 
 /// Its members are the same in every lane.
+template <bool Network>
 class Dispatcher {
  public:
-  RF_DEVICE Dispatcher(const Call& call, TaskQueue& queue, bool headers_checked)
+  RF_DEVICE Dispatcher(const Call& call, TaskQueue& queue, ZeroCopyMemory& zero_copy,
+                       bool headers_checked)
       : call_(call),
         queue_(queue),
+        zero_copy_(zero_copy),
         chunks_(Chunks::of(call.work.signature, call.work.chunk_bytes)),
         tiles_{call.work.tile_bytes, call.work.blocks},
         headers_checked_(headers_checked) {}
 
   RF_DEVICE void run(const Program& program) {
-    if (dispatch(program)) call_.admit_next();
+    if ((!Network || await_remote_offers()) && dispatch(program)) {
+      call_.admit_next();
+    } else if (Network && lane() == 0) {
+      zero_copy_.cut_short = true;
+    }
     fence_block();  // pairs with the signaller's, after it has read `closed`
     if (lane() == 0) store_relaxed(&queue_.closed, uint64_t{1} << 32 | pieces_);
   }
 
  private:
+  RF_DEVICE bool await_remote_offers() {
+    if (!call_.work.lends) return true;
+    const bool well =
+        await_links(call_, call_.work.links, Wait::For::Header, [&](uint32_t i, bool& failed) {
+          if (i < call_.work.local_links) return true;
+          const PeerHeader header = read_header(call_.link(i), call_.header());
+          const uint64_t offer = load_relaxed(&call_.work.state->offer);
+          if (!header.whole || !is_about(offer, call_)) return false;
+          if (!matches(call_, i, header)) failed = true;
+          if ((offer & kRemoteOffer) != 0) queue_.remote_outputs[i] = header.offer.remote();
+          return true;
+        });
+    sync_wave();
+    return well;
+  }
+
   RF_DEVICE bool dispatch(const Program& program) {
     const Program head = program;
     const Operand* operands = reinterpret_cast<const Operand*>(program.instructions() + head.steps);
@@ -46,39 +69,50 @@ class Dispatcher {
     fence_block();  // pairs with the signaller's, before it wrote `retired`
   }
 
-  /// For a link, also gives the flag to wait on and the count that it must reach.
+  /// For a link, also gives what to wait for.
   RF_DEVICE Entry resolve(const Operand& operand, bool source, uint64_t offset,
-                          const uint32_t*& flag, uint32_t& wanted) {
+                          Condition& awaited) {
     const Work& work = call_.work;
     Entry entry{nullptr,       chunks_.length(operand.chunk, offset, tiles_.bytes),
                 operand.place, operand.form,
                 operand.link,  keep_buffer(work, !source)};
-    if (operand.place != Place::Link) {
-      auto* const input = const_cast<std::byte*>(work.input);
-      std::byte* const output = work.output;
-      entry.at = (source ? input : output) + uint64_t{operand.chunk} * chunks_.each + offset;
+    const uint64_t in_buffer = uint64_t{operand.chunk} * chunks_.each + offset;
+    auto* const input = const_cast<std::byte*>(work.input);
+    std::byte* const output = work.output;
+    if (Network && is_peers(operand.place)) {
+      entry.at = reinterpret_cast<std::byte*>(zero_copy_.locators[operand.link][source ? 0 : 1]) +
+                 in_buffer;
       return entry;
     }
-    const InboxLayout& layout = call_.context().layout;
-    const LinkEnds& link = call_.link(operand.link);
-    const uint32_t queue = layout.pair_queues + blockIdx.x;
+    if (operand.place != Place::Link) {
+      entry.at = (source ? input : output) + in_buffer;
+      return entry;
+    }
+    const SlotQueue<Network> slots = call_.channel<Network>(operand.link);
     Counts& counts = queue_.started[operand.link];
-    const uint32_t message =
-        static_cast<uint32_t>(layout.start) + (source ? counts.received++ : counts.sent++);
-    flag = source ? &flags_in(link.in, queue)->filled : &flags_in(link.in, queue)->drained;
-    wanted = source ? message + 1 : message + 1 - kSlotsPerLink;
-    entry.at = (source ? link.in : link.out) + layout.slot_at(queue, message);
+    const uint32_t message = source ? counts.received++ : counts.sent++;
+    awaited = source ? slots.arrival_of(message) : slots.room_for(message);
+    entry.at = source ? slots.incoming(message) : slots.outgoing(message);
     entry.keep = Keep(work.keep >> 4);
+    if (Network && operand.is_result && queue_.remote_outputs[operand.link] != locator::kStaged) {
+      entry.at = output + in_buffer;
+    }
     return entry;
   }
 
-  RF_DEVICE void tell_network(const Entry& target, uint32_t message) const {
-    const uint32_t bytes = target.form == Form::Wide ? round_up(target.bytes, kPack) *
-                                                           wide_ratio(call_.work.signature.type())
-                                                     : target.bytes;
-    Flags* flags =
-        flags_in(call_.link(target.link).out, call_.context().layout.pair_queues + blockIdx.x);
-    store_relaxed(&flags->bytes[message % kSlotsPerLink], bytes);
+  RF_DEVICE static bool is_peers(Place place) {
+    return place == Place::PeerInput || place == Place::PeerOutput;
+  }
+
+  /// A task may have waited for the network for longer than a peer that quits waits for this rank.
+  RF_DEVICE bool peers_are_there(const Task& task, uint32_t count) const {
+    bool gone = false;
+    for (uint32_t i = lane(); i < count; i += wave_size()) {
+      if (!is_peers(task.entries[i].place)) continue;
+      const uint32_t link = task.entries[i].link;
+      gone |= has_quit(call_, link, load_relaxed(presence_in(call_, call_.link(link).in)));
+    }
+    return !any(gone);
   }
 
   RF_DEVICE bool issue(const Instruction& step, const Operand* operands, uint64_t offset) {
@@ -88,35 +122,34 @@ class Dispatcher {
     bool awkward = false;
     for (uint32_t base = 0; base < count; base += wave_size()) {
       const uint32_t i = base + lane();
-      const uint32_t* flag = nullptr;
-      uint32_t wanted = 0;
+      Condition awaited{};
       Entry entry{};
       if (i < count) {
-        entry = task.entries[i] = resolve(operands[i], i < step.sources, offset, flag, wanted);
+        entry = task.entries[i] = resolve(operands[i], i < step.sources, offset, awaited);
         awkward |=
             (entry.bytes != 0 && low_bits(entry.at) % kPack != 0) || entry.form == Form::Wide;
       }
       // A first step that only sends needs nothing of this call from a peer, so it may go ahead.
       // Any other wait might never end if the calls differ.
-      if (!headers_checked_ && (tasks_ != 0 || any(flag != nullptr && i < step.sources))) {
+      if (!headers_checked_ &&
+          (tasks_ != 0 || any(awaited.counter != nullptr && i < step.sources))) {
         if (!check_headers(call_)) return false;
         headers_checked_ = true;
       }
-      if (!await_flag(flag, wanted, call_.link(entry.link).peer)) return false;
-      if (flag != nullptr && i >= step.sources && call_.link(entry.link).network != 0) {
-        tell_network(entry, wanted + kSlotsPerLink - 1);
-      }
+      if (!await(awaited, call_.link(entry.link).peer)) return false;
     }
+    if (Network && !peers_are_there(task, count)) return false;
     acquire_polled();  // pairs with the peers' signal_peers
     publish(task, step, !any(awkward), offset);
     return true;
   }
 
-  RF_DEVICE bool await_flag(const uint32_t* flag, uint32_t wanted, int peer) const {
+  RF_DEVICE bool await(Condition awaited, int peer) const {
     for (Wait wait;;) {
-      if (flag != nullptr && static_cast<int32_t>(poll(flag) - wanted) >= 0) flag = nullptr;
-      if (!any(flag != nullptr)) return true;
-      if (any(flag != nullptr && wait.gives_up(call_, peer, Wait::For::Data))) return false;
+      if (awaited.counter != nullptr && awaited.holds()) awaited.counter = nullptr;
+      if (!any(awaited.counter != nullptr)) return true;
+      if (any(awaited.counter != nullptr && wait.gives_up(call_, peer, Wait::For::Data)))
+        return false;
       pause();
     }
   }
@@ -136,6 +169,7 @@ class Dispatcher {
 
   const Call& call_;
   TaskQueue& queue_;
+  ZeroCopyMemory& zero_copy_;
   Chunks chunks_;
   Tiles tiles_;
   uint32_t tasks_ = 0;

@@ -15,6 +15,8 @@ using kernels::Work;
 
 /// A block of the packet path takes at least this many packets of each chunk.
 constexpr uint64_t kPacketsPerBlock = 128;
+/// On several nodes one block moves all of a chunk's packets.
+constexpr uint64_t kMostNetworkPacketBytes = 32 << 10;
 /// Such a call has fewer pieces than State::kNoMore.
 constexpr uint64_t kMostZeroCopyBytes = uint64_t{1} << 40;
 
@@ -22,8 +24,14 @@ size_t windows_at(const ExecutorSetup& setup) {
   return sizeof(kernels::State) + setup.placement.ranks * sizeof(kernels::PairState);
 }
 
+uint64_t longest_buffer(const Job& job, const ExecutorSetup& setup) {
+  const auto ranks = static_cast<uint32_t>(setup.placement.ranks);
+  return std::max(job.signature.input_bytes(ranks), job.signature.output_bytes(ranks));
+}
+
 size_t state_bytes(const ExecutorSetup& setup) {
-  const size_t windows = setup.uses_windows ? setup.links.ends().size() * kMaxWindows : 0;
+  const size_t windows =
+      setup.uses_windows ? setup.links.local_neighbours().size() * kMaxWindows : 0;
   return windows_at(setup) + windows * sizeof(Window);
 }
 
@@ -33,53 +41,55 @@ int GpuExecutor::load_kernels() {
   gpu::load(kernels::gate_kernel(), kernels::kBlocks);
   gpu::load(kernels::relay_kernel(), 1);
   const auto threads = static_cast<int>(gpu::block_threads());
-  const int each = std::min({gpu::load(kernels::packet_kernel(), threads),
-                             gpu::load(kernels::slot_kernel(true), threads),
-                             gpu::load(kernels::slot_kernel(false), threads),
-                             gpu::load(kernels::send_recv_kernel(), threads),
-                             gpu::load(kernels::batch_kernel(), threads), 1});
+  const int each = std::min(
+      {gpu::load(kernels::packet_kernel(), threads), gpu::load(kernels::slot_kernel(true), threads),
+       gpu::load(kernels::slot_kernel(false), threads),
+       gpu::load(kernels::send_recv_kernel(), threads), gpu::load(kernels::batch_kernel(), threads),
+       gpu::load(kernels::network_kernel(), threads), 1});
   return each * gpu::device_info(gpu::current_device()).processors;
 }
 
-GpuExecutor::GpuExecutor(const ExecutorSetup& setup, int device, bool packets,
-                         std::shared_ptr<ColocatedRanks> colocated)
+GpuExecutor::GpuExecutor(const ExecutorSetup& setup, std::shared_ptr<ColocatedRanks> colocated)
     : setup_(setup),
-      device_(device),
-      packets_(packets),
+      device_(setup.device),
       overlaps_(gpu::can_overlap(kernels::packet_kernel())),
       colocated_(std::move(colocated)),
-      programs_(setup.placement, setup.links, setup.rank, setup.sizing, Reach::Push),
+      programs_(setup.placement, setup.links, setup.rank, setup.sizing,
+                setup.zero_copy ? Reach::Push : Reach::Staged),
       state_bytes_(state_bytes(setup)),
       state_(gpu::allocate(state_bytes_)),
       status_(gpu::allocate_pinned(sizeof(Status))),
       ordering_(state()) {
   const auto first = std::make_unique<kernels::State>();
   kernels::Context& context = first->context;
-  const uint64_t hertz = gpu::device_info(device).clock_hz;
+  const uint64_t hertz = gpu::device_info(device_).clock_hz;
   context.status = new (status_.get()) Status;
   context.windows = setup.uses_windows ? windows() : nullptr;
   context.timeout_ticks = static_cast<uint64_t>(setup.timeout_seconds * static_cast<double>(hertz));
   context.ticks_per_ms = hertz / 1000;
-  context.layout = setup.sizing.layout;
+  const Network* network = setup.links.network();
+  context.port = {setup.sizing.layout, state()->own_windows,
+                  network != nullptr ? network->requests() : nullptr, &state()->tickets,
+                  &status().stop};
   for (const int parity : {0, 1}) {
-    context.packets_at[parity] = static_cast<uint32_t>(context.layout.packets_at(parity));
+    context.packets_at[parity] = static_cast<uint32_t>(context.port.layout.packets_at(parity));
   }
   context.rank = setup.rank;
   context.ranks = setup.placement.ranks;
-  std::ranges::copy(setup.links.ends(), context.links);
-  for (kernels::BlockState& block : first->blocks) block.calls = context.layout.start;
+  std::ranges::copy(setup.links.connections(), context.links);
+  for (kernels::BlockState& block : first->blocks) block.calls = context.port.layout.start;
   std::vector<std::byte> image(state_bytes_);
   std::memcpy(image.data(), first.get(), sizeof(kernels::State));
-  ordering_.write(state(), image.data(), state_bytes_);
+  ordering_.copy(state(), image.data(), state_bytes_);
 }
 
 Window* GpuExecutor::windows() const {
   return reinterpret_cast<Window*>(state_.get() + windows_at(setup_));
 }
 
-void GpuExecutor::set_window(uint32_t link, uint32_t window, const Window& mapped) {
+void GpuExecutor::set_peer_window(uint32_t link, uint32_t window, const Window& mapped) {
   const gpu::DeviceScope scope(device_);
-  ordering_.write(windows() + size_t{link} * kMaxWindows + window, &mapped, sizeof mapped);
+  ordering_.copy(windows() + size_t{link} * kMaxWindows + window, &mapped, sizeof mapped);
 }
 
 bool GpuExecutor::quiesce(const Deadline& deadline) {
@@ -87,9 +97,16 @@ bool GpuExecutor::quiesce(const Deadline& deadline) {
   return ordering_.quiesce(deadline);
 }
 
-void GpuExecutor::set_window_epoch(uint32_t epoch) {
+void GpuExecutor::set_own_window(uint32_t window, uint32_t its_state) {
   const gpu::DeviceScope scope(device_);
-  ordering_.write(&state()->context.window_epoch, &epoch, sizeof epoch);
+  ordering_.copy(&state()->own_windows[window], &its_state, sizeof its_state);
+}
+
+PathCounts GpuExecutor::paths() {
+  const gpu::DeviceScope scope(device_);
+  uint32_t zero_copy = 0;
+  ordering_.copy(&zero_copy, &state()->zero_copy_calls, sizeof zero_copy);
+  return {packet_calls_, zero_copy};
 }
 
 void GpuExecutor::follow(gpu::StreamRef waiter, gpu::StreamRef stream) const {
@@ -104,7 +121,9 @@ Work GpuExecutor::plan(const Job& job, uint64_t capture) {
   work.signature = job.signature;
   work.counted = capture == 0;
   work.overlaps = overlaps_;
-  work.links = static_cast<uint8_t>(setup_.links.ends().size());
+  work.links = static_cast<uint8_t>(setup_.links.connections().size());
+  work.local_links = static_cast<uint8_t>(setup_.links.local_neighbours().size());
+  work.network = !job.is_send_recv() && setup_.links.network() != nullptr;
   work.blocks = work.variants = 1;
   work.path = Path::Packets;
   if (job.is_send_recv()) {
@@ -112,7 +131,9 @@ Work GpuExecutor::plan(const Job& job, uint64_t capture) {
   } else if (job.scheduled) {
     plan_collective(job, capture, work);
   }
-  if (Network* network = setup_.links.network()) network->rouse();
+  if (work.network) {
+    capture == 0 ? setup_.links.network()->expect_work() : setup_.links.network()->expect_replays();
+  }
   return work;
 }
 
@@ -128,6 +149,21 @@ const uint64_t* GpuExecutor::on_device(Code& code, const Job& job, uint64_t capt
   return code.on_device;
 }
 
+bool GpuExecutor::fits_packets(const Job& job, const Routine& routine, uint64_t chunk_bytes) const {
+  const Sizing& sizing = setup_.sizing;
+  if (!setup_.packets || routine.packets.words.empty() ||
+      longest_buffer(job, setup_) > sizing.packet_limit ||
+      routine.boxes * round_up<uint64_t>(chunk_bytes, InboxLayout::kPacket) >
+          sizing.layout.packet_bytes) {
+    return false;
+  }
+  if (setup_.links.network() == nullptr) return true;
+  // Peers on other nodes must see what the slot path would send them.
+  const Tiles tiles = programs_.tiles(job.shape, job.signature.type(), chunk_bytes);
+  return chunk_bytes <= kMostNetworkPacketBytes && tiles.channels == 1 &&
+         chunk_bytes <= tiles.bytes;
+}
+
 void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) {
   const Sizing& sizing = setup_.sizing;
   const Signature& signature = job.signature;
@@ -139,18 +175,19 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
       work.scalar_in_memory ? reinterpret_cast<uintptr_t>(job.scalar_in_memory.data()) : job.scalar;
   work.chunk_bytes = Chunks::bytes_each(signature, routine.staged.variant(0).chunks);
 
-  const auto ranks = static_cast<uint32_t>(setup_.placement.ranks);
-  const uint64_t longest = std::max(signature.input_bytes(ranks), signature.output_bytes(ranks));
-  const uint64_t packets = ceil_div<uint64_t>(work.chunk_bytes, InboxLayout::kPacket);
-  if (packets_ && !routine.packets.words.empty() && longest <= sizing.packet_limit &&
-      routine.boxes * packets * InboxLayout::kPacket <= sizing.layout.packet_bytes) {
+  if (fits_packets(job, routine, work.chunk_bytes)) {
+    const uint64_t packets = ceil_div<uint64_t>(work.chunk_bytes, InboxLayout::kPacket);
     work.program = on_device(routine.packets, job, capture);
     work.program_words = routine.packets.words_each;
-    work.blocks = static_cast<uint8_t>(
-        std::clamp<uint64_t>(ceil_div(packets, kPacketsPerBlock), 1, sizing.layout.channels));
+    work.blocks = static_cast<uint8_t>(std::clamp<uint64_t>(
+        ceil_div(packets, kPacketsPerBlock), 1, work.network ? 1 : sizing.layout.channels));
+    packet_calls_.store(packet_calls_.load(std::memory_order_relaxed) + 1,
+                        std::memory_order_relaxed);
     return;
   }
 
+  const auto ranks = static_cast<uint32_t>(setup_.placement.ranks);
+  const uint64_t longest = longest_buffer(job, setup_);
   const Tiles tiles = programs_.tiles(job.shape, signature.type(), work.chunk_bytes);
   work.path = Path::Slots;
   work.program = on_device(routine.staged, job, capture);
@@ -162,13 +199,16 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
                 Reduction{signature.type(), signature.op(), ranks}.common();
   work.serial = job.serial;
   if (longest >= sizing.streaming_bytes) work.keep = sizing.streaming_keep;
-  if (job.offers_buffers() && longest <= kMostZeroCopyBytes) {
-    work.zero_copy_chunk_bytes = Chunks::bytes_each(signature, routine.zero_copy.variant(0).chunks);
-    work.zero_copy = on_device(routine.zero_copy, job, capture);
-    work.zero_copy_words = static_cast<uint16_t>(routine.zero_copy.words_each);
-    std::ranges::copy(job.locators, work.locators);
-    work.window_epoch = job.window_epoch;
+  if (work.network) {
+    work.remote_offer = work.links != work.local_links ? job.remote_offer() : locator::kStaged;
+    work.lends = work.remote_offer != locator::kStaged;
   }
+  if (!job.offers_buffers() || longest > kMostZeroCopyBytes) return;
+  work.zero_copy = on_device(routine.zero_copy, job, capture);
+  std::ranges::copy(job.locators, work.locators);
+  if (work.network) return;
+  work.zero_copy_chunk_bytes = Chunks::bytes_each(signature, routine.zero_copy.variant(0).chunks);
+  work.zero_copy_words = static_cast<uint16_t>(routine.zero_copy.words_each);
 }
 
 void GpuExecutor::plan_send_recv(const Job& job, uint64_t capture, Work& work) {
@@ -178,36 +218,32 @@ void GpuExecutor::plan_send_recv(const Job& job, uint64_t capture, Work& work) {
          "on this GPU is {}",
          job.peer_queues.size(), gpu::block_threads());
   }
-  const InboxLayout& layout = setup_.sizing.layout;
   size_t count = 0;
-  size_t longest = 1;
-  for (const PeerQueue& peer_queue : job.peer_queues) {
+  for (const Transfers& peer_queue : job.peer_queues) {
     count += peer_queue.size();
-    for (const Transfer& transfer : peer_queue) longest = std::max(longest, transfer.buffer.size());
+    work.blocks = std::max<uint8_t>(work.blocks, pair_queues_for(peer_queue, setup_.sizing.layout));
   }
   work.path = Path::SendRecv;
   work.program_words = static_cast<uint32_t>(job.peer_queues.size());
-  work.blocks = static_cast<uint8_t>(
-      std::min<size_t>(ceil_div<size_t>(longest, layout.slot_bytes), layout.pair_queues));
   kernels::SendRecvList* list = lists_.take(count, work.blocks, capture != 0);
   work.program = reinterpret_cast<const uint64_t*>(list);
 
-  auto* transfers = reinterpret_cast<kernels::Transfer*>(list + 1);
+  auto* transfers = reinterpret_cast<PairTransfer*>(list + 1);
   uint32_t spare = work.program_words;
   for (uint32_t first = 0; first < job.peer_queues.size(); ++first) {
-    const PeerQueue& peer_queue = job.peer_queues[first];
-    const bool local = peer_queue[0].peer == setup_.rank;
-    LinkEnds link{nullptr, nullptr, nullptr, setup_.rank, 0};
-    if (!local) {
+    const Transfers& peer_queue = job.peer_queues[first];
+    Connection connection{};
+    if (peer_queue[0].peer != setup_.rank) {
       const gpu::CaptureRelaxed relaxed;
-      link = setup_.links.pair_link(peer_queue[0].peer);
+      connection = setup_.links.connection_to(peer_queue[0].peer);
+      work.network |= connection.out == nullptr;
     }
     uint32_t at = first;
     for (const Transfer& transfer : peer_queue) {
-      if (local) link.out = transfer.target.data();
-      const uint32_t next = &transfer == &peer_queue.back() ? 0 : spare++;
-      transfers[at] = {transfer.buffer.data(), transfer.signature, link, next, local ? 1U : 0U};
-      at = next;
+      PairTransfer listed = as_pair_transfer(transfer, setup_.rank, connection);
+      listed.next = &transfer == &peer_queue.back() ? 0 : spare++;
+      work.lends |= lends_to_network(listed);
+      transfers[std::exchange(at, listed.next)] = listed;
     }
   }
 }

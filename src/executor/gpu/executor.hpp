@@ -16,21 +16,27 @@ class GpuExecutor final : public Executor {
   /// Loads the kernels on the current device, and returns how many blocks run on it at once.
   static int load_kernels();
 
-  /// `device` is current. Without `packets`, small messages go through slots too.
-  GpuExecutor(const ExecutorSetup& setup, int device, bool packets,
-              std::shared_ptr<ColocatedRanks> colocated);
+  GpuExecutor(const ExecutorSetup& setup, std::shared_ptr<ColocatedRanks> colocated);
+
+  void check_stream(const void* /*stream*/) const override {}
+  [[nodiscard]] uint64_t least_zero_copy_bytes() const override { return 1; }
+  [[nodiscard]] size_t device_bytes() const override { return state_bytes_ + pool_.device_bytes(); }
+  [[nodiscard]] int blocks() const override {
+    return static_cast<int>(setup_.sizing.layout.channels);
+  }
+  PathCounts paths() override;
 
   Status& status() override { return *reinterpret_cast<Status*>(status_.get()); }
-  void set_window(uint32_t link, uint32_t window, const Window& mapped) override;
+  void set_peer_window(uint32_t link, uint32_t window, const Window& mapped) override;
+  void set_own_window(uint32_t window, uint32_t its_state) override;
   bool quiesce(const Deadline& deadline) override;
-  void set_window_epoch(uint32_t epoch) override;
 
   /// After Ordering::before. `capture` is the capture_id of the job's stream.
   kernels::Work plan(const Job& job, uint64_t capture);
 
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] int rank() const { return setup_.rank; }
-  [[nodiscard]] size_t device_bytes() const { return state_bytes_ + pool_.device_bytes(); }
+  [[nodiscard]] double timeout_seconds() const { return setup_.timeout_seconds; }
   [[nodiscard]] kernels::State* state() const {
     return reinterpret_cast<kernels::State*>(state_.get());
   }
@@ -41,6 +47,10 @@ class GpuExecutor final : public Executor {
   void follow(gpu::StreamRef waiter, gpu::StreamRef stream) const;
 
  private:
+  [[nodiscard]] bool runs_on_caller() const override { return false; }
+  void start(std::span<const Submission> submissions) override;
+  [[nodiscard]] bool fits_packets(const Job& job, const Routine& routine,
+                                  uint64_t chunk_bytes) const;
   void plan_collective(const Job& job, uint64_t capture, kernels::Work& work);
   void plan_send_recv(const Job& job, uint64_t capture, kernels::Work& work);
   const uint64_t* on_device(Code& code, const Job& job, uint64_t capture);
@@ -48,7 +58,7 @@ class GpuExecutor final : public Executor {
 
   ExecutorSetup setup_;
   int device_;
-  bool packets_;
+  std::atomic<uint64_t> packet_calls_{0};
   bool overlaps_;
   std::shared_ptr<ColocatedRanks> colocated_;
   Programs programs_;

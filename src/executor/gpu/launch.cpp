@@ -23,16 +23,27 @@ void launch_short_send_recv(std::span<const Work> works, gpu::StreamRef stream) 
   kernels::SendRecvList& list = list_of(work);
   kernels::ShortSendRecv send_recv{work, works.size() == 2, {}};
   send_recv.work.signature = works[0].signature;
-  std::copy_n(reinterpret_cast<const kernels::Transfer*>(&list + 1), list.transfers,
+  std::copy_n(reinterpret_cast<const PairTransfer*>(&list + 1), list.transfers,
               send_recv.transfers);
   std::ranges::fill(list.finished, 1);  // no block reads the list
   gpu::launch(kernels::send_recv_kernel(), work.blocks, 1, gpu::block_threads(), &send_recv, stream,
               work.overlaps);
 }
 
+void launch_batch(gpu::Kernel kernel, std::span<const Work> works, size_t rows,
+                  gpu::StreamRef stream) {
+  kernels::Batch batch{};
+  batch.each = static_cast<uint32_t>(works.size() / rows);
+  std::ranges::copy(works, batch.works);
+  gpu::launch(kernel, std::ranges::max(works, {}, &Work::blocks).blocks,
+              static_cast<unsigned>(rows), gpu::block_threads(), &batch, stream, works[0].overlaps);
+}
+
 void launch_kernel(std::span<const Work> works, size_t rows, gpu::StreamRef stream) {
   const Work& first = works[0];
-  if (works.size() == 1 && first.path == kernels::Path::Slots) {
+  if (std::ranges::any_of(works, &Work::network)) {
+    launch_batch(kernels::network_kernel(), works, rows, stream);
+  } else if (works.size() == 1 && first.path == kernels::Path::Slots) {
     gpu::launch(kernels::slot_kernel(first.common), first.blocks, 1, gpu::block_threads(), &first,
                 stream, first.overlaps);
   } else if (works.size() == 1 && first.path == kernels::Path::Packets) {
@@ -44,11 +55,7 @@ void launch_kernel(std::span<const Work> works, size_t rows, gpu::StreamRef stre
   } else if (rows == 1 && is_short_send_recv(works)) {
     launch_short_send_recv(works, stream);
   } else {
-    kernels::Batch batch{};
-    batch.each = static_cast<uint32_t>(works.size() / rows);
-    std::ranges::copy(works, batch.works);
-    gpu::launch(kernels::batch_kernel(), std::ranges::max(works, {}, &Work::blocks).blocks,
-                static_cast<unsigned>(rows), gpu::block_threads(), &batch, stream, first.overlaps);
+    launch_batch(kernels::batch_kernel(), works, rows, stream);
   }
 }
 

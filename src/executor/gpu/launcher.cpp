@@ -1,5 +1,4 @@
-#include "executor/gpu/launcher.hpp"
-
+// Puts the calls of GPU ranks into their streams, with as few launches as it can.
 #include <algorithm>
 
 #include "base/log.hpp"
@@ -11,14 +10,18 @@ namespace {
 
 using kernels::Work;
 
+static_assert(Submission::kMaxJobs <= kernels::kBatchWorks);
+
 /// One rank's part in a launch.
 class Part {
  public:
-  explicit Part(const GpuAssignment& assignment) : assignment_(&assignment) {}
+  explicit Part(const Submission& submission) : submission_(&submission) {}
 
-  [[nodiscard]] GpuExecutor& executor() const { return *assignment_->executor; }
+  [[nodiscard]] GpuExecutor& executor() const {
+    return static_cast<GpuExecutor&>(*submission_->executor);
+  }
   [[nodiscard]] gpu::StreamRef stream() const { return jobs()[0]->stream; }
-  [[nodiscard]] std::span<const Job* const> jobs() const { return assignment_->jobs; }
+  [[nodiscard]] std::span<const Job* const> jobs() const { return submission_->jobs; }
   [[nodiscard]] uint64_t capture() const { return capture_; }
   [[nodiscard]] bool failed() const { return failed_; }
 
@@ -43,7 +46,7 @@ class Part {
     } catch (...) {
       log(rfLogInfo, "rank {}: {}", executor().rank(), current_error().what());
     }
-    assignment_->on_error();
+    submission_->on_error(current_error());
   }
 
   /// Returns how many of `works` it has filled: all, or none if the whole job is local.
@@ -53,7 +56,7 @@ class Part {
       for (void* other : job->other_streams) executor().follow(stream(), other);
     }
     local_ = std::ranges::any_of(jobs()[0]->peer_queues,
-                                 [&](const PeerQueue& peer_queue) { return is_local(peer_queue); });
+                                 [&](const Transfers& peer_queue) { return is_local(peer_queue); });
     if (local_) executor().ordering().use_events();
     executor().ordering().before(stream(), capture_);
     open_ = true;
@@ -90,16 +93,16 @@ class Part {
     }
   }
 
-  [[nodiscard]] Deadline deadline() const { return Deadline(assignment_->timeout_seconds); }
+  [[nodiscard]] Deadline deadline() const { return Deadline(executor().timeout_seconds()); }
 
-  [[nodiscard]] bool is_local(const PeerQueue& peer_queue) const {
+  [[nodiscard]] bool is_local(const Transfers& peer_queue) const {
     const ColocatedRanks* colocated = executor().colocated();
     return colocated != nullptr && capture_ == 0 && !jobs()[0]->by_all_ranks &&
            peer_queue[0].peer != executor().rank() && colocated->has(peer_queue[0].peer);
   }
 
   size_t submit_local_and_plan(Job job, Work& work) const {
-    std::erase_if(job.peer_queues, [&](const PeerQueue& peer_queue) {
+    std::erase_if(job.peer_queues, [&](const Transfers& peer_queue) {
       if (is_local(peer_queue))
         executor().colocated()->local_send_recv().submit(executor(), peer_queue, stream());
       return is_local(peer_queue);
@@ -109,7 +112,7 @@ class Part {
     return 1;
   }
 
-  const GpuAssignment* assignment_;
+  const Submission* submission_;
   uint64_t capture_ = 0;
   bool open_ = false;
   bool local_ = false;
@@ -165,10 +168,9 @@ void launch_colocated(std::span<Planned> ranks) {
 
 }  // namespace
 
-void launch_on_gpus(std::span<const GpuAssignment> assignments) {
-  if (assignments.size() == 1 && assignments[0].executor->colocated() == nullptr &&
-      assignments[0].jobs.size() == 1) {
-    Part part(assignments[0]);
+void GpuExecutor::start(std::span<const Submission> submissions) {
+  if (submissions.size() == 1 && colocated() == nullptr && submissions[0].jobs.size() == 1) {
+    Part part(submissions[0]);
     part.attempt([&] {
       Work work{};
       part.open({&work, 1});
@@ -180,8 +182,8 @@ void launch_on_gpus(std::span<const GpuAssignment> assignments) {
 
   // Plan everything first: planning may wait for the device, which a launched kernel could hold.
   std::vector<Planned> planned;
-  for (const GpuAssignment& assignment : assignments) {
-    Planned rank{Part(assignment), std::vector<Work>(assignment.jobs.size())};
+  for (const Submission& submission : submissions) {
+    Planned rank{Part(submission), std::vector<Work>(submission.jobs.size())};
     rank.part.attempt([&] { rank.works.resize(rank.part.open(rank.works)); });
     if (!rank.part.failed()) planned.push_back(std::move(rank));
   }

@@ -24,7 +24,7 @@ LocalSendRecv::LocalSendRecv(std::span<const int> ranks)
   for (size_t i = 0; i < ranks.size(); ++i) members_[ranks[i]].index = i;
 }
 
-void LocalSendRecv::submit(GpuExecutor& member, const PeerQueue& peer_queue,
+void LocalSendRecv::submit(GpuExecutor& member, const Transfers& peer_queue,
                            gpu::StreamRef stream) {
   const std::scoped_lock lock(mutex_);
   const int rank = member.rank();

@@ -24,7 +24,7 @@ class LocalSendRecv {
 
   /// Hands in a peer queue whose buffers are ready after what `stream` holds. `leave` must follow,
   /// whatever happens.
-  void submit(GpuExecutor& member, const PeerQueue& peer_queue, gpu::StreamRef stream);
+  void submit(GpuExecutor& member, const Transfers& peer_queue, gpu::StreamRef stream);
   /// Waits until each of the rank's transfers has met its other end. Throws if one doesn't match,
   /// the rank is stopped, or the deadline passes.
   void await(int rank, const Deadline& deadline);

@@ -7,6 +7,7 @@ const void* packet_kernel() { return nullptr; }
 const void* slot_kernel(bool /*common*/) { return nullptr; }
 const void* send_recv_kernel() { return nullptr; }
 const void* batch_kernel() { return nullptr; }
+const void* network_kernel() { return nullptr; }
 const void* gate_kernel() { return nullptr; }
 const void* relay_kernel() { return nullptr; }
 

@@ -77,9 +77,9 @@ bool Ordering::quiesce(const Deadline& deadline) {
   }
 }
 
-void Ordering::write(void* device_address, const void* value, size_t bytes) {
+void Ordering::copy(void* to, const void* from, size_t bytes) {
   const gpu::CaptureRelaxed relaxed;
-  gpu::copy(device_address, value, bytes, copy_stream());
+  gpu::copy(to, from, bytes, copy_stream());
   gpu::synchronize(copy_stream());
 }
 

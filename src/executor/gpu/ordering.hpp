@@ -34,7 +34,7 @@ class Ordering {
 
   /// Any thread may call these. They use streams of their own.
   bool quiesce(const Deadline& deadline);
-  void write(void* device_address, const void* value, size_t bytes);
+  void copy(void* to, const void* from, size_t bytes);
   /// It never waits for a call.
   [[nodiscard]] gpu::StreamRef copy_stream() const { return copy_stream_.get(); }
 

@@ -189,12 +189,12 @@ class PacketMover {
     }
   }
 
-  [[nodiscard]] RF_DEVICE const LinkEnds& link_of(uint32_t operand) const {
+  [[nodiscard]] RF_DEVICE const Connection& link_of(uint32_t operand) const {
     return call_.link(operands_[operand].link);
   }
 
   [[nodiscard]] RF_DEVICE uint8_t* escape(std::byte* inbox, uint32_t operand) const {
-    const InboxLayout& layout = call_.context().layout;
+    const InboxLayout& layout = call_.context().port.layout;
     const size_t packet = (stretches_[operand].at + at_ - inbox - layout.packets_at(0)) / kPack;
     return reinterpret_cast<uint8_t*>(inbox + layout.escapes_at() + packet);
   }

@@ -26,6 +26,7 @@ RF_DEVICE void load_program(const Work& work, PacketMemory& memory) {
 }
 
 /// One thread for each operand does the address arithmetic, so that the movers don't all repeat it.
+template <bool Network>
 RF_DEVICE void resolve_operands(const Call& call, uint32_t thread, PacketMemory& memory) {
   const Work& work = call.work;
   const Operand* operands = memory.program().operands();
@@ -40,8 +41,10 @@ RF_DEVICE void resolve_operands(const Call& call, uint32_t thread, PacketMemory&
     const Operand operand = operands[i];
     const uint32_t start = operand.chunk * each;
     const uint32_t bytes = start < end ? lesser(each, end - start) : 0;
-    if (operand.place == Place::Link) {
-      const LinkEnds& link = call.link(operand.link);
+    if (operand.place == Place::Link && is_remote<Network>(call.link(operand.link))) {
+      memory.stretches[i] = {nullptr, round_up(bytes, kPack), bytes};  // see await_step
+    } else if (operand.place == Place::Link) {
+      const Connection& link = call.link(operand.link);
       const uint32_t offset =
           call.context().packets_at[call.number & 1] + operand.box * round_up(each, kPack);
       memory.stretches[i] = {(operand.is_target ? link.out : link.in) + offset, bytes, 0};
@@ -62,8 +65,8 @@ RF_DEVICE void run_packets(const Call& call, PacketMemory& memory) {
   // The threads that steer come last, so they move data only when all the others do.
   const uint32_t thread =
       threadIdx.x + (threadIdx.x < kSteeringThreads ? blockDim.x : 0) - kSteeringThreads;
-  if (tells) post_headers(call, locator::kStaged, locator::kStaged);
-  if (end != 0) resolve_operands(call, thread, memory);
+  if (tells) post_headers<false>(call);
+  if (end != 0) resolve_operands<false>(call, thread, memory);
   __syncthreads();
   if (tells) {
     if (!check_headers(call)) return;

@@ -35,7 +35,7 @@ void ProgramPool::upload(Code& code, gpu::StreamRef stream) {
 
 kernels::SendRecvList* SendRecvLists::take(size_t transfers, uint32_t blocks, bool for_graph) {
   const size_t bytes =
-      std::bit_ceil(sizeof(kernels::SendRecvList) + transfers * sizeof(kernels::Transfer));
+      std::bit_ceil(sizeof(kernels::SendRecvList) + transfers * sizeof(PairTransfer));
   auto& lent = lent_[std::countr_zero(bytes)];
   // Pairs with the end of run_listed_send_recv.
   const auto finished = [](uint32_t& flag) {
@@ -48,7 +48,7 @@ kernels::SendRecvList* SendRecvLists::take(size_t transfers, uint32_t blocks, bo
   } else {
     list = reinterpret_cast<kernels::SendRecvList*>(pinned_.take(bytes));
   }
-  for (uint32_t block = 0; block < kernels::kPairQueues; ++block) {
+  for (uint32_t block = 0; block < kMaxPairQueues; ++block) {
     list->finished[block] = block < blocks ? 0 : 1;
   }
   list->transfers = static_cast<uint32_t>(transfers);

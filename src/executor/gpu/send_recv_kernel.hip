@@ -16,12 +16,12 @@ __global__ void __launch_bounds__(kThreads, 1)
   const Call call{work, common, common.calls + calls};
   if (send_recv.compares) {
     if (blockIdx.x == 0 && wave() == 0 && common.context.failed == 0) {
-      post_headers(call, locator::kStaged, locator::kStaged);
+      post_headers<false>(call);
       if (!check_headers(call)) common.context.failed = 1;
     }
     __syncthreads();
   }
-  if (common.context.failed == 0) run_send_recv(call, send_recv.transfers, memory);
+  if (common.context.failed == 0) run_send_recv<false>(call, send_recv.transfers, memory);
   leave(work, common, calls, calls + 1);
 }
 

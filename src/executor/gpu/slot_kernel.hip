@@ -10,9 +10,9 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMEN
   Common& common = shared.get();
   await_previous_kernel();
   load_common(work, common);
-  open_slots(work, memory);
+  open_slots<false>(work, memory);
   __syncthreads();
-  if (common.context.failed == 0) run_slots<Calls>({work, common, common.calls + 1}, memory);
+  if (common.context.failed == 0) run_slots<Calls, false>({work, common, common.calls + 1}, memory);
   leave(work, common, 1, 1);
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "executor/gpu/dispatcher.hpp"
-#include "executor/gpu/zero_copy.hpp"
 
 namespace rf::kernels {
 
@@ -17,17 +16,19 @@ RF_DEVICE const uint64_t* variant_of(const Work& work) {
 }
 
 /// A barrier must follow.
+template <bool Network>
 RF_DEVICE void open_slots(const Work& work, SlotMemory& memory) {
-  open_queue(work, memory.queue);
+  open_queue<Network>(work, memory.queue);
+  judge_offers<Network>(work, memory.zero_copy);
   copy_program(work.zero_copy, work.zero_copy_words, memory.zero_copy.words, 2);
   if (work.program_words <= kProgramWords) {
     copy_program(variant_of(work), work.program_words, memory.words, 4);
   }
 }
 
-/// A zero-copy call has one task. Each wave of each block starts with a piece of its own, and
-/// further ones go to whichever wave is first, since some processors are nearer to memory than
-/// others. The two ways share this loop because move_piece is most of the kernel's code.
+/// On one node, a zero-copy call has one task. Each wave of each block starts with a piece of its
+/// own, and further ones go to whichever wave is first, since some processors are nearer to memory
+/// than others. The two ways share this loop because move_piece is most of the kernel's code.
 template <Serves Calls>
 RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
   const Work& work = call.work;
@@ -66,24 +67,29 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
 }
 
 /// After open_slots and a barrier. Every thread of the block calls.
-template <Serves Calls>
+template <Serves Calls, bool Network>
 RF_DEVICE void run_slots(const Call& call, SlotMemory& memory) {
   const Work& work = call.work;
   const bool offers = work.zero_copy != nullptr;
-  if (blockIdx.x == 0 && wave() == 0) post_offer(call);
+  if (blockIdx.x == 0 && wave() == 0) post_offer<Network>(call, memory.zero_copy);
   const Entrance entrance =
-      offers ? enter_zero_copy(call, memory.zero_copy, memory.queue.tasks[0]) : Entrance::Staged;
+      offers ? enter_zero_copy<Network>(call, memory.zero_copy, memory.queue.tasks[0])
+             : Entrance::Staged;
   if (entrance == Entrance::Failed) return;
 
   const bool zero_copy = entrance == Entrance::ZeroCopy;
-  if (!zero_copy && wave() == 0) {
+  const bool one_task = zero_copy && !Network;
+  if (!one_task && wave() == 0) {
     const uint64_t* words = work.program_words <= kProgramWords ? memory.words : variant_of(work);
-    Dispatcher(call, memory.queue, offers || blockIdx.x != 0)
+    if (Network && zero_copy) words = work.zero_copy;
+    // Entering compares the headers of this node's ranks alone.
+    Dispatcher<Network>(call, memory.queue, memory.zero_copy,
+                        (offers && !Network) || blockIdx.x != 0)
         .run(*reinterpret_cast<const Program*>(words));
-  } else if (!zero_copy && wave() == 1) {
-    run_signaller(call, memory.queue);
+  } else if (!one_task && wave() == 1) {
+    run_signaller<Network>(call, memory.queue);
   } else {
-    run_mover<Calls>(call, memory, zero_copy);
+    run_mover<Calls>(call, memory, one_task);
   }
   if (zero_copy) leave_zero_copy(call, memory.zero_copy);
 }

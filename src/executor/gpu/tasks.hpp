@@ -51,15 +51,19 @@ struct TaskQueue {
   Counts started[kMaxLinks];
   Counts finished[kMaxLinks];
   Counts signalled[kMaxLinks];
+  /// Of each peer on another node, if both ranks have offered theirs: see Operand::is_result.
+  uint64_t remote_outputs[kMaxLinks];
 };
 
 /// A barrier must follow.
+template <bool Network>
 RF_DEVICE void open_queue(const Work& work, TaskQueue& queue) {
   if (threadIdx.x < TaskQueue::kTasks) queue.ranges[threadIdx.x] = 0;
   if (threadIdx.x == 0) queue.next_piece = queue.published = queue.retired = queue.closed = 0;
   // From the far end of the block, so that these loads don't queue behind load_common's.
   const uint32_t link = blockDim.x - 1 - wave_size() - threadIdx.x;
   if (link < work.links) {
+    if (Network) queue.remote_outputs[link] = locator::kStaged;
     queue.started[link] = queue.finished[link] = queue.signalled[link] =
         work.state->counts[blockIdx.x][link];
   }
@@ -119,24 +123,58 @@ RF_DEVICE bool count_messages(const Task& task, TaskQueue& queue) {
 }
 
 RF_DEVICE void signal_peers(const Call& call, TaskQueue& queue) {
-  const InboxLayout& layout = call.context().layout;
-  const auto start = static_cast<uint32_t>(layout.start);
   fence_system();  // pairs with the peer's poll of `filled` or `drained`
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
     const Counts counts = queue.finished[i];
     const Counts before = queue.signalled[i];
-    Flags* flags = flags_in(call.link(i).out, layout.pair_queues + blockIdx.x);
-    if (counts.sent != before.sent) {
-      flush(call.link(i));
-      store_relaxed(&flags->filled, start + counts.sent);
-    }
-    if (counts.received != before.received) store_relaxed(&flags->drained, start + counts.received);
+    if (counts.sent != before.sent) call.channel<false>(i).send(counts.sent - 1, 0);
+    if (counts.received != before.received) call.channel<false>(i).release(counts.received - 1);
     queue.signalled[i] = counts;
   }
   sync_wave();
 }
 
+/// On several nodes each message is a put of its own, so a finished task is signalled by itself.
+RF_DEVICE void signal_task(const Call& call, const Task& task, TaskQueue& queue) {
+  const Work& work = call.work;
+  fence_block();   // pairs with the movers'
+  fence_system();  // pairs with the peer's poll, and with the proxy's pop
+  for (uint32_t i = lane(); i < task.sources + task.targets; i += wave_size()) {
+    const Entry entry = task.entries[i];
+    if (entry.place != Place::Link) continue;
+    const SlotQueue<true> slots = call.channel<true>(entry.link);
+    Counts& counts = queue.finished[entry.link];
+    if (i < task.sources) {
+      slots.release(counts.received++);
+      continue;
+    }
+    const uint32_t message = counts.sent++;
+    Put put{slots.slot(message), slots.slot(message), entry.bytes};
+    if (entry.form == Form::Wide) {
+      put.bytes = round_up(entry.bytes, kPack) * wide_ratio(work.signature.type());
+    } else if (entry.at != slots.outgoing(message)) {
+      put.source = work.remote_offer + (entry.at - work.output);
+      put.target = queue.remote_outputs[entry.link] + (entry.at - work.output);
+    }
+    slots.send(message, put);
+  }
+  sync_wave();
+}
+
+/// Waits until the network has read what this block had it send from the output.
+RF_DEVICE void flush_output(const Call& call, const TaskQueue& queue) {
+  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+    if (queue.remote_outputs[i] == locator::kStaged) continue;
+    call.channel<true>(i).start_flush(queue.finished[i].sent);
+  }
+  await_links(call, call.work.links, Wait::For::Data, [&](uint32_t i, bool& /*failed*/) {
+    return queue.remote_outputs[i] == locator::kStaged ||
+           call.channel<true>(i).flushed(queue.finished[i].sent);
+  });
+}
+
 /// Retires tasks in order. One fence serves all that have finished meanwhile.
+template <bool Network>
 RF_DEVICE void run_signaller(const Call& call, TaskQueue& queue) {
   for (uint32_t retired = 0;;) {
     const bool closed = any(load_relaxed(&queue.closed) != 0);
@@ -148,7 +186,12 @@ RF_DEVICE void run_signaller(const Call& call, TaskQueue& queue) {
     const uint32_t before = retired;
     while (retired != published &&
            !any(load_relaxed(&queue.unfinished[retired % TaskQueue::kTasks]) != 0)) {
-      messages |= count_messages(queue.tasks[retired++ % TaskQueue::kTasks], queue);
+      const Task& task = queue.tasks[retired++ % TaskQueue::kTasks];
+      if constexpr (Network) {
+        signal_task(call, task, queue);
+      } else {
+        messages |= count_messages(task, queue);
+      }
     }
     if (retired == before) {
       pause();
@@ -156,8 +199,9 @@ RF_DEVICE void run_signaller(const Call& call, TaskQueue& queue) {
     }
     fence_block();  // pairs with the movers', and with the dispatcher's after it has read `retired`
     if (lane() == 0) store_relaxed(&queue.retired, retired);
-    if (any(messages)) signal_peers(call, queue);
+    if (!Network && any(messages)) signal_peers(call, queue);
   }
+  if (Network && call.work.lends) flush_output(call, queue);
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
     call.work.state->counts[blockIdx.x][i] = queue.finished[i];
   }

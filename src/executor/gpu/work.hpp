@@ -4,35 +4,36 @@
 // NOLINTBEGIN(modernize-avoid-c-arrays): kernels read these
 #include <cstdint>
 
+#include "executor/pair_transfer.hpp"
 #include "executor/program.hpp"
 #include "executor/status.hpp"
 
 namespace rf::kernels {
 
 inline constexpr uint32_t kBlocks = 64;  ///< the most that one rank's call uses
-inline constexpr uint32_t kPairQueues = 8;
+
 /// A block's first threads steer, as one wave of 64 or two of 32. The rest move data.
 inline constexpr uint32_t kSteeringThreads = 64;
 /// The longest program that a block keeps in shared memory, as the packet path must.
 inline constexpr uint32_t kProgramWords = 768;
-/// A zero-copy program is one step.
+/// On one node, a zero-copy program is one step.
 inline constexpr uint32_t kZeroCopyWords =
     (sizeof(Program) + sizeof(Instruction) + size_t{2} * kMaxStepRefs * sizeof(Operand)) / 8;
 inline constexpr uint32_t kBatchWorks = 32;
 
 /// What a block copies into shared memory when a call starts.
 struct Context {
-  uint32_t failed;        ///< for good: later calls return at once, so that peers get no stale data
-  uint32_t window_epoch;  ///< counts the windows that this rank has withdrawn
+  uint32_t failed;  ///< for good: later calls return at once, so that peers get no stale data
+
   Status* status;
-  const Window* windows;  ///< kMaxWindows for each link; null among ranks of one process
+  const Window* windows;  ///< kMaxWindows for each local link; null among ranks of one process
   uint64_t timeout_ticks;
   uint64_t ticks_per_ms;
-  InboxLayout layout;
+  Port port;
   uint32_t packets_at[2];  ///< the layout's, by the parity of a call's number
   int32_t rank;
   uint32_t ranks;
-  LinkEnds links[kMaxLinks];
+  Connection links[kMaxLinks];
 };
 
 /// Every launch updates all kBlocks of these, so a block reads only its own and needs no atomic.
@@ -43,7 +44,7 @@ struct alignas(32) BlockState {
   uint32_t over;     ///< counted Works that are over. After a failure they may end in any order.
 };
 
-/// Messages so far, from layout.start.
+/// Messages so far.
 struct Counts {
   uint32_t sent;
   uint32_t received;
@@ -56,6 +57,10 @@ struct State {
   alignas(128) uint32_t dealt;  ///< pieces of a zero-copy call; 0 between calls
   /// Whether the latest call that could offer its buffers did. See post_offer.
   alignas(128) uint64_t offer;
+  uint32_t zero_copy_calls;
+  alignas(128) Tickets tickets;
+  uint32_t blocks_ended;                           ///< of the network kernel; 0 between launches
+  alignas(128) uint32_t own_windows[kMaxWindows];  ///< see Port::windows
 
   /// A failure adds this to `dealt`. Peers wait for a failed rank only as long as all its blocks
   /// together need, so those that have entered must not take on the work of those that never will.
@@ -64,8 +69,7 @@ struct State {
 
 /// One for each rank, after the State.
 struct PairState {
-  uint64_t headers[2];  ///< sends, then receives
-  Counts counts[kPairQueues];
+  PairCounts counts[2][kMaxPairQueues];  ///< sends, then receives
 };
 
 enum class Path : uint8_t { Packets, Slots, SendRecv };
@@ -75,23 +79,29 @@ struct Work {
   State* state;
   const std::byte* input;
   std::byte* output;
-  const uint64_t* program;    ///< its variants, program_words apart; an SendRecvList for SendRecv
+  const uint64_t* program;    ///< its variants, program_words apart; a SendRecvList for SendRecv
   const uint64_t* zero_copy;  ///< the program to run if every rank offers its buffers, or null
   Signature signature;
   uint64_t locators[2];
   uint64_t scalar;  ///< PreMulSum: the element, or its address
   uint64_t chunk_bytes;
-  uint64_t zero_copy_chunk_bytes;
+  union {
+    uint64_t zero_copy_chunk_bytes;  ///< on one node
+    uint64_t remote_offer;           ///< on several: see Job::remote_offer
+  };
   uint32_t tile_bytes;
-  uint32_t window_epoch;   ///< the locators are void once the Context has another
+
   uint32_t program_words;  ///< for SendRecv, the number of peer queues
   uint16_t zero_copy_words;
   uint8_t links;
+  uint8_t local_links;  ///< which come first
   uint8_t blocks;
   uint8_t variants;
   Path path;
   bool counted;   ///< in BlockState::over; a graph's Works aren't, since events order them
   bool overlaps;  ///< see gpu::can_overlap
+  bool network;   ///< it takes the network kernel
+  bool lends;     ///< the network may use its buffers
   bool scalar_in_memory;
   bool common;   ///< it reduces nothing, or see Reduction::common
   bool serial;   ///< see Job::serial
@@ -105,27 +115,18 @@ struct Batch {
 };
 static_assert(sizeof(Batch) <= 4096, "the limit on a kernel's arguments");
 
-/// A send, a receive, or a copy to this rank itself, whose target is `link.out`.
-struct Transfer {
-  std::byte* buffer;
-  Signature signature;
-  LinkEnds link;
-  uint32_t next;  ///< the following one with this peer in this direction, or 0
-  uint32_t local;
-};
-
-/// Lies in pinned memory, and its Transfers follow it. The first of them start the peer queues.
+/// Lies in pinned memory, and its transfers follow it. The first of them start the peer queues.
 struct SendRecvList {
-  uint32_t finished[kPairQueues];  ///< each block sets its own when it has read its last
-  alignas(Transfer) uint32_t transfers;
+  uint32_t finished[kMaxPairQueues];  ///< each block sets its own when it has read its last
+  alignas(PairTransfer) uint32_t transfers;
 };
 
-/// A send/receive whose Transfers come with the launch, which spares it a trip to host memory.
+/// A send/receive whose transfers come with the launch, which spares it a trip to host memory.
 struct ShortSendRecv {
   static constexpr uint32_t kTransfers = 16;
   Work work;
   bool compares;  ///< a collective with no program comes first, and `work` has its signature
-  Transfer transfers[kTransfers];
+  PairTransfer transfers[kTransfers];
 };
 
 /// Waits until that many counted Works are over.
@@ -147,6 +148,7 @@ const void* packet_kernel();           // Work
 const void* slot_kernel(bool common);  // Work
 const void* send_recv_kernel();        // ShortSendRecv
 const void* batch_kernel();            // Batch
+const void* network_kernel();          // Batch
 const void* gate_kernel();             // Gate
 const void* relay_kernel();            // Relay
 

@@ -9,12 +9,13 @@ namespace rf::kernels {
 enum class Entrance : uint8_t { ZeroCopy, Staged, Failed };
 
 struct ZeroCopyMemory {
-  uint64_t words[kZeroCopyWords];       ///< the program, which has one step or none
+  uint64_t words[kZeroCopyWords];       ///< on one node the program, which has one step or none
   uint64_t locators[kMaxNodeRanks][2];  ///< of each link's send and receive buffer
   uint32_t pieces;
+  uint32_t stands;  ///< in block 0: which of its offers do
   Entrance entrance;
   bool missed_quit;
-  bool cut_short;  ///< a wave has drawn State::kNoMore, so some pieces may be left undone
+  bool cut_short;  ///< the rank has failed, so some pieces may be left undone
 
   [[nodiscard]] RF_DEVICE const Program& program() const {
     return *reinterpret_cast<const Program*>(words);
@@ -25,12 +26,12 @@ struct ZeroCopyMemory {
 };
 
 RF_DEVICE uint64_t* presence_in(const Call& call, std::byte* inbox) {
-  return &flags_in(inbox, call.context().layout.pair_queues + blockIdx.x)->presence;
+  return &flags_in(inbox, call.context().port.layout.pair_queues + blockIdx.x)->presence;
 }
 
 RF_DEVICE void say(const Call& call, uint64_t presence) {
-  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
-    flush(call.link(i));
+  for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
+    flush_hdp(call.link(i));
     store_relaxed(presence_in(call, call.link(i).out), presence);
   }
 }
@@ -40,20 +41,45 @@ RF_DEVICE bool has_quit(const Call& call, uint32_t link, uint64_t seen) {
   return seen == presence::kQuit;
 }
 
-/// A value of State::offer.
-RF_DEVICE uint64_t offer_of(const Call& call, bool stands) {
-  return call.number << 2 | (stands ? 1 : 2);
+// State::offer is a call's number above kKnown and the bits of the offers that stand.
+inline constexpr uint32_t kLocalOffer = 1;
+inline constexpr uint32_t kRemoteOffer = 2;
+inline constexpr uint32_t kKnown = 4;
+
+RF_DEVICE bool is_about(uint64_t offer, const Call& call) {
+  return (offer & ~uint64_t{kLocalOffer | kRemoteOffer}) == (call.number << 3 | kKnown);
 }
 
-/// One wave of block 0 posts the call's headers. The host may advance the epoch while the blocks
-/// are starting, so the others take this block's word for whether the locators are still good.
-RF_DEVICE void post_offer(const Call& call) {
+/// Windows may be mapped or withdrawn while the blocks are starting, so one thread of block 0 looks
+/// for all of them. A barrier must follow.
+template <bool Network>
+RF_DEVICE void judge_offers(const Work& work, ZeroCopyMemory& memory) {
+  if (blockIdx.x != 0 || threadIdx.x != blockDim.x - 2) return;
+  const uint32_t* windows = work.state->own_windows;
+  uint32_t stands = 0;
+  if (work.zero_copy != nullptr) {
+    const bool input = is_mapped(windows, work.locators[0]);
+    const bool output = is_mapped(windows, work.locators[1]);
+    stands = input && output ? kLocalOffer : 0;
+  }
+  if (Network && work.lends && is_open(windows, work.remote_offer)) stands |= kRemoteOffer;
+  memory.stands = stands;
+}
+
+/// One wave of block 0 posts the call's headers.
+template <bool Network>
+RF_DEVICE void post_offer(const Call& call, const ZeroCopyMemory& memory) {
   const Work& work = call.work;
-  const bool offers = work.zero_copy != nullptr;
-  const bool stands = offers && work.window_epoch == call.context().window_epoch;
-  if (offers && lane() == 0) store_relaxed(&work.state->offer, offer_of(call, stands));
-  post_headers(call, stands ? work.locators[0] : locator::kStaged,
-               stands ? work.locators[1] : locator::kStaged);
+  const uint32_t stands = memory.stands;
+  if ((work.zero_copy != nullptr || (Network && work.lends)) && lane() == 0) {
+    store_relaxed(&work.state->offer, call.number << 3 | kKnown | stands);
+  }
+  const bool local = (stands & kLocalOffer) != 0;
+  post_headers<Network>(
+      call,
+      {local ? work.locators[0] : locator::kStaged, local ? work.locators[1] : locator::kStaged},
+      Offer::remote(Network && (stands & kRemoteOffer) != 0 ? work.remote_offer
+                                                            : locator::kStaged));
 }
 
 /// One wave. Returns whether a peer has quit too early to have heard it.
@@ -61,7 +87,7 @@ RF_DEVICE bool say_entered(const Call& call) {
   say(call, presence::entered(call.number));
   fence_total();  // pairs with the one in a peer's quit
   bool missed = false;
-  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+  for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
     missed |= load_relaxed(presence_in(call, call.link(i).in)) == presence::kQuit;
   }
   return any(missed);
@@ -69,24 +95,25 @@ RF_DEVICE bool say_entered(const Call& call) {
 
 /// One wave checks the headers, and waits until the peers that offer their buffers have entered.
 RF_DEVICE Entrance await_entrances(const Call& call, ZeroCopyMemory& memory) {
-  const bool well = await_links(call, Wait::For::Header, [&](uint32_t i, bool& failed) {
-    const LinkEnds& link = call.link(i);
-    const PeerHeader header = read_header(link, HeaderKind::Call, call.number);
-    const uint64_t seen = poll(presence_in(call, link.in));
-    const uint64_t offer = load_relaxed(&call.work.state->offer);
-    if ((header.whole && !matches(call, i, header)) || has_quit(call, i, seen)) failed = true;
-    const bool withdrawn = offer == offer_of(call, false);
-    memory.locators[i][0] = withdrawn ? locator::kStaged : header.input;
-    memory.locators[i][1] = header.output;
-    return header.whole && (withdrawn || offer == offer_of(call, true)) &&
-           (header.input == locator::kStaged ||
-            presence::reached(seen, presence::entered(call.number)));
-  });
+  const bool well =
+      await_links(call, call.work.local_links, Wait::For::Header, [&](uint32_t i, bool& failed) {
+        const Connection& link = call.link(i);
+        const PeerHeader header = read_header(link, call.header());
+        const uint64_t seen = poll(presence_in(call, link.in));
+        const uint64_t offer = load_relaxed(&call.work.state->offer);
+        if ((header.whole && !matches(call, i, header)) || has_quit(call, i, seen)) failed = true;
+        const bool withdrawn = (offer & kLocalOffer) == 0;
+        memory.locators[i][0] = withdrawn ? locator::kStaged : header.offer.first;
+        memory.locators[i][1] = header.offer.second;
+        return header.whole && is_about(offer, call) &&
+               (header.offer.first == locator::kStaged ||
+                presence::reached(seen, presence::entered(call.number)));
+      });
   if (!well) return Entrance::Failed;
   acquire_polled();  // the peers' buffers are as their streams left them
   sync_wave();
   bool staged = false;
-  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+  for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
     staged |= memory.locators[i][0] == locator::kStaged;
   }
   return any(staged) ? Entrance::Staged : Entrance::ZeroCopy;
@@ -136,6 +163,24 @@ RF_DEVICE bool make_task(const Call& call, ZeroCopyMemory& memory, Task& task) {
   return !any(bad);
 }
 
+/// On several nodes, one wave turns the peers' locators into addresses. False if one is bad.
+RF_DEVICE bool find_buffers(const Call& call, ZeroCopyMemory& memory) {
+  const Signature& signature = call.work.signature;
+  const uint32_t ranks = call.context().ranks;
+  bool bad = false;
+  for (uint32_t i = lane(); i < 2 * call.work.local_links; i += wave_size()) {
+    const int peer = call.link(i / 2).peer;
+    const bool output = i % 2 == 1;
+    if (!(output ? signature.has_output(peer) : signature.has_input(peer))) continue;
+    uint64_t& where = memory.locators[i / 2][i % 2];
+    where = reinterpret_cast<uintptr_t>(find_buffer(
+        call, i / 2, where, output ? signature.output_bytes(ranks) : signature.input_bytes(ranks)));
+    if (where == 0) report(call, Fault::BadBuffer, peer);
+    bad |= where == 0;
+  }
+  return !any(bad);
+}
+
 /// One wave waits until no peer touches this rank's buffers. A peer that has entered is either at
 /// work, or still waiting and about to see the Quit. So only a dead one uses up the grace, which
 /// allows 20 GB/s for its share of the work.
@@ -145,7 +190,7 @@ RF_DEVICE void quit(const Call& call) {
   fence_total();  // pairs with the one in a peer's say_entered
   const uint64_t grace_ms = 400 + call.work.signature.bytes() * context.ranks / 20'000'000;
   const uint64_t since = now();
-  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+  for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
     while (poll(presence_in(call, call.link(i).in)) == presence::entered(call.number) &&
            now() - since < grace_ms * context.ticks_per_ms) {
       pause();
@@ -166,6 +211,7 @@ RF_DEVICE void warm_input(const Call& call, uint32_t thread) {
 }
 
 /// Every thread of the block calls. After ZeroCopy, `leave_zero_copy` must follow.
+template <bool Network>
 RF_DEVICE Entrance enter_zero_copy(const Call& call, ZeroCopyMemory& memory, Task& task) {
   // A fence takes as long as the peers' answer, so another wave waits for it.
   if (wave() == 1) {
@@ -176,10 +222,12 @@ RF_DEVICE Entrance enter_zero_copy(const Call& call, ZeroCopyMemory& memory, Tas
     }
   } else if (wave() == 0) {
     Entrance entrance = await_entrances(call, memory);
-    if (entrance == Entrance::ZeroCopy && !make_task(call, memory, task))
+    if (entrance == Entrance::ZeroCopy &&
+        !(Network ? find_buffers(call, memory) : make_task(call, memory, task))) {
       entrance = Entrance::Failed;
+    }
     if (lane() == 0) memory.entrance = entrance;
-  } else {
+  } else if (!Network) {
     warm_input(call, threadIdx.x - 2 * wave_size());
   }
   __syncthreads();
@@ -189,7 +237,7 @@ RF_DEVICE Entrance enter_zero_copy(const Call& call, ZeroCopyMemory& memory, Tas
     say(call, presence::done(call.number));
     return entrance;
   }
-  for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
+  for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
     has_quit(call, i, load_relaxed(presence_in(call, call.link(i).in)));
   }
   quit(call);
@@ -205,13 +253,15 @@ RF_DEVICE void leave_zero_copy(const Call& call, const ZeroCopyMemory& memory) {
   fence_system();  // pairs with the peers' poll below
   if (!memory.cut_short) say(call, presence::done(call.number));
   const bool well =
-      !memory.cut_short && await_links(call, Wait::For::Data, [&](uint32_t i, bool& failed) {
+      !memory.cut_short &&
+      await_links(call, call.work.local_links, Wait::For::Data, [&](uint32_t i, bool& failed) {
         const uint64_t seen = poll(presence_in(call, call.link(i).in));
         if (has_quit(call, i, seen)) failed = true;
         return presence::reached(seen, presence::done(call.number));
       });
   acquire_polled();
   if (!well) quit(call);
+  if (blockIdx.x == 0 && lane() == 0) atomicAdd(&call.work.state->zero_copy_calls, 1U);
 }
 
 }  // namespace rf::kernels

@@ -1,4 +1,4 @@
-#include "transport/network_library.hpp"
+#include "transport/network/ucx_library.hpp"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -15,7 +15,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "transport/network_support.hpp"
+#include "transport/network/support.hpp"
 
 namespace rf {
 namespace {

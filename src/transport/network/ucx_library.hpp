@@ -9,7 +9,6 @@
 namespace rf {
 
 #define RF_UCX_FUNCTIONS(X)         \
-  X(ucp_am_recv_data_nbx)           \
   X(ucp_am_send_nbx)                \
   X(ucp_cleanup)                    \
   X(ucp_config_modify)              \
@@ -18,8 +17,17 @@ namespace rf {
   X(ucp_context_print_info)         \
   X(ucp_ep_close_nbx)               \
   X(ucp_ep_create)                  \
+  X(ucp_ep_flush_nbx)               \
+  X(ucp_ep_rkey_unpack)             \
+  X(ucp_get_nbx)                    \
   X(ucp_get_version_string)         \
   X(ucp_init_version)               \
+  X(ucp_mem_map)                    \
+  X(ucp_mem_unmap)                  \
+  X(ucp_put_nbx)                    \
+  X(ucp_rkey_buffer_release)        \
+  X(ucp_rkey_destroy)               \
+  X(ucp_rkey_pack)                  \
   X(ucp_request_check_status)       \
   X(ucp_request_free)               \
   X(ucp_worker_arm)                 \

@@ -1,6 +1,4 @@
-#include "transport/network_context.hpp"
-
-#include <glob.h>
+#include "transport/network/ucx_context.hpp"
 
 #include <algorithm>
 #include <cstdio>
@@ -9,9 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/settings.hpp"
-#include "base/text.hpp"
-#include "transport/network_support.hpp"
+#include "base/error.hpp"
+#include "topology/rdma_ports.hpp"
 
 namespace rf {
 namespace {
@@ -20,35 +17,21 @@ bool user_has_set(const std::string& setting) {
   return std::getenv(("UCX_" + setting).c_str()) != nullptr;
 }
 
-std::vector<std::string> names_in(const std::string& folder) {
-  glob_t found{};
-  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, ::globfree);
-  std::vector<std::string> names;
-  if (::glob((folder + "/*").c_str(), 0, nullptr, &found) != 0) return names;
-  for (size_t i = 0; i < found.gl_pathc; ++i)
-    names.emplace_back(found.gl_pathv[i] + folder.size() + 1);
-  return names;
-}
-
-/// ",mlx5_0:1" for each port of the adapters that have an allowed interface.
-std::string rdma_ports(const std::string& filter) {
-  const auto allowed = [&](const std::string& name) { return allows_interface(filter, name); };
-  std::string ports;
-  for (const std::string& adapter : names_in("/sys/class/infiniband")) {
-    const std::string folder = "/sys/class/infiniband/" + adapter;
-    const std::vector<std::string> interfaces = names_in(folder + "/device/net");
-    if (interfaces.empty() ? !allowed(adapter) : std::ranges::none_of(interfaces, allowed))
-      continue;
-    for (const std::string& port : names_in(folder + "/ports"))
-      ports += text(",{}:{}", adapter, port);
-  }
-  return ports;
-}
-
 /// An alias such as eth0:1 is the device eth0.
 std::string device_of(const Interface& interface) {
   return interface.name.substr(0, interface.name.find(':'));
 }
+
+}  // namespace
+
+UcxOptions::UcxOptions(const Settings& settings)
+    : gid_index(settings.ib_gid_index),
+      traffic_class(settings.ib_traffic_class),
+      part_bytes(settings.sized_knob("part", 524288, 256, 64 << 20)),
+      always_rma(settings.knob("rma", 0) != 0),
+      always_read_back(settings.knob("flush_reads", 0) != 0) {}
+
+bool user_names_devices() { return user_has_set("NET_DEVICES"); }
 
 std::string interface_towards(const Address& route, const std::string& filter) {
   const bool same_host = route.ip == Address{}.ip;
@@ -60,16 +43,7 @@ std::string interface_towards(const Address& route, const std::string& filter) {
   return usable.empty() ? "lo" : device_of(usable.front());
 }
 
-}  // namespace
-
-uint32_t tcp_part_bytes() { return static_cast<uint32_t>(Settings::load().knob("part", 524288)); }
-
-std::string devices_towards(const Address& route, const std::string& filter) {
-  if (user_has_set("NET_DEVICES")) return {};
-  return interface_towards(route, filter) + rdma_ports(filter);
-}
-
-UcxContext make_ucx_context(const std::string& devices) {
+UcxContext make_ucx_context(const UcxOptions& options) {
   const UcxCall call;
   ucp_config_t* config = nullptr;
   check_ucx(ucx().ucp_config_read(nullptr, nullptr, &config), "read its settings");
@@ -79,13 +53,14 @@ UcxContext make_ucx_context(const std::string& devices) {
   const auto set = [&](const std::string& name, const std::string& value) {
     if (!user_has_set(name)) ucx().ucp_config_modify(config, name.c_str(), value.c_str());
   };
-  const auto set_for_tcp = [&](const std::string& name, const std::string& value) {
-    if (user_has_set("TCP_" + name)) return;
+  const auto set_for = [&](const std::string& prefix, const std::string& name,
+                           const std::string& value) {
+    if (user_has_set(prefix + name)) return;
     set(name, value);  // older versions take a transport's setting without its prefix
-    set("TCP_" + name, value);
+    set(prefix + name, value);
   };
-  if (!devices.empty()) set("NET_DEVICES", devices);
-  set("TLS", "^sm,self,cuda,rocm");  // only host memory, and only between nodes
+  if (!options.devices.empty()) set("NET_DEVICES", options.devices);
+  set("TLS", options.gpu_memory ? "^sm,self,cuda_ipc,rocm_ipc" : "^sm,self,cuda,rocm");
   // The mesh notices lost peers. UCX's own probes need a handshake, and UCX 1.13 aborts the process
   // if a TCP connection ends in the middle of that.
   set("KEEPALIVE_INTERVAL", "inf");
@@ -94,15 +69,22 @@ UcxContext make_ucx_context(const std::string& devices) {
   // The cache of registrations needs hooks in mmap and malloc.
   set("RCACHE_ENABLE", "n");
   set("REG_METHODS", "direct");
-  set_for_tcp("CONN_NB", "y");  // else connecting to a host that is cut off blocks for minutes
-  set_for_tcp("BRIDGE_ENABLE", "y");
-  const std::string segment = std::to_string(tcp_part_bytes() + 1024);
-  set_for_tcp("RX_SEG_SIZE", segment);
-  set_for_tcp("TX_SEG_SIZE", segment);
+  set("MEMTYPE_CACHE", "n");  // so does this one
+  if (options.gid_index) set_for("IB_", "GID_INDEX", std::to_string(*options.gid_index));
+  if (options.traffic_class)
+    set_for("IB_", "TRAFFIC_CLASS", std::to_string(*options.traffic_class));
+  set_for("TCP_", "CONN_NB", "y");  // else connecting to a host that is cut off blocks for minutes
+  set_for("TCP_", "BRIDGE_ENABLE", "y");
+  if (!options.always_rma) {
+    const std::string segment = std::to_string(options.part_bytes + 1024);
+    set_for("TCP_", "RX_SEG_SIZE", segment);
+    set_for("TCP_", "TX_SEG_SIZE", segment);
+  }
 
   ucp_params_t params{};
   params.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
   params.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
+  if (options.for_rdma || options.always_rma) params.features |= UCP_FEATURE_RMA;
   ucp_context_h context = nullptr;
   check_ucx(ucx().ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config, &context),
             "start");
@@ -110,14 +92,20 @@ UcxContext make_ucx_context(const std::string& devices) {
 }
 
 std::vector<UcxTransport> ucx_transports() {
-  const std::string filter = Settings::load().interfaces;
-  std::set<std::string> interfaces;
-  for (const Interface& interface : usable_interfaces(filter))
-    interfaces.insert(device_of(interface));
-  std::string devices = rdma_ports(filter);
-  for (const std::string& interface : interfaces) devices += "," + interface;
-  if (devices.empty() && !user_has_set("NET_DEVICES")) return {};
-  return transports_of(make_ucx_context(devices.empty() ? devices : devices.substr(1)));
+  const Settings settings = Settings::load();
+  std::set<std::string> devices;
+  for (const Interface& interface : usable_interfaces(settings.interfaces)) {
+    devices.insert(device_of(interface));
+  }
+  for (const RdmaPort& port : allowed_rdma_ports(active_rdma_ports({}), settings.ib_hca)) {
+    if (settings.rdma) devices.insert(port.name());
+  }
+  if (devices.empty() && !user_names_devices()) return {};
+  UcxOptions options(settings);
+  for (const std::string& device : devices) {
+    options.devices += text("{}{}", options.devices.empty() ? "" : ",", device);
+  }
+  return transports_of(make_ucx_context(options));
 }
 
 std::vector<UcxTransport> transports_of(const UcxContext& context) {

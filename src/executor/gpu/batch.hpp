@@ -1,0 +1,109 @@
+// Several calls in one launch: a group, sends and receives, or ranks that share a GPU in a process.
+#pragma once
+
+#include <type_traits>
+
+#include "executor/gpu/network_packets.hpp"
+#include "executor/gpu/send_recv.hpp"
+#include "executor/gpu/slots.hpp"
+
+namespace rf::kernels {
+
+template <bool Network>
+union PathMemory {
+  std::conditional_t<Network, NetworkPacketMemory, PacketMemory> packets;
+  SlotMemory slots;
+  SendRecvMemory send_recv;
+};
+
+/// Does between two Works of a rank what the end of a kernel does.
+RF_DEVICE void meet_blocks(const Call& call, uint64_t works) {
+  fence_block();
+  __syncthreads();
+  BlockState* blocks = call.work.state->blocks;
+  if (threadIdx.x < kBlocks) {
+    fence_system();  // pairs with the polls below, and with peers that see the next header
+    if (threadIdx.x == 0) store_relaxed(&blocks[blockIdx.x].arrived, works);
+    sync_wave();
+    for (Wait wait; threadIdx.x < gridDim.x && poll(&blocks[threadIdx.x].arrived) < works;) {
+      // The other blocks have deadlines of their own, and know whom they wait for.
+      if (wait.look(*call.work.state, call.context(), -1, Wait::For::Data) == Fault::Stopped) {
+        report(call, Fault::Stopped, -1);
+        break;
+      }
+    }
+    acquire_polled();
+  }
+  __syncthreads();
+}
+
+/// Every thread of the block calls, after a Work that has lent its buffers to the network. If the
+/// rank has failed, the stream must not go on while the network can still touch them.
+RF_DEVICE void take_back_buffers(const Call& call) {
+  constexpr uint64_t kGraceMs = 2000;
+  __syncthreads();
+  if (threadIdx.x != 0 || load_relaxed(&call.work.state->context.failed) == 0) return;
+  RequestQueue& requests = *call.port().requests;
+  store_relaxed(&requests.halt, 1U);
+  const uint64_t since = now();
+  while (poll(&requests.halted) == 0 && now() - since < kGraceMs * call.context().ticks_per_ms) {
+    pause();
+  }
+  acquire_polled();  // pairs with the proxy's store
+}
+
+/// Every thread calls. The last block to end lets the proxy sleep, behind the others' requests.
+RF_DEVICE void tell_proxy_of_end(const Work& work, const Common& common, uint32_t works) {
+  __syncthreads();
+  if (threadIdx.x != 0 || works == 0) return;
+  fence_device();  // pairs with itself in the last block
+  if (count_up(&work.state->blocks_ended) != gridDim.x - 1) return;
+  fence_device();
+  work.state->blocks_ended = 0;
+  push(common.context.port, NetworkRequest::of(NetworkRequest::Kind::End, 0, 0, 0, works));
+}
+
+template <bool Network>
+RF_DEVICE void run_batch(const Batch& batch) {
+  __shared__ Uninitialized<Common> shared;
+  __shared__ Uninitialized<Work> current;
+  __shared__ PathMemory<Network> memory;
+  Common& common = shared.get();
+  await_previous_kernel();
+  const Work& work = current.get();
+  uint32_t calls = 0;
+  uint32_t expected = 0;  // by the proxy
+  for (uint32_t i = 0; i < batch.each; ++i) {
+    if (i != 0) meet_blocks({work, common, common.calls + calls}, common.works + i);
+    if (threadIdx.x == 0) current.get() = batch.works[blockIdx.y * batch.each + i];
+    __syncthreads();
+    load_common(work, common);
+    if (work.path == Path::Packets) {
+      if constexpr (Network) {
+        open_network_packets(work, memory.packets);
+      } else {
+        load_program(work, memory.packets);
+      }
+    }
+    if (work.path == Path::Slots) open_slots<Network>(work, memory.slots);
+    if (work.path != Path::SendRecv) ++calls;
+    if (work.network && work.counted) ++expected;
+    __syncthreads();
+    if (common.context.failed != 0 || blockIdx.x >= work.blocks) continue;
+    const Call call{work, common, common.calls + calls, i + 1 == batch.each};
+    if (work.path == Path::Slots) {
+      run_slots<Serves::All, Network>(call, memory.slots);
+    } else if (work.path == Path::SendRecv) {
+      run_listed_send_recv<Network>(call, memory.send_recv);
+    } else if constexpr (Network) {
+      run_network_packets(call, memory.packets);
+    } else {
+      run_packets(call, memory.packets);
+    }
+    if (Network && work.lends) take_back_buffers(call);
+  }
+  if (Network) tell_proxy_of_end(work, common, expected);
+  leave(work, common, calls, batch.each);
+}
+
+}  // namespace rf::kernels
