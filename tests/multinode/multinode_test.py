@@ -113,9 +113,10 @@ def mpirun_on_three_nodes_with_ranks_dealt_in_turn() -> None:
 
 def interface_counters_agree_with_the_plan() -> None:
     cluster = Cluster(3).plug_in()
-    ranks = launch(cluster, [0, 0, 0, 1, 2, 2], "traffic")
+    counters = [f"/sys/class/net/eth0/statistics/{way}_bytes" for way in ("tx", "rx")]
+    ranks = launch(cluster, [0, 0, 0, 1, 2, 2], "traffic", *counters)
     for _ in range(15):
-        lines = [rank.expect("bytes").split() for rank in ranks]
+        lines = [rank.expect("counted").split() for rank in ranks]
         collective, algorithm = lines[0][:2]
         command = [program("ringfence"), "plan", "--collective", collective, "--size", "6M"]
         command += ["--algorithm", algorithm, "--root", "1", "--node-sizes", "3,1,2", "--json"]

@@ -1,8 +1,13 @@
 // One rank of the multi-node tests, started by a launcher that only sets its environment. It prints
-// what it sees, a line for each event, and multinode_test.py judges that.
+// what it sees, a line for each event, and multinode_test.py or tests/rdma judges that.
 //
-//     RANK=r WORLD_SIZE=n multinode_rank ID_FILE sum | traffic | survive VICTIM...
+//     RANK=r WORLD_SIZE=n multinode_rank ID_FILE MODE
+//
+// MODE is sum, warning, read_only, fork, traffic COUNTER_FILE COUNTER_FILE, or survive VICTIM...
 #include <ringfence/ringfence.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,7 +16,11 @@
 #include <cstdlib>
 #include <fstream>
 #include <functional>
+#include <future>
 #include <iostream>
+#include <memory>
+#include <numeric>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -21,6 +30,8 @@
 namespace {
 
 constexpr size_t kCount = 3 << 19;  // 6 MiB, which 2, 3, 4 and 6 ranks share evenly
+constexpr size_t kSumCount = kCount / 4;
+constexpr size_t kSumBytes = kSumCount * sizeof(int);
 constexpr int kCountedCalls = 2;
 
 void check(rfResult_t result) {
@@ -62,19 +73,26 @@ rfCommInfo_t info_of(rfComm_t comm) {
   return info;
 }
 
-/// Throws if the call succeeds with a wrong element.
-rfResult_t checked_sum(rfComm_t comm, int round) {
-  const rfCommInfo_t info = info_of(comm);
-  std::vector<int> data(kCount / 4);
-  for (size_t i = 0; i < data.size(); ++i) data[i] = static_cast<int>(i) + round + info.rank;
+void fill_input(std::span<int> input, rfComm_t comm, int round) {
+  std::iota(input.begin(), input.end(), round + info_of(comm).rank);
+}
+
+/// Of an input from fill_input. Throws if the call succeeds with a wrong element.
+rfResult_t checked_sum(const int* input, std::span<int> output, rfComm_t comm, int round) {
+  const int ranks = info_of(comm).ranks;
   const rfResult_t result =
-      rfAllReduce(data.data(), data.data(), data.size(), rfInt32, rfSum, comm, nullptr);
-  for (size_t i = 0; i < data.size() && result == rfSuccess; ++i) {
-    const int expected =
-        (static_cast<int>(i) + round) * info.ranks + info.ranks * (info.ranks - 1) / 2;
-    if (data[i] != expected) throw std::runtime_error("a wrong sum at " + std::to_string(i));
+      rfAllReduce(input, output.data(), output.size(), rfInt32, rfSum, comm, nullptr);
+  for (size_t i = 0; i < output.size() && result == rfSuccess; ++i) {
+    const int expected = (static_cast<int>(i) + round) * ranks + ranks * (ranks - 1) / 2;
+    if (output[i] != expected) throw std::runtime_error("a wrong sum at " + std::to_string(i));
   }
   return result;
+}
+
+rfResult_t checked_sum(rfComm_t comm, int round) {
+  std::vector<int> data(kSumCount);
+  fill_input(data, comm, round);
+  return checked_sum(data.data(), data, comm, round);
 }
 
 void sum_and_leave(rfComm_t comm) {
@@ -84,17 +102,87 @@ void sum_and_leave(rfComm_t comm) {
   say("right " + std::to_string(info.ranks) + " ranks " + std::to_string(info.nodes) + " nodes");
 }
 
-/// The bytes that this node has sent and received, read while no rank is in a counted call.
-std::array<long long, 2> counters(rfComm_t comm) {
-  std::array<long long, 2> bytes{};
-  check(rfBarrier(comm, nullptr));
-  std::ifstream("/sys/class/net/eth0/statistics/tx_bytes") >> bytes[0];
-  std::ifstream("/sys/class/net/eth0/statistics/rx_bytes") >> bytes[1];
-  check(rfBarrier(comm, nullptr));
-  return bytes;
+/// Runs `calls` on a plain buffer, then again with the buffer registered.
+void plain_and_registered(rfComm_t comm, std::span<int> buffer,
+                          const std::function<void()>& calls) {
+  calls();
+  void* handle = nullptr;
+  check(rfCommRegister(comm, buffer.data(), buffer.size_bytes(), &handle));
+  calls();
+  check(rfCommDeregister(comm, handle));
 }
 
-void count_traffic(rfComm_t comm, const std::string& algorithm) {
+/// Of an input from fill_input in round 0.
+void checked_send_to_next(const int* input, std::span<int> output, rfComm_t comm) {
+  const rfCommInfo_t info = info_of(comm);
+  const int previous = (info.rank + info.ranks - 1) % info.ranks;
+  check(rfGroupStart());
+  check(rfSend(input, output.size(), rfInt32, (info.rank + 1) % info.ranks, comm, nullptr));
+  check(rfRecv(output.data(), output.size(), rfInt32, previous, comm, nullptr));
+  check(rfGroupEnd());
+  for (size_t i = 0; i < output.size(); ++i) {
+    if (output[i] != static_cast<int>(i) + previous) throw std::runtime_error("a wrong message");
+  }
+}
+
+void send_read_only(rfComm_t comm) {
+  void* pages =
+      ::mmap(nullptr, kSumBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::runtime_error("mmap failed");
+  const auto unmap = [](void* mapped) { ::munmap(mapped, kSumBytes); };
+  const std::unique_ptr<void, decltype(unmap)> mapping(pages, unmap);
+  const std::span input(static_cast<int*>(pages), kSumCount);
+  fill_input(input, comm, 0);
+  if (::mprotect(pages, kSumBytes, PROT_READ) != 0) throw std::runtime_error("mprotect failed");
+  plain_and_registered(comm, input, [&] {
+    std::vector<int> output(kSumCount);
+    check(checked_sum(input.data(), output, comm, 0));
+    checked_send_to_next(input.data(), output, comm);
+  });
+}
+
+/// The child scribbles on its copy of `data`. It leaves as a C program's would, running the
+/// libraries' destructors, or as Python's would, without.
+void fork_and_wait(std::span<int> data, bool destructors) {
+  const pid_t child = ::fork();
+  if (child == 0) {
+    const std::vector<int> scribble(data.size(), -1);
+    std::ranges::copy(scribble, data.begin());
+    if (destructors) std::exit(0);
+    std::_Exit(0);
+  }
+  int status = -1;
+  if (child < 0 || ::waitpid(child, &status, 0) != child || status != 0) {
+    throw std::runtime_error("a child's wait status is " + std::to_string(status));
+  }
+}
+
+void fork_during_sums(rfComm_t comm) {
+  std::vector<int> data(kSumCount);
+  fork_and_wait(data, true);
+  plain_and_registered(comm, data, [&] {
+    for (int round = 0; round < 6; ++round) {
+      fill_input(data, comm, round);
+      auto forked = std::async(std::launch::async, [&] { fork_and_wait(data, round % 2 == 0); });
+      check(checked_sum(data.data(), data, comm, round));
+      forked.get();
+    }
+  });
+}
+
+using CounterFiles = std::array<std::string, 2>;
+
+/// Read while no rank is in a counted call.
+std::array<long long, 2> counters(rfComm_t comm, const CounterFiles& files) {
+  std::array<long long, 2> counts{};
+  check(rfBarrier(comm, nullptr));
+  std::ifstream(files[0]) >> counts[0];
+  std::ifstream(files[1]) >> counts[1];
+  check(rfBarrier(comm, nullptr));
+  return counts;
+}
+
+void count_traffic(rfComm_t comm, const std::string& algorithm, const CounterFiles& files) {
   std::vector<float> input(kCount, 1);
   std::vector<float> output(kCount);
   const float* in = input.data();
@@ -109,10 +197,10 @@ void count_traffic(rfComm_t comm, const std::string& algorithm) {
        [&] { return rfReduceScatter(in, out, part, rfFloat, rfSum, comm, nullptr); }},
   };
   for (const auto& [name, call] : calls) {
-    const auto before = counters(comm);
+    const auto before = counters(comm, files);
     for (int i = 0; i < kCountedCalls; ++i) check(call());
-    const auto after = counters(comm);
-    say("bytes " + name + " " + algorithm + " " +
+    const auto after = counters(comm, files);
+    say("counted " + name + " " + algorithm + " " +
         std::to_string((after[0] - before[0]) / kCountedCalls) + " " +
         std::to_string((after[1] - before[1]) / kCountedCalls));
   }
@@ -145,16 +233,29 @@ void survive(rfComm_t comm, const std::vector<int>& victims) {
 
 void run_rank(const std::vector<std::string>& words) {
   const std::string& id_file = words.at(0);
-  if (words.at(1) == "sum") {
-    sum_and_leave(create(id_file));
-  } else if (words.at(1) == "traffic") {
-    count_traffic(create(id_file + ".ring", rfAlgoRing), "ring");
-    count_traffic(create(id_file + ".tree", rfAlgoTree), "tree");
-    count_traffic(create(id_file + ".direct", rfAlgoDirect), "direct");
-  } else {
+  const std::string& mode = words.at(1);
+  if (mode == "traffic") {
+    const CounterFiles files{words.at(2), words.at(3)};
+    count_traffic(create(id_file + ".ring", rfAlgoRing), "ring", files);
+    count_traffic(create(id_file + ".tree", rfAlgoTree), "tree", files);
+    count_traffic(create(id_file + ".direct", rfAlgoDirect), "direct", files);
+  } else if (mode == "survive") {
     std::vector<int> victims;
     for (size_t i = 2; i < words.size(); ++i) victims.push_back(std::stoi(words[i]));
     survive(create(id_file), victims);
+  } else {
+    rfComm_t comm = create(id_file);
+    if (mode == "warning") {
+      check(checked_sum(comm, 0));
+      say(std::string("warning ") + rfGetLastWarning(comm));
+    } else if (mode == "read_only") {
+      send_read_only(comm);
+    } else if (mode == "fork") {
+      fork_during_sums(comm);
+    } else if (mode != "sum") {
+      throw std::runtime_error("there is no mode " + mode);
+    }
+    sum_and_leave(comm);
   }
 }
 
