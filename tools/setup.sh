@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# What tools/quickstart and tools/test share: finding out what a machine lacks, and installing it.
+# What the scripts share: finding out what a machine lacks, and installing it.
+
+readonly skip_status=77
 
 say() { printf '\n== %s\n' "$*"; }
 warn() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
@@ -7,14 +9,19 @@ die() {
   warn "$@"
   exit 1
 }
+skip() {
+  warn "SKIPPED: $*"
+  exit $skip_status
+}
 have() { command -v "$1" >/dev/null; }
 # Prints the comment at the top of the running script.
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
 
-# present THING: a program, or a <header> that the C++ compiler finds.
+# present THING: a program, a /file, or a <header> that the C++ compiler finds.
 present() {
   case $1 in
     \<*) printf '#if !__has_include(%s)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -x c++ -E - &>/dev/null ;;
+    /*) [[ -e $1 ]] ;;
     *) have "$1" ;;
   esac
 }
