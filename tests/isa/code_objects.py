@@ -99,7 +99,7 @@ def read_frames(tools: Path, image: str, addresses: list[int]) -> list[tuple[Fra
 
 
 def read_image(tools: Path, target: str, image: str) -> Iterator[Kernel]:
-    headers = subprocess.check_output([tools / "llvm-readelf", "--headers", image], text=True)
+    notes = subprocess.check_output([tools / "llvm-readelf", "--notes", image], text=True)
     listing = subprocess.check_output([tools / "llvm-objdump", "-d", image], text=True)
     functions: dict[str, dict[int, str]] = {}
     for symbol, text, address in LISTING_LINE.findall(listing):
@@ -108,7 +108,7 @@ def read_image(tools: Path, target: str, image: str) -> Iterator[Kernel]:
         else:
             code[int(address, 16)] = text
 
-    for metadata in re.split(r"^  - ", headers, flags=re.MULTILINE):
+    for metadata in re.split(r"^  - ", notes, flags=re.MULTILINE):
         if not (name := re.search(r"\.symbol: +(\w+)\.kd", metadata)):
             continue
         code = functions[name[1]]
