@@ -45,9 +45,30 @@ RF_DEVICE T poll(const T* at) {
 }
 RF_DEVICE void acquire_polled() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
 
-RF_DEVICE void fence_total() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
-RF_DEVICE void fence_system() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
-RF_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
+// A release starts a write-back of the L2 cache, and a flag must not be stored until that is over.
+// clang 18 to 22 drops the fence's own wait where it counts no access as pending (LLVM PR 178316),
+// but it cannot drop assembly.
+RF_DEVICE void await_write_back() {
+#if defined(__GFX12__)
+  asm volatile("s_wait_storecnt 0x0");
+#elif defined(__gfx90a__) || defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || \
+    defined(__gfx950__)
+  asm volatile("s_waitcnt vmcnt(0)");
+#endif
+}
+
+RF_DEVICE void fence_total() {
+  __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+  await_write_back();
+}
+RF_DEVICE void fence_system() {
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "");
+  await_write_back();
+}
+RF_DEVICE void fence_device() {
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent");
+  await_write_back();
+}
 RF_DEVICE void fence_block() {
   // A workgroup fence on gfx8 and gfx9 doesn't wait for this wave's memory accesses, and another
   // wave's system fence waits only for its own. Later targets wait in the fence itself.

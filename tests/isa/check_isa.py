@@ -79,6 +79,10 @@ class Library(unittest.TestCase):
     def test_flags_have_their_fences(self) -> None:
         self.assert_keeps(rules.flag_order)
 
+    @needs_lines
+    def test_flags_wait_for_write_backs(self) -> None:
+        self.assert_keeps(rules.write_back_order)
+
 
 @needs_lines
 class Rules(unittest.TestCase):
@@ -97,6 +101,16 @@ class Rules(unittest.TestCase):
                     rest = [access for access in kernel.accesses if line not in access.frames[1:2]]
                     faults = rules.flag_order(dataclasses.replace(kernel, accesses=rest))
                     self.assertIn(line.function, next(faults, ""))
+
+    def test_the_wait_for_a_write_back_is_missed_when_struck_from_the_machine_code(self) -> None:
+        for kernel in {k.target: k for k in sorted(kernels, key=lambda k: len(k.code))}.values():
+            if not rules.scope_of(kernel).release.startswith(tuple(rules.WRITE_BACK_WAITS)):
+                continue
+            with self.subTest(target=kernel.target):
+                waits = rules.waits_for(kernel, rules.write_backs(kernel)[0])
+                code = kernel.code | dict.fromkeys(waits, "s_nop 0")
+                faults = rules.write_back_order(dataclasses.replace(kernel, code=code))
+                self.assertIn("can overtake a write-back", next(faults, ""))
 
     def test_a_fence_is_missed_when_removed_from_the_source(self) -> None:
         copy = Path(shutil.copytree(SOURCE / "executor/gpu", self.folder / "executor/gpu"))

@@ -44,6 +44,11 @@ UNRELEASED = {
 }
 # These write a flag and then read, so their fence comes after the flag.
 FENCED_AFTER = ("say_entered", "quit", "take_escapes")
+# A fence's write-back of the L2 cache only starts it. These are the waits for its end.
+WRITE_BACK_WAITS = {
+    "buffer_wbl2": re.compile(r"s_waitcnt .*vmcnt\(0\)"),
+    "global_wb": re.compile(r"s_wait_storecnt(_dscnt)? 0x0$"),
+}
 COPY_LOOPS = ("spread_aligned", "reduce_aligned")
 
 
@@ -156,3 +161,23 @@ def flag_order(kernel: Kernel) -> Iterator[str]:
     for flag in flag_accesses(kernel, "load", "poll"):
         if not reaches(kernel.successors, flag.address, fences_of(flag, after_polls), walls=set()):
             yield fault(kernel, "no system acquire follows a poll", flag)
+
+
+def write_backs(kernel: Kernel) -> list[Instruction]:
+    return [a for a in kernel.accesses if a.text.split()[0] in WRITE_BACK_WAITS]
+
+
+def waits_for(kernel: Kernel, write_back: Instruction) -> set[int]:
+    wait = WRITE_BACK_WAITS[write_back.text.split()[0]]
+    return {address for address, text in kernel.code.items() if wait.match(text)}
+
+
+def write_back_order(kernel: Kernel) -> Iterator[str]:
+    """At any scope, and for any flag: a counter that an atomic advances is one too."""
+    flags = flag_accesses(kernel, "store", "store_relaxed") + [
+        access for access in kernel.accesses if "_atomic_" in access.text
+    ]
+    goals = {flag.address for flag in flags}
+    for write_back in write_backs(kernel):
+        if reaches(kernel.successors, write_back.address, goals, waits_for(kernel, write_back)):
+            yield fault(kernel, "a flag can overtake a write-back", write_back)
