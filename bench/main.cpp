@@ -1,4 +1,5 @@
-// ringfence-micro: the costs of the parts of a call. docs/benchmark.md lists them.
+// ringfence-micro: the costs of the parts of a call, and of creation.
+// docs/benchmark.md lists them.
 #include <cstdio>
 #include <exception>
 
@@ -15,6 +16,7 @@ int main(int argc, char** argv) {
     rf::micro::add_tracker(with_gpu);
     rf::micro::add_loops();
     rf::micro::add_enqueue(with_gpu);
+    rf::micro::add_creation();
     const size_t ran = benchmark::RunSpecifiedBenchmarks();
     benchmark::Shutdown();
     return ran > 0 ? 0 : 2;

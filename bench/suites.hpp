@@ -11,6 +11,7 @@ namespace rf::micro {
 void add_tracker(bool with_gpu);
 void add_loops();
 void add_enqueue(bool with_gpu);
+void add_creation();
 
 template <class Body>
 benchmark::internal::Benchmark* add(const std::string& name, Body body) {

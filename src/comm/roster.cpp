@@ -32,16 +32,6 @@ void describe_cpus(PeerInfo& info) {
   info.cpu_mask = hash_bytes(cpus.take());
 }
 
-Bytes encode(const NodeLinks& links) {
-  Writer writer;
-  for (const auto* lists : {&links.rings, &links.trees}) {
-    writer.put(static_cast<uint32_t>(lists->size()));
-    for (const std::vector<int>& list : *lists) writer.put_list(list);
-  }
-  writer.put(static_cast<uint8_t>(links.fully_linked));
-  return writer.put(links.latency_us).put(links.link_gbps).put(links.rank_gbps).take();
-}
-
 bool is_ring(std::vector<int> ring) {
   std::ranges::sort(ring);
   int next = 0;
@@ -106,6 +96,16 @@ Introduction introduce(int device, int rank, const Settings& settings) {
 Introduction excuse(const Error& error, const Settings& settings) {
   const std::string why = std::string(error.what()).substr(0, kMaxPeerInfoBytes / 2);
   return {settings.interfaces, Writer().put(PeerInfo{}).put_list(why).take()};
+}
+
+Bytes encode_plan(const NodeLinks& links) {
+  Writer writer;
+  for (const auto* lists : {&links.rings, &links.trees}) {
+    writer.put(static_cast<uint32_t>(lists->size()));
+    for (const std::vector<int>& list : *lists) writer.put_list(list);
+  }
+  writer.put(static_cast<uint8_t>(links.fully_linked));
+  return writer.put(links.latency_us).put(links.link_gbps).put(links.rank_gbps).take();
 }
 
 Roster::Roster(const Mesh& mesh, const Settings& settings) : mesh_(mesh) {
@@ -194,7 +194,7 @@ Placement Roster::place(Mesh& mesh, const Settings& settings, const Deadline& de
   if (const std::vector<int>& node = nodes_[node_of_[mesh.rank()]]; node[0] == mesh.rank()) {
     std::vector<Seat> seats;
     for (const int rank : node) seats.push_back(seat(rank));
-    mine = encode(plan_node(seats, settings.topology_file));
+    mine = encode_plan(plan_node(seats, settings.topology_file));
   }
   std::vector<int> everyone(infos_.size());
   std::iota(everyone.begin(), everyone.end(), 0);

@@ -30,6 +30,8 @@ struct PeerInfo {
 Introduction introduce(int device, int rank, const Settings& settings);
 /// For a rank that cannot take part: the others fail with its reason instead of waiting for it.
 Introduction excuse(const Error& error, const Settings& settings);
+/// What the first rank of a node tells the others in Roster::place.
+Bytes encode_plan(const NodeLinks& links);
 
 class Roster {
  public:
