@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -65,8 +65,8 @@ class Channel {
   size_t max_frame_bytes_;
   std::string ended_;
 
-  std::deque<Parcel> outgoing_;
-  size_t written_ = 0;  ///< of the first parcel, header included
+  std::list<Parcel> outgoing_;  ///< unlike a deque, it takes no memory while it is empty
+  size_t written_ = 0;          ///< of the first parcel, header included
   int write_error_ = 0;
 
   Header header_;

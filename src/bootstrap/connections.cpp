@@ -11,7 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kMinSilence = 3s;
-constexpr auto kSilenceCheck = 500ms;
+/// Checks for silence fall on multiples of this, so that all lines share their wake-ups.
+using SilenceTicks = std::chrono::duration<int64_t, std::ratio<1, 2>>;
 /// How long a peer's other line may stay open after one has ended.
 constexpr auto kLastWords = 1s;
 constexpr size_t kMaxLines = 4 * kMaxAddresses;
@@ -28,9 +29,15 @@ Connections::Connections(Listener listener, const std::vector<Member>& roster, i
   }
 }
 
-void Connections::set_timeout(double seconds) {
+bool Connections::set_timeout(double seconds) {
   const std::chrono::milliseconds half(static_cast<int64_t>(seconds * 500));
-  silence_ = std::clamp<std::chrono::milliseconds>(half, kMinSilence, kMaxSilence);
+  const auto silence = std::clamp<std::chrono::milliseconds>(half, kMinSilence, kMaxSilence);
+  if (std::exchange(silence_, silence) <= silence) return false;
+  for (auto& [rank, peer] : peers_) {
+    for (Line& line : peer.lines) line.check_at = {};
+    waits_.wake(rank);
+  }
+  return !peers_.empty();
 }
 
 bool Connections::send(int rank, Parcel parcel) {
@@ -38,7 +45,7 @@ bool Connections::send(int rank, Parcel parcel) {
   if (peer.sending != nullptr) {
     Channel& channel = peer.sending->channel;
     channel.send(std::move(parcel));
-    return !channel.flushed() || !channel.ended().empty();
+    return (!channel.flushed() || !channel.ended().empty()) && waits_.wake_by(rank, {});
   }
   if (peer.lost || peer.connected) return false;
   peer.waiting.push_back(std::move(parcel));
@@ -51,7 +58,7 @@ bool Connections::want(int rank, Clock::duration delay) {
   const Clock::time_point when = Clock::now() + delay;
   if (peer.dial_at && *peer.dial_at <= when) return false;
   peer.dial_at = when;
-  return true;
+  return waits_.wake_by(rank, when);
 }
 
 void Connections::expel(int rank, const std::string& cause) {
@@ -59,6 +66,7 @@ void Connections::expel(int rank, const std::string& cause) {
   peer.cause = cause;
   peer.goodbye = false;
   for (Line& line : peer.lines) line.channel.end(cause);
+  waits_.wake(rank);
 }
 
 void Connections::say_goodbye() {
@@ -71,6 +79,7 @@ void Connections::say_goodbye() {
     }
     for (Line& line : peer.lines) {
       if (line.chosen) line.channel.send(Parcel(Kind::Goodbye));
+      if (!line.channel.flushed()) waits_.wake(rank);
     }
   }
 }
@@ -104,25 +113,29 @@ void Connections::close() {
 
 void Connections::watch(Poller& poller) const {
   if (listener_) listener_->watch(poller);
-  for (const auto& [rank, peer] : peers_) {
-    if (peer.lost) continue;
-    if (peer.dial_at) poller.wake_by(*peer.dial_at);
-    if (peer.cut_at) poller.wake_by(*peer.cut_at);
-    if (peer.dialler) peer.dialler->watch(poller);
-    for (const Line& line : peer.lines) {
-      line.channel.watch(poller);
-      if (!line.channel.local()) poller.wake_by(next_silence_check_);
-    }
+  waits_.watch(poller);
+}
+
+void Connections::await(int rank, const Peer& peer) {
+  Poller wait;
+  if (peer.dial_at) wait.wake_by(*peer.dial_at);
+  if (peer.cut_at) wait.wake_by(*peer.cut_at);
+  if (peer.dialler) peer.dialler->watch(wait);
+  for (const Line& line : peer.lines) {
+    line.channel.watch(wait);
+    if (!line.channel.local()) wait.wake_by(line.check_at);
   }
+  waits_.add(rank, wait);
 }
 
 Connections::News Connections::serve(const Poller& poller) {
   News news;
   let_in(&poller);
-  const bool check_silence = Clock::now() >= next_silence_check_;
-  if (check_silence) next_silence_check_ = Clock::now() + kSilenceCheck;
-  for (auto& [rank, peer] : peers_) {
-    if (!peer.lost) tend(rank, peer, poller, check_silence, news);
+  for (const uint32_t key : waits_.take()) {
+    const auto rank = static_cast<int>(key);
+    Peer& peer = peers_.at(rank);
+    if (!peer.lost) tend(rank, peer, news);
+    if (!peer.lost) await(rank, peer);
   }
   return news;
 }
@@ -135,6 +148,7 @@ void Connections::let_in(const Poller* poller) {
     if (peer.lost || peer.lines.size() >= kMaxLines) continue;
     peer.lines.push_back({Channel(std::move(guest.socket), guest.local, kMaxFrameBytes)});
     if (guest.local) choose(peer, peer.lines.back());
+    waits_.wake(guest.from);
   }
 }
 
@@ -178,10 +192,10 @@ void Connections::choose(Peer& peer, Line& line) const {
   if (leaving_) line.channel.send(Parcel(Kind::Goodbye));
 }
 
-void Connections::read(int rank, Peer& peer, Line& line, News& news) const {
+bool Connections::read(int rank, Peer& peer, Line& line, News& news) const {
   for (int count = 0; count < kMaxFramesAtOnce; ++count) {
     std::optional<Frame> frame = line.channel.receive();
-    if (!frame) return;
+    if (!frame) return true;
     if (!line.chosen) choose(peer, line);
     if (frame->kind == Kind::Goodbye) {
       peer.goodbye = true;
@@ -191,18 +205,24 @@ void Connections::read(int rank, Peer& peer, Line& line, News& news) const {
       news.frames.emplace_back(rank, std::move(*frame));
     }
   }
+  return false;
 }
 
-void Connections::tend(int rank, Peer& peer, const Poller& poller, bool check_silence, News& news) {
+bool Connections::has_gone_silent(Line& line) const {
+  const Clock::time_point now = Clock::now();
+  if (line.channel.local() || now < line.check_at) return false;
+  const std::chrono::milliseconds left = time_to_silence(line.channel.socket(), silence_);
+  line.check_at = std::chrono::ceil<SilenceTicks>(now + left);
+  return left == 0ms;
+}
+
+void Connections::tend(int rank, Peer& peer, News& news) {
   dial(rank, peer);
   const bool cut = peer.cut_at && Clock::now() >= *peer.cut_at;
   for (auto line = peer.lines.begin(); line != peer.lines.end();) {
     Channel& channel = line->channel;
-    if (poller.ready(channel.socket().get())) {
-      channel.flush();
-      read(rank, peer, *line, news);
-    } else if (cut ||
-               (check_silence && !channel.local() && has_gone_silent(channel.socket(), silence_))) {
+    channel.flush();
+    if (read(rank, peer, *line, news) && (cut || has_gone_silent(*line))) {
       channel.end(text("is unreachable: its host has answered nothing for {:.3} s",
                        std::chrono::duration<double>(silence_).count()));
     }

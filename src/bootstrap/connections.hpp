@@ -1,7 +1,6 @@
 // One rank's connections to its peers, made on demand. The caller serializes all calls.
 #pragma once
 
-#include <deque>
 #include <list>
 #include <map>
 #include <optional>
@@ -12,6 +11,7 @@
 #include "bootstrap/dialler.hpp"
 #include "bootstrap/listener.hpp"
 #include "bootstrap/mesh.hpp"
+#include "bootstrap/poll_set.hpp"
 
 namespace rf {
 
@@ -27,10 +27,9 @@ class Connections {
 
   Connections(Listener listener, const std::vector<Member>& roster, int rank);
 
+  // These three return whether the thread that serves has new work.
   /// A peer whose host is silent for half of this, within limits, is lost.
-  void set_timeout(double seconds);
-
-  // These two return whether the thread that serves has new work.
+  bool set_timeout(double seconds);
   bool send(int rank, Parcel parcel);
   /// Dials after `delay`, unless the peer has by then.
   bool want(int rank, Clock::duration delay);
@@ -52,13 +51,14 @@ class Connections {
  private:
   struct Line {
     Channel channel;
-    bool chosen = false;  ///< by its dialler, among those that raced
+    bool chosen = false;           ///< by its dialler, among those that raced
+    Clock::time_point check_at{};  ///< for silence, if it is TCP
   };
   /// Two ranks that dial at once get two lines. Each sends on one and reads both.
   struct Peer {
     std::list<Line> lines;
     Line* sending = nullptr;
-    std::deque<Parcel> waiting;
+    std::vector<Parcel> waiting;
     std::optional<Clock::time_point> dial_at;
     std::optional<Dialler> dialler;
     bool connected = false;  ///< at any time
@@ -72,15 +72,18 @@ class Connections {
   void let_in(const Poller* poller);
   void dial(int rank, Peer& peer);
   void choose(Peer& peer, Line& line) const;
-  void read(int rank, Peer& peer, Line& line, News& news) const;
-  void tend(int rank, Peer& peer, const Poller& poller, bool check_silence, News& news);
+  /// Returns whether the line has no more for now.
+  bool read(int rank, Peer& peer, Line& line, News& news) const;
+  [[nodiscard]] bool has_gone_silent(Line& line) const;
+  void tend(int rank, Peer& peer, News& news);
+  void await(int rank, const Peer& peer);
 
   std::optional<Listener> listener_;
   const std::vector<Member>& roster_;
   int rank_;
   std::map<int, Peer> peers_;
+  PollSet waits_;  ///< by rank
   std::chrono::milliseconds silence_;
-  Clock::time_point next_silence_check_;
   bool leaving_ = false;
 };
 

@@ -102,7 +102,7 @@ bool Dialler::step(Attempt& attempt) {
   const ssize_t got = ::recv(fd, reinterpret_cast<std::byte*>(&attempt.answer) + attempt.read,
                              sizeof attempt.answer - attempt.read, 0);
   if (got < 0 && would_block()) {
-    if (has_gone_silent(attempt.socket, silence_)) give_up(attempt, ETIMEDOUT);
+    if (time_to_silence(attempt.socket, silence_).count() == 0) give_up(attempt, ETIMEDOUT);
     return false;
   }
   if (got <= 0) {

@@ -58,7 +58,7 @@ void Dispatcher::require_running() const {
 
 void Dispatcher::set_timeout(double seconds) {
   const Lock lock(mutex_);
-  connections_.set_timeout(seconds);
+  if (connections_.set_timeout(seconds)) doorbell_.ring();
 }
 
 bool Dispatcher::want_in_turn(int peer) {
@@ -70,7 +70,7 @@ bool Dispatcher::want_in_turn(int peer) {
 std::optional<Address> Dispatcher::route(int peer) {
   require_peer(peer);
   const Lock lock(mutex_);
-  if (want_in_turn(peer)) doorbell_.ring();
+  if (!breakdown_ && connections_.want(peer, 0ms)) doorbell_.ring();
   return connections_.route(peer);
 }
 

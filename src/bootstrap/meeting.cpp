@@ -19,7 +19,7 @@ constexpr auto kMaxDelivery = 10min;
 
 void Meeting::watch(Poller& poller) const {
   listener_.watch(poller);
-  for (const Visitor& visitor : visitors_) visitor.channel.watch(poller);
+  waits_.watch(poller);
   if (outcome_)
     poller.wake_by(Clock::now() < open_until_ ? open_until_ : concluded_ + kMaxDelivery);
 }
@@ -27,24 +27,44 @@ void Meeting::watch(Poller& poller) const {
 void Meeting::serve(const Poller& poller) {
   for (Listener::Guest& guest : listener_.admit(&poller)) {
     if (visitors_.size() >= size_t{kMaxRanks} * 2) break;
-    visitors_.push_back({Channel(std::move(guest.socket), guest.local, kMaxJoinBytes), {}});
+    visitors_.emplace(arrivals_,
+                      Visitor{{std::move(guest.socket), guest.local, kMaxJoinBytes}, {}});
+    waits_.wake(arrivals_++);
   }
-  for (Visitor& visitor : visitors_) {
-    Channel& channel = visitor.channel;
-    if (!poller.ready(channel.socket().get())) continue;
-    channel.flush();
-    try {
-      if (const std::optional<Frame> frame = channel.receive()) hear(visitor, *frame);
-    } catch (const Error& error) {
-      fail(error);
-    }
-    // One that never joined is a connection that lost its race.
-    if (!channel.ended().empty() && visitor.claim) {
-      fail({rfRemoteError,
-            text("rank {} {} while the ranks were meeting", visitor.claim->rank, channel.ended())});
-    }
+  for (const uint32_t key : waits_.take()) {
+    const auto found = visitors_.find(key);
+    if (found == visitors_.end()) continue;
+    tend(found->second);
+    await(key, found->second);
+    if (!found->second.channel.ended().empty()) visitors_.erase(found);
   }
-  visitors_.remove_if([](const Visitor& visitor) { return !visitor.channel.ended().empty(); });
+}
+
+void Meeting::tend(Visitor& visitor) {
+  Channel& channel = visitor.channel;
+  channel.flush();
+  try {
+    if (const std::optional<Frame> frame = channel.receive()) hear(visitor, *frame);
+  } catch (const Error& error) {
+    fail(error);
+  }
+  // One that never joined is a connection that lost its race.
+  if (!channel.ended().empty() && visitor.claim) {
+    fail({rfRemoteError,
+          text("rank {} {} while the ranks were meeting", visitor.claim->rank, channel.ended())});
+  }
+}
+
+void Meeting::await(uint32_t key, const Visitor& visitor) {
+  if (visitor.channel.flushed()) {
+    unflushed_.erase(key);
+  } else {
+    unflushed_.insert(key);
+  }
+  if (!visitor.channel.ended().empty()) return;
+  Poller wait;
+  visitor.channel.watch(wait);
+  waits_.add(key, wait);
 }
 
 void Meeting::hear(Visitor& visitor, const Frame& frame) {
@@ -110,8 +130,10 @@ void Meeting::fail(const Error& error) {
 }
 
 void Meeting::conclude(Parcel outcome, Clock::duration linger) {
-  for (Visitor& visitor : visitors_) {
-    if (visitor.claim) visitor.channel.send({outcome.kind, outcome.body});
+  for (auto& [key, visitor] : visitors_) {
+    if (!visitor.claim) continue;
+    visitor.channel.send({outcome.kind, outcome.body});
+    if (!visitor.channel.flushed()) await(key, visitor);
   }
   outcome_ = std::move(outcome);
   concluded_ = Clock::now();
@@ -122,8 +144,7 @@ bool Meeting::over() const {
   if (!outcome_) return false;
   const Clock::time_point now = Clock::now();
   if (now < open_until_ && came_ < expected_) return false;
-  const auto told = [](const Visitor& visitor) { return visitor.channel.flushed(); };
-  return std::ranges::all_of(visitors_, told) || now >= concluded_ + kMaxDelivery;
+  return unflushed_.empty() || now >= concluded_ + kMaxDelivery;
 }
 
 std::vector<int> Meeting::missing() const {

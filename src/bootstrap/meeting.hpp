@@ -1,13 +1,14 @@
 // One rendezvous, as its server sees it.
 #pragma once
 
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "bootstrap/channel.hpp"
 #include "bootstrap/listener.hpp"
+#include "bootstrap/poll_set.hpp"
 
 namespace rf {
 
@@ -29,13 +30,19 @@ class Meeting {
     std::optional<Claim> claim;
   };
 
+  void tend(Visitor& visitor);
+  /// After any reading or writing.
+  void await(uint32_t key, const Visitor& visitor);
   void hear(Visitor& visitor, const Frame& frame);
   void enrol(Visitor& visitor, const Bytes& body);
   void conclude(Parcel outcome, Clock::duration linger);
   [[nodiscard]] std::vector<int> missing() const;
 
   Listener listener_;
-  std::list<Visitor> visitors_;
+  std::map<uint32_t, Visitor> visitors_;  ///< by order of arrival
+  uint32_t arrivals_ = 0;
+  PollSet waits_;
+  std::set<uint32_t> unflushed_;
   std::optional<Claim> first_;
   std::map<int, Member> members_;
   int came_ = 0;

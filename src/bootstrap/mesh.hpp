@@ -95,7 +95,7 @@ class Mesh {
   [[nodiscard]] std::optional<Loss> loss(int peer) const;
 
   /// The address of this host that `peer` is known to reach; all zeros for a peer on this host.
-  /// Empty until they are connected, which this starts if the peer asks too. Never blocks.
+  /// Empty until they are connected, which this starts at once. Never blocks.
   std::optional<Address> route(int peer);
 
  private:

@@ -18,6 +18,9 @@ class Poller {
   void wait();
   [[nodiscard]] bool ready(int fd) const;
 
+  [[nodiscard]] const std::vector<pollfd>& watched() const { return watched_; }
+  [[nodiscard]] Clock::time_point deadline() const { return deadline_; }
+
  private:
   std::vector<pollfd> watched_;
   std::vector<int> ready_;  ///< sorted

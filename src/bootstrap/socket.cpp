@@ -53,16 +53,19 @@ void tune_tcp(const Descriptor& socket) {
   set(IPPROTO_TCP, TCP_KEEPCNT, static_cast<int>(kMaxSilence.count()));
 }
 
-bool has_gone_silent(const Descriptor& socket, std::chrono::milliseconds silence) {
+std::chrono::milliseconds time_to_silence(const Descriptor& socket,
+                                          std::chrono::milliseconds silence) {
   constexpr uint32_t kAnswerMilliseconds = 500;
   tcp_info info{};
   socklen_t size = sizeof info;
-  if (::getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
+  if (::getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return silence;
   const bool data_ignored = info.tcpi_unacked > 0 &&
                             info.tcpi_last_data_sent > kAnswerMilliseconds &&
                             info.tcpi_last_data_sent < info.tcpi_last_ack_recv;
-  const uint32_t quiet = std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
-  return (data_ignored || info.tcpi_probes >= 2) && quiet >= silence.count();
+  const std::chrono::milliseconds quiet(
+      std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
+  const bool ignored = data_ignored || info.tcpi_probes >= 2;
+  return std::max(silence - quiet, std::chrono::milliseconds(ignored ? 0 : 1));
 }
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }

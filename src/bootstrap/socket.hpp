@@ -26,9 +26,11 @@ bool peer_is_same_user(const Descriptor& socket);
 Address own_address(const Descriptor& socket);
 /// Sends small messages at once, and probes an idle connection.
 void tune_tcp(const Descriptor& socket);
-/// Whether the peer's kernel has answered nothing for `silence`. That of a stopped process does
-/// answer; TCP_USER_TIMEOUT would give up on it once its receive window is full.
-bool has_gone_silent(const Descriptor& socket, std::chrono::milliseconds silence);
+/// How much longer the peer's kernel must answer nothing, at least, to have been silent for
+/// `silence`; zero once it has been. That of a stopped process does answer; TCP_USER_TIMEOUT would
+/// give up on it once its receive window is full.
+std::chrono::milliseconds time_to_silence(const Descriptor& socket,
+                                          std::chrono::milliseconds silence);
 
 bool would_block();
 std::string errno_text(int code);
