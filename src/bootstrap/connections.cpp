@@ -23,8 +23,13 @@ constexpr int kMaxFramesAtOnce = 64;
 
 Connections::Connections(Listener listener, const std::vector<Member>& roster, int rank)
     : listener_(std::move(listener)), roster_(roster), rank_(rank), silence_(kMaxSilence) {
+  close_needless_ports();
+}
+
+void Connections::close_needless_ports() {
+  if (!listener_) return;
   const uint64_t host = listener_->endpoint().host;
-  if (std::ranges::all_of(roster, [&](const Member& m) { return m.endpoint.host == host; })) {
+  if (std::ranges::all_of(roster_, [&](const Member& m) { return m.endpoint.host == host; })) {
     listener_->close_tcp();
   }
 }

@@ -27,6 +27,9 @@ class Connections {
 
   Connections(Listener listener, const std::vector<Member>& roster, int rank);
 
+  /// Stops listening on TCP if the roster has one host.
+  void close_needless_ports();
+
   // These three return whether the thread that serves has new work.
   /// A peer whose host is silent for half of this, within limits, is lost.
   bool set_timeout(double seconds);
@@ -37,7 +40,7 @@ class Connections {
   void expel(int rank, const std::string& cause);
   void say_goodbye();
 
-  // Only one thread calls these, and only they close sockets.
+  // Only one thread calls these, and only they close connections.
   void watch(Poller& poller) const;
   News serve(const Poller& poller);
   void close();

@@ -56,6 +56,13 @@ void Dispatcher::require_running() const {
   if (breakdown_) throw Error(*breakdown_);
 }
 
+void Dispatcher::complete_roster(std::vector<Member> roster) {
+  const Lock lock(mutex_);
+  roster_ = std::move(roster);
+  connections_.close_needless_ports();
+  doorbell_.ring();  // a wait on a socket keeps it open
+}
+
 void Dispatcher::set_timeout(double seconds) {
   const Lock lock(mutex_);
   if (connections_.set_timeout(seconds)) doorbell_.ring();
@@ -146,19 +153,21 @@ Message Dispatcher::receive(int peer, Topic topic, const Deadline& deadline) {
   return take(queue, find());
 }
 
-Dispatcher::Delivery Dispatcher::collect(const std::function<bool(const Bytes&)>& wanted) {
-  std::deque<Letter>& queue = queues_[kGatherQueue];
-  const auto is_wanted = [&](const Letter& letter) { return wanted(letter.message.body); };
+Dispatcher::Delivery Dispatcher::collect(GatherKey key, size_t losses_seen) {
   Lock lock(mutex_);
-  if (std::ranges::none_of(queue, is_wanted)) changed_.wait_for(lock, Deadline::kPollInterval);
+  changed_.wait_for(lock, Deadline::kPollInterval,
+                    [&] { return gathered_.contains(key) || lost_.size() > losses_seen; });
   require_running();
-  Delivery delivery{{}, losses_};
-  for (size_t i = 0; i < queue.size();) {
-    if (is_wanted(queue[i])) {
-      delivery.messages.push_back(take(queue, queue.begin() + static_cast<ptrdiff_t>(i)));
-    } else {
-      ++i;
-    }
+  Delivery delivery;
+  const auto end = gathered_.upper_bound(key);
+  for (auto entry = gathered_.lower_bound({key.list, 0}); entry != end;
+       entry = gathered_.erase(entry)) {
+    Message& message = entry->second;
+    queued_bytes_[message.from] -= kLetterBytes + message.body.size();
+    if (entry->first == key) delivery.messages.push_back(std::move(message));
+  }
+  for (const int peer : std::span(lost_).subspan(losses_seen)) {
+    delivery.losses.push_back(losses_.at(peer));
   }
   return delivery;
 }
@@ -211,20 +220,24 @@ void Dispatcher::file(Connections::News news) {
   for (auto& [peer, frame] : news.frames) {
     if (losses_.contains(peer)) continue;
     const bool gather = frame.kind == Kind::Gather;
-    const size_t queue = gather ? kGatherQueue : static_cast<size_t>(frame.kind);
+    const auto queue = static_cast<size_t>(frame.kind);
     const size_t bytes = kLetterBytes + frame.body.size();
     if (!gather && queue >= kTopics) {
       expel(peer, text("sent a message of the unknown kind {}", queue));
     } else if (queued_bytes_[peer] + bytes > kMaxQueuedBytes) {
       expel(peer, text("sent more than {} MiB that nobody asked for", kMaxQueuedBytes >> 20));
-    } else {
+    } else if (!gather) {
       queued_bytes_[peer] += bytes;
       queues_.at(queue).push_back({letters_++, {peer, std::move(frame.body), std::move(frame.fd)}});
+    } else if (frame.body.size() > sizeof(GatherKey)) {
+      queued_bytes_[peer] += bytes;
+      const auto key = Reader(frame.body).get<GatherKey>();
+      gathered_.emplace(key, Message{peer, std::move(frame.body), {}});
     }
   }
   for (Mesh::Loss& loss : news.losses) {
     const int peer = loss.peer;
-    if (losses_.emplace(peer, std::move(loss)).second) unreported_.push_back(peer);
+    if (losses_.emplace(peer, std::move(loss)).second) lost_.push_back(peer);
   }
 }
 
@@ -232,7 +245,7 @@ void Dispatcher::expel(int peer, const std::string& cause) {
   connections_.expel(peer, cause);
   doorbell_.ring();
   const auto [loss, fresh] = losses_.insert_or_assign(peer, Mesh::Loss{peer, false, cause});
-  if (fresh) unreported_.push_back(peer);
+  if (fresh) lost_.push_back(peer);
 }
 
 bool Dispatcher::deliver_one() {
@@ -258,13 +271,13 @@ bool Dispatcher::deliver_one() {
       for (std::deque<Letter>& queue : queues_) {
         std::erase_if(queue, [&](const Letter& letter) { return letter.message.from == peer; });
       }
+      std::erase_if(gathered_, [&](const auto& entry) { return entry.second.from == peer; });
     }
     return true;
   }
   delivering_ = false;
-  if (!loss_handler_ || unreported_.empty()) return false;
-  const Mesh::Loss loss = losses_.at(unreported_.front());
-  unreported_.pop_front();
+  if (!loss_handler_ || reported_ == lost_.size()) return false;
+  const Mesh::Loss loss = losses_.at(lost_[reported_++]);
   const auto handler = loss_handler_;
   lock.unlock();
   try {

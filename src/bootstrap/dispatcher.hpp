@@ -30,6 +30,8 @@ class Dispatcher {
   /// Throws for a rank out of range.
   [[nodiscard]] const Member& member(int rank) const;
 
+  /// For one that was made knowing only rank 0 and itself. No other call may be running.
+  void complete_roster(std::vector<Member> roster);
   void set_timeout(double seconds);
   void connect(std::span<const int> peers, const Deadline& deadline);
   void send(int peer, Parcel parcel);
@@ -43,15 +45,15 @@ class Dispatcher {
   void watch(std::span<const int> peers);
   struct Delivery {
     std::vector<Message> messages;
-    std::map<int, Mesh::Loss> losses;  ///< so far; none of their messages is still to come
+    std::vector<Mesh::Loss> losses;  ///< none of their messages is still to come
   };
-  /// Takes the Kind::Gather messages that `wanted` accepts. If there is none, it waits for news, at
+  /// Takes the Kind::Gather messages with `key`, drops those of earlier calls with its list, and
+  /// adds all but the first `losses_seen` losses. If there is nothing, it waits for something, at
   /// most for Deadline::kPollInterval.
-  Delivery collect(const std::function<bool(const Bytes&)>& wanted);
+  Delivery collect(GatherKey key, size_t losses_seen);
 
  private:
   static constexpr size_t kTopics = static_cast<size_t>(Topic::Network) + 1;
-  static constexpr size_t kGatherQueue = kTopics;
 
   struct Letter {
     uint64_t number;  ///< in order of arrival
@@ -68,7 +70,7 @@ class Dispatcher {
   void require_peer(int peer) const;
   void require_running() const;
 
-  const std::vector<Member> roster_;
+  std::vector<Member> roster_;
   const int rank_;
   Doorbell doorbell_;
 
@@ -80,11 +82,13 @@ class Dispatcher {
   std::mutex mutex_;
   std::condition_variable changed_;
   Connections connections_;
-  std::array<std::deque<Letter>, kTopics + 1> queues_;
+  std::array<std::deque<Letter>, kTopics> queues_;
+  std::multimap<GatherKey, Message> gathered_;  ///< each key's in order of arrival
   std::map<int, size_t> queued_bytes_;
   uint64_t letters_ = 0;
   std::map<int, Mesh::Loss> losses_;
-  std::deque<int> unreported_;
+  std::vector<int> lost_;    ///< in order of loss
+  size_t reported_ = 0;      ///< of those, to the handler
   bool delivering_ = false;  ///< handlers may not yet have had all that was filed
   std::optional<Clock::time_point> leave_by_;
   std::optional<Error> breakdown_;  ///< of the thread itself

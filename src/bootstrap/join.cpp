@@ -133,7 +133,10 @@ std::vector<Member> join_rendezvous(const Endpoint& server, const Claim& claim, 
       return true;  // the caller's next wait reports it
     }
   });
-  if (outcome.kind == Kind::Roster) return read_roster(outcome.body, claim.ranks);
+  const bool whole = claim.rank == 0 || !leader_hands_out_roster(claim.ranks);
+  if (outcome.kind == (whole ? Kind::Roster : Kind::Leader)) {
+    return read_roster(outcome.body, whole ? claim.ranks : 1);
+  }
   Reader reader(outcome.body);
   throw read_error(reader);
 }

@@ -14,6 +14,7 @@ namespace rf {
 /// After its deadline, how long a rank waits to be told who is missing.
 inline constexpr std::chrono::milliseconds kVerdictWait{1000};
 
+/// Where rank 0 hands out the roster, the other ranks get only its Member.
 std::vector<Member> join_rendezvous(const Endpoint& server, const Claim& claim, const Member& self,
                                     const Deadline& deadline);
 

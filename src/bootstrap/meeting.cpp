@@ -1,5 +1,7 @@
 #include "bootstrap/meeting.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -14,6 +16,17 @@ using namespace std::chrono_literals;
 constexpr size_t kMaxJoinBytes = 65536;
 /// For a rank that stopped reading in the middle of a long roster.
 constexpr auto kMaxDelivery = 10min;
+
+/// Otherwise those that find no room would be reported as missing, at the timeout.
+void check_file_limit(int ranks) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max <= static_cast<rlim_t>(ranks)) {
+    fail(rfSystemError,
+         "the process that made the unique id needs an open file for each of {} ranks, but may "
+         "have {}; raise ulimit -Hn there",
+         ranks, limit.rlim_max);
+  }
+}
 
 }  // namespace
 
@@ -102,10 +115,11 @@ void Meeting::enrol(Visitor& visitor, const Bytes& body) {
     return;
   }
   if (outcome_) {
-    visitor.channel.send({outcome_->kind, outcome_->body});
+    visitor.channel.send(outcome_for(claim));
     return;
   }
   check_claim(claim);
+  if (!first_) check_file_limit(claim.ranks);
   if (!first_) first_ = claim;
   check_agreement(*first_, claim);
   if (!members_.emplace(claim.rank, read_member(reader)).second) {
@@ -130,14 +144,23 @@ void Meeting::fail(const Error& error) {
 }
 
 void Meeting::conclude(Parcel outcome, Clock::duration linger) {
-  for (auto& [key, visitor] : visitors_) {
-    if (!visitor.claim) continue;
-    visitor.channel.send({outcome.kind, outcome.body});
-    if (!visitor.channel.flushed()) await(key, visitor);
-  }
   outcome_ = std::move(outcome);
   concluded_ = Clock::now();
   open_until_ = concluded_ + linger;
+  for (auto& [key, visitor] : visitors_) {
+    if (!visitor.claim) continue;
+    visitor.channel.send(outcome_for(*visitor.claim));
+    if (!visitor.channel.flushed()) await(key, visitor);
+  }
+}
+
+Parcel Meeting::outcome_for(const Claim& claim) const {
+  if (outcome_->kind != Kind::Roster || claim.rank == 0 || !leader_hands_out_roster(claim.ranks)) {
+    return {outcome_->kind, outcome_->body};
+  }
+  Writer leader;
+  write_member(leader, members_.at(0));
+  return Parcel(Kind::Leader, leader.take());
 }
 
 bool Meeting::over() const {

@@ -36,6 +36,7 @@ class Meeting {
   void hear(Visitor& visitor, const Frame& frame);
   void enrol(Visitor& visitor, const Bytes& body);
   void conclude(Parcel outcome, Clock::duration linger);
+  [[nodiscard]] Parcel outcome_for(const Claim& claim) const;
   [[nodiscard]] std::vector<int> missing() const;
 
   Listener listener_;

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -39,6 +40,36 @@ void check_members(std::span<const int> members, int rank, int ranks) {
     fail(rfInvalidArgument, "a group of {} must have distinct ranks below {}, rank {} among them",
          rank_list(members), ranks, rank);
   }
+}
+
+std::vector<Member> read_members(const std::vector<Bytes>& entries) {
+  std::vector<Member> roster;
+  roster.reserve(entries.size());
+  for (const Bytes& entry : entries) {
+    Reader reader(entry);
+    roster.push_back(read_member(reader));
+  }
+  return roster;
+}
+
+/// Takes the roster from rank 0 to all others, each of which needs it to reach those below it.
+void spread_roster(Dispatcher& dispatcher, const Deadline& deadline) {
+  std::vector<int> everyone(dispatcher.ranks());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  Gathering gathering(dispatcher, everyone, {}, deadline);
+  if (dispatcher.rank() != 0) {
+    dispatcher.complete_roster(read_members(gathering.await_values()));
+    gathering.pass_on();
+    return;
+  }
+  std::vector<Bytes> entries;
+  entries.reserve(everyone.size());
+  for (const int rank : everyone) {
+    Writer entry;
+    write_member(entry, dispatcher.member(rank));
+    entries.push_back(entry.take());
+  }
+  gathering.hand_out(entries);
 }
 
 Fd duplicate(int fd) {
@@ -85,9 +116,13 @@ std::unique_ptr<Mesh> Mesh::meet(const rfUniqueId& id, int rank, int ranks,
   check_claim(claim);
   const Endpoint server = read_unique_id(id);
   Listener listener(self.interfaces);
-  std::vector<Member> roster = join_rendezvous(server, claim, introduce(listener, self), deadline);
+  const Member member = introduce(listener, self);
+  std::vector<Member> roster = join_rendezvous(server, claim, member, deadline);
+  roster.resize(ranks);
+  roster[rank] = member;
   auto state = std::make_unique<State>(std::move(listener), std::move(roster), rank);
   state->set_timeout(deadline.seconds());
+  if (leader_hands_out_roster(ranks)) spread_roster(*state, deadline);
   return std::unique_ptr<Mesh>(new Mesh(std::move(state)));
 }
 
@@ -109,11 +144,7 @@ std::unique_ptr<Mesh> Mesh::meet_again(std::span<const int> members, const Intro
   Listener listener(self.interfaces);
   Writer entry;
   write_member(entry, introduce(listener, self));
-  std::vector<Member> roster;
-  for (const Bytes& value : all_gather(members, entry.take(), deadline)) {
-    Reader reader(value);
-    roster.push_back(read_member(reader));
-  }
+  std::vector<Member> roster = read_members(all_gather(members, entry.take(), deadline));
   const auto new_rank = static_cast<int>(std::ranges::find(members, rank()) - members.begin());
   auto state = std::make_unique<State>(std::move(listener), std::move(roster), new_rank);
   state->set_timeout(deadline.seconds());

@@ -4,6 +4,7 @@
 #include <ringfence/ringfence.h>
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -17,6 +18,8 @@ namespace rf {
 
 inline constexpr size_t kMaxAddresses = 5;
 inline constexpr size_t kMaxReasonBytes = 2048;
+/// How many ranks one sends the roster, or the result of an all-gather, to.
+inline constexpr size_t kFanOut = 8;
 
 using Token = std::array<uint64_t, 2>;
 
@@ -47,6 +50,15 @@ enum class Kind : uint8_t {
   Expired,  ///< the sender's deadline has passed: it asks who is missing
   Leave,    ///< the sender gives up, with its reason
   Gather,   ///< a step of Mesh::all_gather
+  Leader,   ///< the Member of rank 0, which hands out the roster
+};
+
+/// Starts a Kind::Gather message. It names one call, whatever else each member has taken part in.
+struct GatherKey {
+  uint64_t list = 0;   ///< a hash of the members
+  uint64_t count = 0;  ///< of earlier calls with that list
+
+  auto operator<=>(const GatherKey&) const = default;
 };
 
 /// Where a rank thinks it stands. Its form is the same in all versions.
@@ -65,6 +77,9 @@ struct Member {
 rfUniqueId write_unique_id(const Endpoint& endpoint);
 /// Throws rfInvalidArgument unless `id` came from write_unique_id.
 Endpoint read_unique_id(const rfUniqueId& id);
+
+/// Whether the rendezvous gives the roster to rank 0 alone, and a Kind::Leader to the others.
+inline bool leader_hands_out_roster(int ranks) { return static_cast<size_t>(ranks) > kFanOut; }
 
 size_t max_member_bytes();
 void write_member(Writer& writer, const Member& member);

@@ -1,4 +1,4 @@
-// The server behind a unique id: one thread, which collects the ranks and tells each of the rest.
+// The server behind a unique id: one thread, which collects the ranks and makes their roster.
 #pragma once
 
 #include <ringfence/ringfence.h>

@@ -61,7 +61,7 @@ struct ThreadGather {
 };
 
 TEST(Meeting, EveryRankSeesEveryPeersInfo) {
-  for (const int ranks : {1, 2, 7}) {
+  for (const int ranks : {1, 2, 8, 9, 100}) {
     const Meshes meshes = meet_as_threads(ranks);
     for (int rank = 0; rank < ranks; ++rank) {
       const Mesh& mesh = *meshes[rank];
@@ -209,6 +209,32 @@ TEST(Meeting, RaisesTheFileLimitForAFullMeshOf64) {
   const Meshes meshes = meet_as_threads(64);
   all_succeed(64, [&](int rank) { meshes[rank]->connect(everyone(64), ample()); });
   EXPECT_GE(open_descriptors(), 64 * 63);
+}
+
+TEST(Meeting, SaysAtOnceThatTheFileLimitIsTooLow) {
+  ChildRank child([](const rfUniqueId&) {
+    const rlimit low{100, 100};
+    if (::setrlimit(RLIMIT_NOFILE, &low) != 0) fail_errno("setrlimit");
+    const Error error = outcome_of([] { join(make_unique_id("=lo"), 0, 200, Deadline(3)); });
+    if (!is_error(error, rfRemoteError, "each of 200 ranks, but may have 100")) throw Error(error);
+  });
+  child.start({});
+  EXPECT_EQ(child.wait(), 0);
+}
+
+TEST(Meeting, GivesTheRosterToThoseBelowARankThatNeverPassesItOn) {
+  // The claim has no listener, so to rank 0 it has died since.
+  const rfUniqueId id = make_unique_id("=lo");
+  const Channel dead = claim_at(id, {.rank = 1, .ranks = 12});
+  Meshes meshes(12);
+  all_succeed(12, [&](int rank) {
+    if (rank != 1) meshes[rank] = join(id, rank, 12);
+  });
+  EXPECT_EQ(text_of(meshes[11]->info(10)), "info 10");
+  const auto errors = on_threads(12, [&](int rank) {
+    if (rank != 1) meshes[rank]->all_gather(everyone(12), {}, ample());
+  });
+  EXPECT_TRUE(is_error(errors[11], rfRemoteError, "rank 1 is unreachable"));
 }
 
 TEST(Meeting, WorksThroughTheCallersAllGather) {

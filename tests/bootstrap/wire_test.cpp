@@ -5,8 +5,8 @@
 #include <random>
 #include <thread>
 
-#include "bootstrap/dispatcher.hpp"
 #include "bootstrap/gathering.hpp"
+#include "bootstrap/hosts.hpp"
 #include "bootstrap/meshes.hpp"
 #include "bootstrap/socket.hpp"
 
@@ -14,22 +14,6 @@ namespace rf::test {
 namespace {
 
 using Random = std::mt19937;
-
-/// Ranks that believe they are on different hosts, and so use TCP on loopback.
-struct Hosts {
-  explicit Hosts(int ranks) {
-    for (int rank = 0; rank < ranks; ++rank) {
-      roster.push_back({listeners.emplace_back("=lo").endpoint(), 0, {}});
-      roster.back().endpoint.host = rank;
-    }
-  }
-  std::unique_ptr<Dispatcher> start(int rank) {
-    return std::make_unique<Dispatcher>(std::move(listeners[rank]), roster, rank);
-  }
-
-  std::vector<Listener> listeners;
-  std::vector<Member> roster;
-};
 
 Parcel setup_parcel(Bytes body) { return Parcel(static_cast<Kind>(Topic::Setup), std::move(body)); }
 
