@@ -55,6 +55,11 @@ void Health::on_failure(std::function<void()> stop) {
   if (stop_ && failed()) stop_();
 }
 
+void Health::on_death(std::function<void()> notify) {
+  const std::scoped_lock lock(mutex_);
+  on_death_ = std::move(notify);
+}
+
 void Health::fail(const Error& error, int gone) {
   const std::scoped_lock lock(mutex_);
   if (!failed() && error.code() == rfAborted) lost_.insert(rank_);
@@ -70,15 +75,10 @@ void Health::fail_creation(Mesh& mesh, const Error& error) {
     attach(mesh, {});
     lock.lock();
   }
-  const auto death = [&] {
-    return std::ranges::find_if(departures_,
-                                [](const auto& entry) { return !entry.second.loss.goodbye; });
-  };
-  changed_.wait_for(lock, kHearing, [&] { return failed() || death() != departures_.end(); });
-  const auto dead = death();
+  changed_.wait_for(lock, kHearing, [&] { return failed() || first_death_; });
   adopt({rank_, rfRemoteError,
-         dead == departures_.end() ? error.what()
-                                   : text("rank {} {}", dead->first, dead->second.loss.cause)});
+         first_death_ ? text("rank {} {}", first_death_->loss.peer, first_death_->loss.cause)
+                      : error.what()});
 }
 
 void Health::adopt(const News& news) {
@@ -141,7 +141,12 @@ void Health::hear_record(const Message& message) {
 
 void Health::lose(const Mesh::Loss& loss) {
   const std::scoped_lock lock(mutex_);
-  departures_.try_emplace(loss.peer, Departure{loss, Clock::now()});
+  const Departure& departure =
+      departures_.try_emplace(loss.peer, Departure{loss, Clock::now()}).first->second;
+  if (!departure.loss.goodbye && !first_death_) {
+    first_death_ = departure;
+    if (on_death_) on_death_();
+  }
   if (!loss.goodbye) lost_.insert(loss.peer);
   changed_.notify_all();
 }
@@ -202,6 +207,17 @@ std::vector<Health::Departure> Health::departures() const {
   std::vector<Departure> all;
   for (const auto& [peer, departure] : departures_) all.push_back(departure);
   return all;
+}
+
+std::optional<Health::Departure> Health::departure(int peer) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = departures_.find(peer);
+  return found == departures_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<Health::Departure> Health::first_death() const {
+  const std::scoped_lock lock(mutex_);
+  return first_death_;
 }
 
 std::vector<int> Health::lost_ranks() {

@@ -32,6 +32,8 @@ class Health {
   void detach();
   /// `stop` ends the rank's waits. It is called on failure, or now if that has happened.
   void on_failure(std::function<void()> stop);
+  /// `notify` is called when a peer is lost without a goodbye. It must not call this object.
+  void on_death(std::function<void()> notify);
 
   /// `gone`, unless negative, is a rank whose leaving is the cause, and which counts as lost.
   void fail(const Error& error, int gone = -1);
@@ -57,6 +59,9 @@ class Health {
     Clock::time_point when;
   };
   [[nodiscard]] std::vector<Departure> departures() const;
+  [[nodiscard]] std::optional<Departure> departure(int peer) const;
+  /// The first departure without a goodbye.
+  [[nodiscard]] std::optional<Departure> first_death() const;
   /// Dead, aborted, or silent since the failure. It may wait as `report` does.
   std::vector<int> lost_ranks();
 
@@ -93,11 +98,13 @@ class Health {
   std::vector<int> neighbours_;
   std::vector<int> expected_;  ///< ranks whose records should come
   std::function<void()> stop_;
+  std::function<void()> on_death_;
   News news_;
   Clock::time_point failed_at_;
   bool dumped_ = false;
   std::map<int, Record> records_;
   std::map<int, Departure> departures_;
+  std::optional<Departure> first_death_;
   std::set<int> lost_;
   std::string warning_;
 };

@@ -9,6 +9,8 @@ using namespace std::chrono_literals;
 
 /// A peer may leave as soon as its own last call is over, while this rank is still finishing it.
 constexpr auto kGrace = 250ms;
+/// Between looks at the executor's status while nothing is amiss. A kernel cannot wake a thread.
+constexpr auto kIdleRest = 250ms;
 
 }  // namespace
 
@@ -19,19 +21,23 @@ Watchdog::Watchdog(Health& health, Status& status, SharedDoorbell& doorbell,
       timeout_seconds_(settings.timeout_seconds),
       warn_ms_(settings.knob("warn_ms", 60'000)),
       thread_(start_thread("rf-watchdog", [this] { watch(); })) {
-  health_.on_failure([&status, &doorbell] {
+  health_.on_failure([this, &status, &doorbell] {
     __atomic_store_n(&status.stop, 1U, __ATOMIC_RELEASE);  // pairs with the executor's waits
     doorbell.ring(true);
+    rouse();
   });
+  health_.on_death([this] { rouse(); });
+  if (health_.first_death()) rouse();
 }
 
 Watchdog::~Watchdog() {
   health_.on_failure({});
+  health_.on_death({});
   {
     const std::scoped_lock lock(mutex_);
     closed_ = true;
   }
-  closing_.notify_all();
+  changed_.notify_all();
   thread_.join();
 }
 
@@ -52,7 +58,8 @@ void Watchdog::translate() const {
                                  timeout_seconds_, report.peer)});
       break;
     case Fault::PeerQuit:
-      if (health_.await_failure(kGrace)) break;
+      // The peer's watchdog may rest that long before it sees the fault.
+      if (health_.await_failure(kIdleRest + kGrace)) break;
       health_.fail({rfRemoteError, text("{}: rank {} has failed", call, report.peer)});
       break;
     case Fault::BadBuffer:
@@ -66,17 +73,29 @@ void Watchdog::translate() const {
   }
 }
 
-bool Watchdog::rest() {
+bool Watchdog::rest(Clock::duration longest) {
   std::unique_lock lock(mutex_);
-  return !closing_.wait_for(lock, Deadline::kPollInterval, [&] { return closed_; });
+  changed_.wait_for(lock, longest, [&] { return closed_ || std::exchange(roused_, false); });
+  return !closed_;
+}
+
+void Watchdog::rouse() {
+  const std::scoped_lock lock(mutex_);
+  roused_ = true;
+  changed_.notify_all();
 }
 
 void Watchdog::watch() {
   try {
-    while (!health_.failed() && rest()) {
+    Clock::time_point alert_until;
+    while (!health_.failed()) {
+      const bool alert = Clock::now() < alert_until || health_.first_death();
+      if (!rest(alert ? Deadline::kPollInterval : kIdleRest)) break;
       collect();
       const std::map<int, uint64_t> stalls = take_stalls();
-      judge_departures(stalls);
+      if (!stalls.empty()) alert_until = Clock::now() + kIdleRest;
+      // After a long rest a stall may be long over. One that isn't comes again.
+      if (alert) judge_departures(stalls);
       warn_of(stalls);
     }
     health_.dump();  // even if nobody asks for the error, or the rank is freed at once
@@ -98,17 +117,24 @@ std::map<int, uint64_t> Watchdog::take_stalls() const {
 }
 
 void Watchdog::judge_departures(const std::map<int, uint64_t>& stalls) const {
-  for (const auto& [loss, when] : health_.departures()) {
-    const bool awaited = stalls.contains(loss.peer);
-    const bool overdue = Clock::now() - when > kGrace;
-    if (loss.goodbye && awaited && overdue) {
+  const auto overdue = [](const Health::Departure& left) {
+    return Clock::now() - left.when > kGrace;
+  };
+  const auto blame = [&](const Mesh::Loss& loss) {
+    health_.fail({rfRemoteError, text("rank {} {}", loss.peer, loss.cause)});
+  };
+  if (const auto death = health_.first_death(); death && overdue(*death)) blame(death->loss);
+  for (const auto& [peer, milliseconds] : stalls) {
+    const auto left = health_.departure(peer);
+    if (!left) continue;
+    if (!left->loss.goodbye) {
+      blame(left->loss);
+    } else if (overdue(*left)) {
       health_.fail(
           {rfRemoteError, text("rank {} destroyed its communicator without making the call "
                                "that waits for it",
-                               loss.peer)},
-          loss.peer);
-    } else if (!loss.goodbye && (awaited || overdue)) {
-      health_.fail({rfRemoteError, text("rank {} {}", loss.peer, loss.cause)});
+                               peer)},
+          peer);
     }
   }
 }

@@ -28,8 +28,9 @@ class Watchdog {
 
  private:
   void translate() const;
-  /// False once the watchdog is closing.
-  bool rest();
+  /// A death or a failure ends it early. False once the watchdog is closing.
+  bool rest(Clock::duration longest);
+  void rouse();
   void watch();
   std::map<int, uint64_t> take_stalls() const;
   void judge_departures(const std::map<int, uint64_t>& stalls) const;
@@ -42,7 +43,8 @@ class Watchdog {
   Clock::time_point warned_at_;
 
   std::mutex mutex_;
-  std::condition_variable closing_;
+  std::condition_variable changed_;
+  bool roused_ = false;
   bool closed_ = false;
   std::thread thread_;
 };
