@@ -44,7 +44,8 @@ def require_carried(counts: Sequence[int], least: float, on: Sequence[str] = ADA
     facts = f"for {least / PACKET_BYTES:.0f} packets of data, {ADAPTERS} sent {counts}"
     for adapter, count in zip(ADAPTERS, counts, strict=True):
         if adapter in on:
-            require(count > 0 and count >= 0.6 * sum(counts) / len(on), adapter, "idles:", facts)
+            # Of the data, not of the packets: small messages may all take one adapter.
+            require(count * PACKET_BYTES >= 0.6 * least / len(on), adapter, "idles:", facts)
         else:
             require(count == 0, adapter, "must be silent:", facts)
     require(sum(counts) * PACKET_BYTES >= least, "too little went over verbs:", facts)
@@ -115,7 +116,8 @@ def ucx_alone_reaches_one_adapter_from_the_other() -> None:
     server = Process(["ucx_perftest"], UCX_TLS="rc", UCX_NET_DEVICES="rxe0:1")
     while b":13337 " not in subprocess.check_output(["ss", "-ltn"]):
         require(server.process.poll() is None, "the server has ended")
-    client = f"ucx_perftest 127.0.0.1 -t ucp_put_bw -s {1 << 20} -n 4 -w 0".split()
+    # Not ucp_put_bw: on Soft-RoCE its strong fence fails with UCX 1.16 and hangs with 1.22.
+    client = f"ucx_perftest 127.0.0.1 -t tag_bw -s {1 << 20} -n 4 -w 0".split()
     Process(client, UCX_TLS="rc", UCX_NET_DEVICES="rxe1:1").finish()
     server.finish()
     sent = packets_since(before)[1]
