@@ -52,9 +52,10 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   if (!one_node) {
     const uint64_t remote = std::min<uint64_t>(placement.ranks - 1, ConnectionPool::kMaxNeighbours);
     affordable = std::min(affordable, ConnectionPool::kNeighbourBytes / (remote * 2 * slots));
-    // Over TCP each message costs system calls at both ends.
-    if (!census.rdma) largest = 256 * kKiB;
-    if (!census.any_gpu) largest = kMiB;
+    // Over TCP each message costs system calls at both ends. Over RDMA, shorter ones spread more
+    // evenly over the adapters.
+    if (!census.any_gpu) largest = census.rdma ? 128 * kKiB : kMiB;
+    if (census.any_gpu && !census.rdma) largest = 256 * kKiB;
     sizing.least_tile = settings.sized_knob("least_tile", 32 * kKiB, 16, 4 * kMiB);
   }
   layout.slot_bytes = settings.sized_knob(

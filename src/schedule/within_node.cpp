@@ -2,7 +2,6 @@
 // carry a rank's own elements out of its Input, or a result into its Output. Messages between nodes
 // stay as they are, so each node chooses for itself.
 #include <algorithm>
-#include <optional>
 
 #include "schedule/algorithms.hpp"
 #include "schedule/rails.hpp"
@@ -10,6 +9,7 @@
 namespace rf {
 namespace {
 
+/// One end of a message: an operand of a step.
 struct MessageEnd {
   size_t step;
   size_t operand;
@@ -30,31 +30,49 @@ std::vector<MessageEnd> messages_with(const Schedule& schedule, int peer,
   return ends;
 }
 
-bool only_passes_on(const Step& step) {
-  return (step.action == Action::Copy || step.action == Action::Spread) && step.sources.size() == 1;
-}
+/// Marks an operand that has nothing left to do.
+constexpr Ref kGone = message(-1, 0);
 
-/// What stands for a message at its two ends. An end without a Ref has nothing left to do.
+bool is_gone(const Ref& ref) { return ref.place == Place::Link && ref.peer < 0; }
+
+/// What stands for a message at its two ends.
 struct Shortcut {
-  std::optional<Ref> target;
-  std::optional<Ref> source;
+  Ref target;
+  Ref source;
 };
 
-Shortcut shorten(Reach reach, int from, const Step& sending, const Ref& sent, int to,
-                 const Step& receiving, const Ref& received) {
-  if (only_passes_on(sending) && sending.sources[0].place == Place::Input) {
-    return {{}, ref_to(Place::PeerInput, from, static_cast<int>(sending.sources[0].chunk))};
+Shortcut shorten(Reach reach, int from, const Schedule& sender, MessageEnd sent, int to,
+                 const Schedule& receiver, MessageEnd received) {
+  const Step& sending = sender.steps[sent.step];
+  const Step& receiving = receiver.steps[received.step];
+  const Shortcut unchanged{sending.targets[sent.operand], receiving.sources[received.operand]};
+  if (sending.action == Action::Copy || sending.action == Action::Spread) {
+    const Ref& origin = sending.sources[sending.action == Action::Copy ? sent.operand : 0];
+    if (origin.place == Place::Input) {
+      return {kGone, ref_to(Place::PeerInput, from, static_cast<int>(origin.chunk))};
+    }
   }
-  if (!only_passes_on(receiving) || receiving.targets.size() != 1 ||
-      receiving.targets[0].place != Place::Output) {
-    return {sent, received};
+  if (receiving.action != Action::Copy ||
+      receiving.targets[received.operand].place != Place::Output) {
+    return unchanged;
   }
-  const auto chunk = static_cast<int>(receiving.targets[0].chunk);
-  if (reach == Reach::Push) return {ref_to(Place::PeerOutput, to, chunk), {}};
-  if (std::ranges::find(sending.targets, Place::Output, &Ref::place) == sending.targets.end()) {
-    return {sent, received};
-  }
+  const auto chunk = static_cast<int>(receiving.targets[received.operand].chunk);
+  if (reach == Reach::Push) return {ref_to(Place::PeerOutput, to, chunk), kGone};
+  if (!holds_results(sending, true)) return unchanged;
   return {ref_to(Place::Token, to, chunk), ref_to(Place::PeerOutput, from, chunk)};
+}
+
+void drop_what_is_gone(Schedule& schedule) {
+  for (Step& step : schedule.steps) {
+    for (size_t pair = 0; step.action == Action::Copy && pair < step.sources.size(); ++pair) {
+      if (is_gone(step.sources[pair]) || is_gone(step.targets[pair])) {
+        step.sources[pair] = step.targets[pair] = kGone;
+      }
+    }
+    std::erase_if(step.sources, is_gone);
+    std::erase_if(step.targets, is_gone);
+  }
+  std::erase_if(schedule.steps, [](const Step& step) { return step.targets.empty(); });
 }
 
 }  // namespace
@@ -62,7 +80,7 @@ Shortcut shorten(Reach reach, int from, const Step& sending, const Ref& sent, in
 Schedule reach_within_node(const Placement& placement, const Shape& shape, int rank) {
   const Schedule staged = hierarchical_schedule(placement, shape, rank);
   Schedule shortened = staged;
-  const Ref gone = message(-1, 0);
+
   for (const int peer : placement.nodes[position_of(placement, rank).node].ranks) {
     if (peer == rank) continue;
     const auto sends = messages_with(staged, peer, &Step::targets);
@@ -72,30 +90,16 @@ Schedule reach_within_node(const Placement& placement, const Shape& shape, int r
 
     const auto their_receives = messages_with(theirs, rank, &Step::sources);
     for (size_t i = 0; i < sends.size(); ++i) {
-      const Step& mine = staged.steps[sends[i].step];
-      const Step& other = theirs.steps[their_receives.at(i).step];
       shortened.steps[sends[i].step].targets[sends[i].operand] =
-          shorten(shape.reach, rank, mine, mine.targets[sends[i].operand], peer, other,
-                  other.sources[their_receives[i].operand])
-              .target.value_or(gone);
+          shorten(shape.reach, rank, staged, sends[i], peer, theirs, their_receives.at(i)).target;
     }
     const auto their_sends = messages_with(theirs, rank, &Step::targets);
     for (size_t i = 0; i < receives.size(); ++i) {
-      const Step& mine = staged.steps[receives[i].step];
-      const Step& other = theirs.steps[their_sends.at(i).step];
       shortened.steps[receives[i].step].sources[receives[i].operand] =
-          shorten(shape.reach, peer, other, other.targets[their_sends[i].operand], rank, mine,
-                  mine.sources[receives[i].operand])
-              .source.value_or(gone);
+          shorten(shape.reach, peer, theirs, their_sends.at(i), rank, staged, receives[i]).source;
     }
   }
-  const auto is_gone = [](const Ref& ref) { return ref.place == Place::Link && ref.peer < 0; };
-  for (Step& step : shortened.steps) {
-    std::erase_if(step.sources, is_gone);
-    std::erase_if(step.targets, is_gone);
-  }
-  std::erase_if(shortened.steps,
-                [](const Step& step) { return step.sources.empty() || step.targets.empty(); });
+  drop_what_is_gone(shortened);
   return shortened;
 }
 

@@ -144,8 +144,11 @@ TEST(AcrossNodes, BothEndsOfAMessageAgreeOnWhetherItIsAResult) {
             const Wires::Message& message = wires.messages[wires.ends[end]];
             const bool result = holds_results(*stop.step, false);
             ASSERT_EQ(holds_results(*message.step, true), result) << describe(placement, shape);
-            ASSERT_TRUE(!result || (stop.step->targets.back().chunk == message.target->chunk &&
-                                    message.step->targets.back().chunk == message.target->chunk));
+            const auto keeps = [&](const Ref& ref) {
+              return ref.place == Place::Output && ref.chunk == message.target->chunk;
+            };
+            ASSERT_TRUE(!result || (std::ranges::any_of(stop.step->targets, keeps) &&
+                                    std::ranges::any_of(message.step->targets, keeps)));
           }
         }
       }
