@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/settings.hpp"
 
 namespace rf::bench {
 namespace {
@@ -69,6 +70,16 @@ std::vector<Site> find_sites(Team& team, const std::vector<LocalRank>& local) {
     }
   }
   return sites;
+}
+
+/// Has NCCL split this machine into the nodes that RINGFENCE_NODE_SIZES does.
+void split_peer_alike(const char* host, int place) {
+  const std::vector<int> sizes = Settings::load().node_sizes;
+  if (sizes.empty()) return;
+  size_t node = 0;
+  while ((place -= sizes[std::min(node, sizes.size() - 1)]) >= 0) ++node;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no library that reads it has started
+  ::setenv("NCCL_HOSTID", text("{}-{}", host, node).c_str(), 0);
 }
 
 }  // namespace
@@ -139,6 +150,7 @@ Ranks::Ranks(Team& processes, int per_process, rfBackend_t backend)
     on_this_host += per_process;
     if (process < team.process) before += per_process;
   }
+  split_peer_alike(all[team.process].host.data(), before);
   for (int slot = 0; slot < per_process; ++slot) {
     local.emplace_back(team.process * per_process + slot,
                        gpus == 0 ? kHost : (before + slot) % gpus);

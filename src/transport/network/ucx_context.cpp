@@ -73,6 +73,8 @@ UcxContext make_ucx_context(const UcxOptions& options) {
   if (options.gid_index) set_for("IB_", "GID_INDEX", std::to_string(*options.gid_index));
   if (options.traffic_class)
     set_for("IB_", "TRAFFIC_CLASS", std::to_string(*options.traffic_class));
+  // The default pins 35 MB for each port, and our messages are few and short.
+  set_for("IB_", "RX_QUEUE_LEN", "1024");
   set_for("TCP_", "CONN_NB", "y");  // else connecting to a host that is cut off blocks for minutes
   set_for("TCP_", "BRIDGE_ENABLE", "y");
   if (!options.always_rma) {
