@@ -32,12 +32,13 @@ struct HeaderPlace {
 template <bool Network>
 RF_SIDE_INLINE void post_header(const Port& port, const Connection& connection,
                                 const HeaderPlace& place, const Signature& signature,
-                                const Offer& offer) {
+                                const Offer& offer, bool put_follows = false) {
   const uint64_t number = place.number;
   if (is_remote<Network>(connection)) {
     NetworkRequest request =
         NetworkRequest::of(NetworkRequest::Kind::Header, connection.peer, place.queue, place.at(),
                            static_cast<uint32_t>(number));
+    request.word[1] |= put_follows ? NetworkRequest::kPutFollows : 0;
     request.word[2] = signature.count;
     request.word[3] = signature.kind;
     request.word[4] = offer.first;

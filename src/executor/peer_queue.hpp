@@ -55,22 +55,29 @@ class PeerQueue {
     if (matched_) return;
     ++counts_.headers;
     post_header<Network>(*port_, transfer_.connection, header(sends()), transfer_.signature,
-                         Network && offers_ ? Offer::remote(transfer_.exposed) : Offer{});
+                         Network && offers_ ? Offer::remote(transfer_.exposed) : Offer{},
+                         sends() && !offers_ && size() != 0);
   }
 
   /// Fills in the move if one can be made now. `moved` must then follow it.
   RF_SIDE_INLINE bool look(Move& move) {
-    if (!matched_) match();
+    // The two looks are one trip to memory, if the header is judged only after both.
+    const PeerHeader peers =
+        matched_ ? PeerHeader{} : read_header(transfer_.connection, header(!sends()));
+    const uint32_t message = counts_.messages;
+    const bool ready =
+        offset_ < size() &&
+        (transfer_.local != 0 ||
+         (sends() ? slots().room_for(message) : slots().arrival_of(message)).holds());
+    if (peers.whole) match(peers);
     // A send goes ahead of the peer's header, into slots. A receive keeps its buffer as it is.
     if (!matched_ && (mismatched_ || !sends() || (Network && offers_))) return false;
-    if (offset_ >= size() || !knows_slots()) return false;
+    if (!ready || !knows_slots()) return false;
     std::byte* const own = transfer_.buffer + offset_;
     if (transfer_.local != 0) {
       move = {own, transfer_.connection.out + offset_, message_bytes()};
       return true;
     }
-    const uint32_t message = counts_.messages;
-    if (!(sends() ? slots().room_for(message) : slots().arrival_of(message)).holds()) return false;
     acquire_polled();  // pairs with the peer's fence in `moved`
     move = {sends() ? own : slots().incoming(message), sends() ? slots().outgoing(message) : own,
             direct() || sends_from_buffer() ? 0 : message_bytes()};
@@ -79,7 +86,9 @@ class PeerQueue {
 
   RF_SIDE_INLINE void moved() {
     const uint32_t bytes = message_bytes();
-    if (transfer_.local == 0) {
+    if (remote() && !sends()) {
+      slots().release_remote(counts_.messages++);
+    } else if (transfer_.local == 0) {
       fence_system();  // pairs with the peer's poll in `look`
       const uint32_t message = counts_.messages++;
       const uint64_t slot = slots().slot(message);
@@ -149,9 +158,7 @@ class PeerQueue {
     offset_ += uint64_t{layout().pair_queues - 1} * stripe_bytes();
   }
 
-  RF_SIDE_INLINE void match() {
-    const PeerHeader peers = read_header(transfer_.connection, header(!sends()));
-    if (!peers.whole) return;
+  RF_SIDE_INLINE void match(const PeerHeader& peers) {
     theirs_ = peers.signature;
     matched_ = theirs_ == transfer_.signature.counterpart();
     mismatched_ = !matched_;

@@ -45,6 +45,18 @@ Schedule as_single_round(Schedule schedule) {
   return schedule;
 }
 
+bool sends_first(const Schedule& schedule, std::span<const int> node) {
+  const auto is_remote = [&](const Ref& ref) {
+    return ref.place == Place::Link && !std::ranges::binary_search(node, ref.peer);
+  };
+  const Schedule round = as_single_round(schedule);
+  for (const Step& step : round.steps) {
+    if (std::ranges::any_of(step.sources, is_remote)) return false;
+    if (std::ranges::any_of(step.targets, is_remote)) return true;
+  }
+  return false;
+}
+
 void write_program(const Schedule& schedule, Collective collective, const Links& links,
                    uint64_t* words) {
   Program head{static_cast<uint32_t>(schedule.steps.size()), schedule.chunks, schedule.interleave,
@@ -116,6 +128,8 @@ Routine Programs::make(const Shape& shape) const {
   }
   routine.staged = compile(variants, shape.collective);
   const bool one_node = placement_.nodes.size() == 1;
+  const std::vector<int>& node = placement_.nodes[position_of(placement_, rank_).node].ranks;
+  routine.sends_first = !one_node && sends_first(variants[0], node);
 
   if (reach_ != Reach::Staged && (shape.algorithm == rfAlgoDirect || !one_node)) {
     Shape zero_copy = shape;
@@ -124,9 +138,9 @@ Routine Programs::make(const Shape& shape) const {
     routine.zero_copy = compile({build_schedule(placement_, zero_copy, rank_)}, shape.collective);
   }
   // Between nodes, direct sends partial sums wider than a packet.
-  const bool widens = !one_node && shape.algorithm == rfAlgoDirect && reduces(shape.collective);
+  const bool widens =
+      !one_node && !shape.eager && shape.algorithm == rfAlgoDirect && reduces(shape.collective);
   if (sizing_.layout.packet_bytes != 0 && !widens) {
-    const std::vector<int>& node = placement_.nodes[position_of(placement_, rank_).node].ranks;
     size_t words = 0;
     for (const int rank : node) {
       const Schedule schedule = build_schedule(placement_, shape, rank);

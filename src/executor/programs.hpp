@@ -31,6 +31,7 @@ struct Routine {
   Code packets;    ///< a single round; empty unless every rank of this node can run it as packets
   /// The most messages that any link on this node carries in a round of `packets`.
   uint32_t boxes = 0;
+  bool sends_first = false;  ///< to another node, before it receives from one
 };
 
 class Programs {

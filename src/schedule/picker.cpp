@@ -77,6 +77,16 @@ Choices ring_or_tree(const Placement& placement, Collective collective) {
   return choices;
 }
 
+/// Among a few nodes, a short call takes one hop.
+void shorten(const Placement& placement, Collective collective, Choices& choices) {
+  constexpr uint64_t kMostBytesAlike = 32 << 10;  // where the links carry no more for it
+  const uint64_t most =
+      placement.ranks > 2 && cuts_one_buffer(collective) ? kMostEagerBytes : kMostBytesAlike;
+  for (size_t size_class = 0; uint64_t{1} << size_class <= most; ++size_class) {
+    choices.at(size_class) = {rfAlgoDirect, true};
+  }
+}
+
 }  // namespace
 
 struct Picker::Table {
@@ -91,6 +101,10 @@ Picker::Picker(const Placement& placement, rfAlgorithm_t forced, bool reproducib
     table->choices.at(index) = algorithm == rfAlgoAuto
                                    ? ring_or_tree(placement, collective)
                                    : always(algorithm, eager_limit(placement, collective));
+    if (links_all_pairs(placement) && has_algorithms(collective) && forced == rfAlgoAuto &&
+        !(reproducible && reduces(collective))) {
+      shorten(placement, collective, table->choices.at(index));
+    }
   }
   table_ = std::move(table);
 }

@@ -28,6 +28,8 @@ void require_valid(const Placement& placement, const Shape& shape, int rank) {
           "pick an algorithm first");
   require(shape.variant >= 0 && shape.variant < variant_count(placement, shape),
           "there is no such variant");
+  require(!shape.eager || placement.nodes.size() == 1 || links_all_pairs(placement),
+          "not all pairs are linked");
   const bool direct = shape.algorithm == rfAlgoDirect || !has_algorithms(shape.collective);
   require(shape.reach == Reach::Staged || direct || placement.nodes.size() > 1,
           "on one node only direct reaches peers' buffers");
@@ -46,6 +48,12 @@ bool has_schedule(const Placement& placement, Collective collective) {
          (collective == Collective::AlltoAll || has_root(collective));
 }
 
+bool links_all_pairs(const Placement& placement) {
+  constexpr int kMostRanks = 4;  // their rings and trees use nearly all pairs anyway
+  return placement.ranks > 1 && placement.ranks <= kMostRanks &&
+         std::ssize(placement.nodes) == placement.ranks;
+}
+
 int variant_count(const Placement& placement, const Shape& shape) {
   if (!is_single_node_ring(placement, shape)) return 1;
   return static_cast<int>(placement.nodes.front().links.rings.size());
@@ -54,6 +62,7 @@ int variant_count(const Placement& placement, const Shape& shape) {
 Schedule build_schedule(const Placement& placement, const Shape& shape, int rank) {
   require_valid(placement, shape, rank);
   if (placement.nodes.size() > 1) {
+    if (shape.eager) return direct_schedule(placement.ranks, shape, rank);
     return shape.reach == Reach::Staged ? hierarchical_schedule(placement, shape, rank)
                                         : reach_within_node(placement, shape, rank);
   }
@@ -72,6 +81,9 @@ std::vector<int> neighbours(const Placement& placement, int rank) {
   std::vector<int> peers = placement.nodes[position_of(placement, rank).node].ranks;
   std::erase(peers, rank);
   if (placement.nodes.size() == 1) return peers;
+  for (int peer = 0; links_all_pairs(placement) && peer < placement.ranks; ++peer) {
+    if (peer != rank) peers.push_back(peer);
+  }
   for (const rfAlgorithm_t algorithm : {rfAlgoRing, rfAlgoTree, rfAlgoDirect}) {
     const std::vector<int> remote = Rails(placement, algorithm, rank).remote_peers();
     peers.insert(peers.end(), remote.begin(), remote.end());

@@ -57,7 +57,8 @@ enum class Reach : uint8_t {
 struct Shape {
   Collective collective = Collective::AllReduce;
   rfAlgorithm_t algorithm = rfAlgoDirect;
-  /// Direct on one node, in one hop instead of two: more bytes for less latency, and the same bits.
+  /// Direct in one hop: more bytes for less latency. On one node the bits are the same as without.
+  /// Across nodes it needs `links_all_pairs`.
   bool eager = false;
   /// On one node, other than Staged only for direct. The executor makes sure that a node's ranks
   /// have entered the call before such a schedule starts, and have finished it before any leaves.
@@ -74,6 +75,9 @@ bool has_algorithms(Collective collective);
 /// Whether the collective has schedules here. If not, it runs as sends and receives: AlltoAllv
 /// always does, and AlltoAll, Gather and Scatter do across nodes.
 bool has_schedule(const Placement& placement, Collective collective);
+
+/// Whether all ranks are each other's neighbours though on several nodes: a few, of one rank each.
+bool links_all_pairs(const Placement& placement);
 
 /// How many variants run side by side.
 int variant_count(const Placement& placement, const Shape& shape);

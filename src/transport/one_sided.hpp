@@ -61,12 +61,18 @@ RF_SIDE_INLINE void put_and_signal(const Port& port, const Connection& connectio
   }
 }
 
-/// After a fence: sets that counter, which publishes no bytes.
+/// On a network connection: sets that counter, which publishes no bytes, so no fence is needed.
+RF_SIDE_INLINE void signal_remote(const Port& port, const Connection& connection, uint32_t queue,
+                                  uint32_t at, uint32_t value) {
+  push(port, NetworkRequest::of(NetworkRequest::Kind::Credit, connection.peer, queue, at, value));
+}
+
+/// After a fence: the same on any connection.
 template <bool Network>
 RF_SIDE_INLINE void signal(const Port& port, const Connection& connection, uint32_t queue,
                            uint32_t at, uint32_t value) {
   if (is_remote<Network>(connection)) {
-    push(port, NetworkRequest::of(NetworkRequest::Kind::Credit, connection.peer, queue, at, value));
+    signal_remote(port, connection, queue, at, value);
   } else {
     store_relaxed(reinterpret_cast<uint32_t*>(connection.out + at), value);
   }

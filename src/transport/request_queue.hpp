@@ -19,8 +19,11 @@ struct NetworkRequest {
     Credit,  ///< `value` goes to that counter, with the next request unless the peer may need it
     Header,  ///< four words, tagged with `value`, go to the CallHeader `at` in its inbox
     Flush,   ///< `value` goes to `at` in this rank's inbox, once earlier sources may be reused
-    End,     ///< `value` Works are over, and will ask for nothing more
+
   };
+
+  /// In a Header's word 1: a Put follows within microseconds, so the two may share a message.
+  static constexpr uint64_t kPutFollows = uint64_t{1} << 32;
 
   uint64_t word[kWords];
 
@@ -74,6 +77,8 @@ struct RequestQueue {
 
   Entry entries[kEntries];
   alignas(64) uint32_t popped;
+  /// How many of the Works that the proxy was told to expect are over.
+  alignas(64) uint32_t ended;
   /// A rank that fails while the network may use its buffers sets `halt`, and waits for `halted`.
   alignas(64) uint32_t halt;
   uint32_t halted;

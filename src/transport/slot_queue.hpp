@@ -31,6 +31,13 @@ class SlotQueue {
   [[nodiscard]] RF_SIDE_INLINE Condition room_for(uint32_t message) const {
     return {&flags().drained, count(message + 1 - kSlotsPerLink)};
   }
+  /// How many messages the peer has released. A caller that remembers it is spared the next look.
+  [[nodiscard]] RF_SIDE_INLINE uint32_t released() const {
+    return load_relaxed(&flags().drained) - count(0);
+  }
+  RF_SIDE_INLINE static bool has_room(uint32_t message, uint32_t released) {
+    return message - released < kSlotsPerLink;
+  }
   [[nodiscard]] RF_SIDE_INLINE std::byte* outgoing(uint32_t message) const {
     return connection_.out_slots + offset(message);
   }
@@ -56,6 +63,11 @@ class SlotQueue {
   /// After a fence: gives back its slot, and those of the messages before it.
   RF_SIDE_INLINE void release(uint32_t message) const {
     signal<Network>(port_, connection_, queue_, at(offsetof(Flags, drained)), count(message + 1));
+  }
+
+  /// The same on a network connection, once the loads from the slot have returned.
+  RF_SIDE_INLINE void release_remote(uint32_t message) const {
+    signal_remote(port_, connection_, queue_, at(offsetof(Flags, drained)), count(message + 1));
   }
 
   /// For messages that the network sends from a user's buffer: once this has been called,

@@ -12,6 +12,7 @@ inline std::vector<Setup> usual_setups(bool (*fits)(const Setup&) = nullptr) {
                  {Backend::Host, 4, Launch::Threads},
                  {Backend::Host, 2, Launch::Group},
                  {Backend::Host, 3, Launch::Threads, "2,1"},
+                 {Backend::Host, 3, Launch::Processes, "1"},
                  {Backend::Gpu, 2, Launch::Threads},
                  {Backend::Gpu, 3, Launch::Group}},
                 fits);

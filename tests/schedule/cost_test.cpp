@@ -142,6 +142,12 @@ TEST(Picker, StaysCloseToTheBestOfTheRealSchedules) {
       const Load tree = count_traffic(placement, {collective, rfAlgoTree}).load;
       for (uint64_t bytes = 1; bytes <= kGiB; bytes *= 2) {
         const Shape shape = picker.pick(collective, bytes);
+        if (shape.eager) {
+          EXPECT_LE(
+              modelled_us(speeds, count_traffic(placement, shape).load, bytes),
+              1.25 * std::min(modelled_us(speeds, ring, bytes), modelled_us(speeds, tree, bytes)));
+          continue;
+        }
         ASSERT_NE(shape.algorithm, rfAlgoDirect);
         const double ratio = modelled_us(speeds, ring, bytes) / modelled_us(speeds, tree, bytes);
         // The picker doesn't know the root, on which the height of a tree depends.

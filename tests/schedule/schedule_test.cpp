@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "schedule/picker.hpp"
 #include "schedule/placements.hpp"
 #include "schedule/proof.hpp"
 
@@ -153,6 +154,23 @@ TEST(AcrossNodes, BothEndsOfAMessageAgreeOnWhetherItIsAResult) {
         }
       }
     }
+  }
+}
+
+TEST(AcrossNodes, AFewRanksOnNodesOfTheirOwnTakeShortCallsInOneHop) {
+  for (int ranks = 2; ranks <= 5; ++ranks) {
+    const Placement placement = place(nodes_of(ranks, 1));
+    for (const Shape& any : all_shapes(placement)) {
+      if (!has_algorithms(any.collective)) continue;
+      Shape shape = Picker(placement, rfAlgoAuto, false).pick(any.collective, 64);
+      shape.root = any.root;
+      ASSERT_EQ(shape.eager, ranks <= 4);
+      ASSERT_NO_THROW(prove(Plan(placement, shape))) << describe(placement, shape);
+      for (const auto& [from, to] : pairs_used(Plan(placement, shape))) {
+        ASSERT_EQ(std::ranges::count(neighbours(placement, from), to), 1);
+      }
+    }
+    EXPECT_FALSE(Picker(placement, rfAlgoAuto, true).pick(Collective::AllReduce, 64).eager);
   }
 }
 

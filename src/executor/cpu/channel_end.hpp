@@ -10,8 +10,7 @@ namespace rf::cpu {
 class ChannelEnd {
  public:
   ChannelEnd(const Port& port, const Connection& connection, uint32_t channel)
-      : slots_(SlotQueue<true>::of_channel(port, connection, channel)),
-        drained_(static_cast<uint32_t>(port.layout.start)) {}
+      : slots_(SlotQueue<true>::of_channel(port, connection, channel)) {}
 
   [[nodiscard]] bool has_message() const { return slots_.arrival_of(received_).holds(); }
   [[nodiscard]] uint32_t next_message() const { return received_; }
@@ -22,9 +21,8 @@ class ChannelEnd {
 
   /// Remembers what the peer has drained, which spares most sends a cache miss.
   bool has_room() {
-    const Condition room = slots_.room_for(sent_);
-    return has_reached(drained_, room.wanted) ||
-           has_reached(drained_ = poll(room.counter), room.wanted);
+    return SlotQueue<true>::has_room(sent_, released_) ||
+           SlotQueue<true>::has_room(sent_, released_ = slots_.released());
   }
   [[nodiscard]] std::byte* room() const { return slots_.outgoing(sent_); }
   /// Where `source` or `target` is locator::kStaged, the message's slot stands for it.
@@ -46,7 +44,7 @@ class ChannelEnd {
   SlotQueue<true> slots_;
   uint32_t sent_ = 0;
   uint32_t received_ = 0;
-  uint32_t drained_;
+  uint32_t released_ = 0;
   std::array<uint32_t, kSlotsPerLink> taken_{};
 };
 

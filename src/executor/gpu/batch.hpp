@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "executor/gpu/network_packets.hpp"
+#include "executor/gpu/proxy.hpp"
 #include "executor/gpu/send_recv.hpp"
 #include "executor/gpu/slots.hpp"
 
@@ -35,32 +36,6 @@ RF_DEVICE void meet_blocks(const Call& call, uint64_t works) {
     acquire_polled();
   }
   __syncthreads();
-}
-
-/// Every thread of the block calls, after a Work that has lent its buffers to the network. If the
-/// rank has failed, the stream must not go on while the network can still touch them.
-RF_DEVICE void take_back_buffers(const Call& call) {
-  constexpr uint64_t kGraceMs = 2000;
-  __syncthreads();
-  if (threadIdx.x != 0 || load_relaxed(&call.work.state->context.failed) == 0) return;
-  RequestQueue& requests = *call.port().requests;
-  store_relaxed(&requests.halt, 1U);
-  const uint64_t since = now();
-  while (poll(&requests.halted) == 0 && now() - since < kGraceMs * call.context().ticks_per_ms) {
-    pause();
-  }
-  acquire_polled();  // pairs with the proxy's store
-}
-
-/// Every thread calls. The last block to end lets the proxy sleep, behind the others' requests.
-RF_DEVICE void tell_proxy_of_end(const Work& work, const Common& common, uint32_t works) {
-  __syncthreads();
-  if (threadIdx.x != 0 || works == 0) return;
-  fence_device();  // pairs with itself in the last block
-  if (count_up(&work.state->blocks_ended) != gridDim.x - 1) return;
-  fence_device();
-  work.state->blocks_ended = 0;
-  push(common.context.port, NetworkRequest::of(NetworkRequest::Kind::End, 0, 0, 0, works));
 }
 
 template <bool Network>

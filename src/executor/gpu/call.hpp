@@ -157,7 +157,8 @@ RF_DEVICE void post_headers(const Call& call, const Offer& local = {}, const Off
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
     const bool far = is_remote<Network>(call.link(i));
     post_header<Network>(call.port(), call.link(i), call.header(), call.work.signature,
-                         {far ? remote.first : local.first, far ? remote.second : local.second});
+                         {far ? remote.first : local.first, far ? remote.second : local.second},
+                         call.work.sends_first);
   }
 }
 

@@ -41,18 +41,21 @@ int GpuExecutor::load_kernels() {
   gpu::load(kernels::gate_kernel(), kernels::kBlocks);
   gpu::load(kernels::relay_kernel(), 1);
   const auto threads = static_cast<int>(gpu::block_threads());
-  const int each = std::min(
-      {gpu::load(kernels::packet_kernel(), threads), gpu::load(kernels::slot_kernel(true), threads),
-       gpu::load(kernels::slot_kernel(false), threads),
-       gpu::load(kernels::send_recv_kernel(), threads), gpu::load(kernels::batch_kernel(), threads),
-       gpu::load(kernels::network_kernel(), threads), 1});
+  int each = 1;
+  for (const gpu::Kernel kernel :
+       {kernels::packet_kernel(false), kernels::packet_kernel(true), kernels::slot_kernel(false),
+        kernels::slot_kernel(true), kernels::send_recv_kernel(false),
+        kernels::send_recv_kernel(true), kernels::batch_kernel(),
+        kernels::network_batch_kernel()}) {
+    each = std::min(each, gpu::load(kernel, threads));
+  }
   return each * gpu::device_info(gpu::current_device()).processors;
 }
 
 GpuExecutor::GpuExecutor(const ExecutorSetup& setup, std::shared_ptr<ColocatedRanks> colocated)
     : setup_(setup),
       device_(setup.device),
-      overlaps_(gpu::can_overlap(kernels::packet_kernel())),
+      overlaps_(gpu::can_overlap(kernels::packet_kernel(false))),
       colocated_(std::move(colocated)),
       programs_(setup.placement, setup.links, setup.rank, setup.sizing,
                 setup.zero_copy ? Reach::Push : Reach::Staged),
@@ -160,7 +163,8 @@ bool GpuExecutor::fits_packets(const Job& job, const Routine& routine, uint64_t 
   if (setup_.links.network() == nullptr) return true;
   // Peers on other nodes must see what the slot path would send them.
   const Tiles tiles = programs_.tiles(job.shape, job.signature.type(), chunk_bytes);
-  return chunk_bytes <= kMostNetworkPacketBytes && tiles.channels == 1 &&
+  // A barrier has no bytes, and so no packets to wait for.
+  return chunk_bytes != 0 && chunk_bytes <= kMostNetworkPacketBytes && tiles.channels == 1 &&
          chunk_bytes <= tiles.bytes;
 }
 
@@ -168,6 +172,7 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
   const Sizing& sizing = setup_.sizing;
   const Signature& signature = job.signature;
   Routine& routine = programs_.get(job.shape);
+  work.sends_first = routine.sends_first;
   work.input = job.input.data();
   work.output = job.output.data();
   work.scalar_in_memory = job.scalar_in_memory.size() != 0;

@@ -10,26 +10,38 @@ namespace rf::kernels {
 struct NetworkPacketMemory {
   PacketMemory packets;
   Counts counts[kMaxLinks];
-  bool compared[kMaxLinks];  ///< that link's header
+  uint32_t released[kMaxLinks];  ///< as the previous call saw it
+  bool compared[kMaxLinks];      ///< that link's header
 };
 
 /// A barrier must follow.
 RF_DEVICE void open_network_packets(const Work& work, NetworkPacketMemory& memory) {
   load_program(work, memory.packets);
-  if (threadIdx.x < work.links) {
-    memory.counts[threadIdx.x] = work.state->counts[0][threadIdx.x];
-    memory.compared[threadIdx.x] = false;
+  for (uint32_t link = threadIdx.x; link < work.links; link += blockDim.x) {
+    memory.counts[link] = work.state->counts[0][link];
+    memory.released[link] = work.state->released[link];
+    memory.compared[link] = false;
   }
 }
 
-/// Returns whether the link's header has come. Sets `failed` if it doesn't match.
-RF_DEVICE bool compare_header(const Call& call, uint32_t link, NetworkPacketMemory& memory,
-                              bool& failed) {
-  if (memory.compared[link]) return true;
-  const PeerHeader header = read_header(call.link(link), call.header());
-  if (header.whole && !matches(call, link, header)) failed = true;
-  if (header.whole) memory.compared[link] = true;
-  return header.whole;
+/// A link's header, and the credits that came with it. Each look into host memory takes a
+/// microsecond, so these loads are started together and judged later.
+struct HeaderLook {
+  PeerHeader header;
+  uint32_t released;
+};
+
+RF_DEVICE HeaderLook look_for_header(const Call& call, uint32_t link) {
+  return {read_header(call.link(link), call.header()), call.channel<true>(link).released()};
+}
+
+/// Sets `failed` if the header doesn't match.
+RF_DEVICE void judge_header(const Call& call, uint32_t link, const HeaderLook& look,
+                            NetworkPacketMemory& memory, bool& failed) {
+  if (!look.header.whole) return;
+  if (!matches(call, link, look.header)) failed = true;
+  memory.compared[link] = true;
+  call.work.state->released[link] = look.released;
 }
 
 /// One wave waits until the step can run, and finds its slots. It compares the header of each peer
@@ -50,14 +62,18 @@ RF_DEVICE bool await_step(const Call& call, const Instruction& step, NetworkPack
       memory.packets.stretches[i].at =
           operand.is_target ? slots.outgoing(counts.sent) : slots.incoming(counts.received);
     }
-    bool waits = linked;
+    const bool has_room =
+        !remote || SlotQueue<true>::has_room(counts.sent, memory.released[operand.link]);
+    bool waits = linked && !(operand.is_target && has_room);
     for (Wait wait; any(waits);) {
       bool failed = false;
       if (waits) {
+        const HeaderLook look =
+            memory.compared[operand.link] ? HeaderLook{} : look_for_header(call, operand.link);
         const bool ready = !remote || awaited.holds();
-        const bool compared =
-            (ready && operand.is_target) || compare_header(call, operand.link, memory, failed);
-        waits = !ready || !compared;
+        judge_header(call, operand.link, look, memory, failed);
+        const bool compared = memory.compared[operand.link];
+        waits = !ready || !(compared || operand.is_target);
         if (waits && !failed) {
           failed = wait.gives_up(call, call.link(operand.link).peer,
                                  compared ? Wait::For::Data : Wait::For::Header);
@@ -70,18 +86,25 @@ RF_DEVICE bool await_step(const Call& call, const Instruction& step, NetworkPack
   return true;
 }
 
+RF_DEVICE bool all_compared(const Work& work, const NetworkPacketMemory& memory) {
+  bool missing = false;
+  for (uint32_t i = lane(); i < work.links; i += wave_size()) missing |= !memory.compared[i];
+  return !any(missing);
+}
+
 /// One wave, after the movers have finished the step.
 RF_DEVICE void signal_step(const Call& call, const Instruction& step, NetworkPacketMemory& memory) {
   const uint32_t end = step.first + step.sources + step.targets;
   for (uint32_t i = step.first + lane(); i < end; i += wave_size()) {
     const Operand operand = memory.packets.program().operands()[i];
     if (operand.place != Place::Link || !is_remote<true>(call.link(operand.link))) continue;
-    fence_system();  // pairs with the proxy's pop
+
     Counts& counts = memory.counts[operand.link];
     if (operand.is_target) {
+      fence_system();  // pairs with the proxy's pop
       call.channel<true>(operand.link).send(counts.sent++, memory.packets.stretches[i].bytes);
     } else {
-      call.channel<true>(operand.link).release(counts.received++);
+      call.channel<true>(operand.link).release_remote(counts.received++);
     }
   }
   sync_wave();
@@ -103,6 +126,8 @@ RF_DEVICE void run_network_packets(const Call& call, NetworkPacketMemory& memory
     const Instruction step = program.instructions()[s];
     const bool ready = wave() != 0 || await_step(call, step, memory);
     if (__syncthreads_or(ready ? 0 : 1) != 0) return;
+    // A header shows that its rank's one block is running.
+    if (s + 1 == steps && all_compared(work, memory)) call.admit_next();
     bool moved = true;
 #pragma unroll 1
     for (uint32_t at = threadIdx.x * kPack; at < end && moved; at += blockDim.x * kPack) {
@@ -117,7 +142,9 @@ RF_DEVICE void run_network_packets(const Call& call, NetworkPacketMemory& memory
     work.state->counts[0][i] = memory.counts[i];
   }
   await_links(call, work.links, Wait::For::Header, [&](uint32_t link, bool& failed) {
-    return compare_header(call, link, memory, failed);
+    if (!memory.compared[link])
+      judge_header(call, link, look_for_header(call, link), memory, failed);
+    return memory.compared[link];
   });
 }
 

@@ -3,11 +3,11 @@
 
 namespace rf::kernels {
 
-const void* packet_kernel() { return nullptr; }
+const void* packet_kernel(bool /*network*/) { return nullptr; }
 const void* slot_kernel(bool /*common*/) { return nullptr; }
-const void* send_recv_kernel() { return nullptr; }
+const void* send_recv_kernel(bool /*network*/) { return nullptr; }
 const void* batch_kernel() { return nullptr; }
-const void* network_kernel() { return nullptr; }
+const void* network_batch_kernel() { return nullptr; }
 const void* gate_kernel() { return nullptr; }
 const void* relay_kernel() { return nullptr; }
 

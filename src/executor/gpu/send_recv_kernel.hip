@@ -1,8 +1,10 @@
 // A few sends and receives.
+#include "executor/gpu/proxy.hpp"
 #include "executor/gpu/send_recv.hpp"
 
 namespace rf::kernels {
 
+template <bool Network>
 __global__ void __launch_bounds__(kThreads, 1)
     ringfence_send_recv(RF_KERNEL_ARGUMENT ShortSendRecv send_recv) {
   __shared__ Uninitialized<Common> shared;
@@ -16,15 +18,20 @@ __global__ void __launch_bounds__(kThreads, 1)
   const Call call{work, common, common.calls + calls};
   if (send_recv.compares) {
     if (blockIdx.x == 0 && wave() == 0 && common.context.failed == 0) {
-      post_headers<false>(call);
+      post_headers<Network>(call);
       if (!check_headers(call)) common.context.failed = 1;
     }
     __syncthreads();
   }
-  if (common.context.failed == 0) run_send_recv<false>(call, send_recv.transfers, memory);
+  if (common.context.failed == 0) run_send_recv<Network>(call, send_recv.transfers, memory);
+  if (Network && work.lends) take_back_buffers(call);
+  if (Network) tell_proxy_of_end(work, common, send_recv.expected);
   leave(work, common, calls, calls + 1);
 }
 
-const void* send_recv_kernel() { return reinterpret_cast<const void*>(ringfence_send_recv); }
+const void* send_recv_kernel(bool network) {
+  return reinterpret_cast<const void*>(network ? ringfence_send_recv<true>
+                                               : ringfence_send_recv<false>);
+}
 
 }  // namespace rf::kernels

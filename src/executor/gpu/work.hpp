@@ -23,7 +23,8 @@ inline constexpr uint32_t kBatchWorks = 32;
 
 /// What a block copies into shared memory when a call starts.
 struct Context {
-  uint32_t failed;  ///< for good: later calls return at once, so that peers get no stale data
+  uint32_t failed;       ///< for good: later calls return at once, so that peers get no stale data
+  uint32_t works_ended;  ///< see RequestQueue::ended
 
   Status* status;
   const Window* windows;  ///< kMaxWindows for each local link; null among ranks of one process
@@ -59,7 +60,8 @@ struct State {
   alignas(128) uint64_t offer;
   uint32_t zero_copy_calls;
   alignas(128) Tickets tickets;
-  uint32_t blocks_ended;                           ///< of the network kernel; 0 between launches
+  uint32_t released[kMaxLinks];  ///< as last seen in the first channel: see SlotQueue::released
+  uint32_t blocks_ended;         ///< of a launch with the network; 0 between launches
   alignas(128) uint32_t own_windows[kMaxWindows];  ///< see Port::windows
 
   /// A failure adds this to `dealt`. Peers wait for a failed rank only as long as all its blocks
@@ -98,10 +100,11 @@ struct Work {
   uint8_t blocks;
   uint8_t variants;
   Path path;
-  bool counted;   ///< in BlockState::over; a graph's Works aren't, since events order them
-  bool overlaps;  ///< see gpu::can_overlap
-  bool network;   ///< it takes the network kernel
-  bool lends;     ///< the network may use its buffers
+  bool counted;      ///< in BlockState::over; a graph's Works aren't, since events order them
+  bool overlaps;     ///< see gpu::can_overlap
+  bool network;      ///< it takes a kernel that has the network
+  bool sends_first;  ///< see Routine::sends_first
+  bool lends;        ///< the network may use its buffers
   bool scalar_in_memory;
   bool common;   ///< it reduces nothing, or see Reduction::common
   bool serial;   ///< see Job::serial
@@ -125,7 +128,8 @@ struct SendRecvList {
 struct ShortSendRecv {
   static constexpr uint32_t kTransfers = 16;
   Work work;
-  bool compares;  ///< a collective with no program comes first, and `work` has its signature
+  bool compares;      ///< a collective with no program comes first, and `work` has its signature
+  uint32_t expected;  ///< how many of the two Works the proxy was told of
   PairTransfer transfers[kTransfers];
 };
 
@@ -144,13 +148,13 @@ struct Relay {
 };
 
 // The kernels, as gpu::Kernel. Each takes the struct named; null in a build without them.
-const void* packet_kernel();           // Work
-const void* slot_kernel(bool common);  // Work
-const void* send_recv_kernel();        // ShortSendRecv
-const void* batch_kernel();            // Batch
-const void* network_kernel();          // Batch
-const void* gate_kernel();             // Gate
-const void* relay_kernel();            // Relay
+const void* packet_kernel(bool network);     // Work
+const void* slot_kernel(bool common);        // Work
+const void* send_recv_kernel(bool network);  // ShortSendRecv
+const void* batch_kernel();                  // Batch
+const void* network_batch_kernel();          // Batch
+const void* gate_kernel();                   // Gate
+const void* relay_kernel();                  // Relay
 
 }  // namespace rf::kernels
 // NOLINTEND(modernize-avoid-c-arrays)

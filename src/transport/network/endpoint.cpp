@@ -93,7 +93,7 @@ void UcxEndpoint::add(const NetworkRequest& request) {
       }
       break;
     }
-    default:
+    case NetworkRequest::Kind::Flush:
       new_operation().flushed = {request.at(), 4, request.value()};
   }
 }

@@ -78,7 +78,7 @@ class Network {
 
   // For a GPU rank. The proxy sleeps unless one of these says that requests may come.
 
-  /// A Work will push an End.
+  /// A Work will count itself in RequestQueue::ended.
   virtual void expect_work() = 0;
   /// A graph has been captured, whose replays give no notice.
   virtual void expect_replays() = 0;

@@ -86,7 +86,7 @@ bool Peers::introduce() {
 
 bool Peers::greet(int rank, Peer& peer) {
   std::string how;
-  const std::vector<Workers::Member*> members = workers_.towards(rank, peer.neighbour, how);
+  const std::vector<Workers::Member*> members = workers_.towards(rank, peer.memory->favoured, how);
   if (members.empty()) return false;
   log(rfLogInfo, "rank {}: UCX {} reaches rank {} by {}", mesh_.rank(), ucx_version(), rank, how);
   const uint64_t secret = random_word();

@@ -65,11 +65,10 @@ const ConnectionMemory& ConnectionPool::take(int peer, bool neighbour) {
   std::byte* const seen = entry.pinned ? entry.pinned.get() : host;
   std::byte* const seen_slots = gpu_direct_ ? entry.device.get() : seen + control;
 
-  entry.memory = {{host, control},
-                  {gpu_direct_ ? seen_slots : host + control, slots},
-                  gpu_direct_,
-                  slot_bytes,
-                  {seen, nullptr, seen_slots, seen_slots + slots / 2, nullptr, peer, 0}};
+  entry.memory = {
+      {host, control}, {gpu_direct_ ? seen_slots : host + control, slots},
+      gpu_direct_,     !shares,
+      slot_bytes,      {seen, nullptr, seen_slots, seen_slots + slots / 2, nullptr, peer, 0}};
 
   bytes_ += control + slots;
   shared_bytes_ += shares ? control + slots : 0;

@@ -15,6 +15,7 @@ struct ConnectionMemory {
   std::span<std::byte> control;
   std::span<std::byte> slots;  ///< the incoming ones, then as many outgoing
   bool on_gpu = false;         ///< the slots are
+  bool favoured = false;       ///< a neighbour, or one of the first other peers
   uint32_t slot_bytes = 0;     ///< the most that a slot of a pair queue can hold
   Connection connection{};     ///< without its slot_bytes
 
@@ -40,7 +41,7 @@ class ConnectionPool {
   static constexpr size_t kMaxNeighbours = 12;
   static constexpr size_t kNeighbourBytes = size_t{96} << 20;
   /// Other peers, which it only sends to or receives from, get at most kPeerBytes each.
-  static constexpr size_t kPeerBytes = size_t{3} << 19;
+  static constexpr size_t kPeerBytes = size_t{1800} << 10;
   /// The first few get that much, as the stages of a pipeline want. The rest share kSharedBytes.
   static constexpr size_t kFirstPeers = 32;
   static constexpr size_t kSharedBytes = size_t{96} << 20;

@@ -23,6 +23,9 @@ constexpr auto kLongestNap = 500ms;
 constexpr auto kLinger = 2ms;
 /// While a CPU rank does the work, each look takes its core from it.
 constexpr auto kStandBack = 5ms;
+/// How long a header waits for the put that follows it, and for the others of the same step.
+constexpr auto kHoldForPut = 15us;
+constexpr auto kHoldForOthers = 1us;
 constexpr auto kBusyNap = 1ms;
 constexpr auto kTendInterval = 1s;
 
@@ -36,7 +39,7 @@ class Proxy final : public Network {
   Proxy(Mesh& mesh, NetworkOptions options, const Deadline& deadline)
       : mesh_(mesh),
         options_(std::move(options)),
-        hold_(options_.device == kHost ? 0 : options_.settings.knob("hold_ns", 4000)),
+
         requests_(make_requests(options_.device)),
         workers_(mesh, options_, deadline,
                  [this](const Worker::Events& events) { pass_on(events); }),
@@ -217,27 +220,24 @@ class Proxy final : public Network {
   }
 
   bool pop_requests() {
-    bool any = false;
-    // A kernel's data follows its header within microseconds, and then they share a message.
+    uint32_t count = 0;
+    uint32_t promised = 0;
     Clock::time_point hold_until;
-    NetworkRequest request{};
-    for (uint32_t count = 0; count < RequestQueue::kEntries;) {
+    for (NetworkRequest request{}; count < RequestQueue::kEntries;) {
       if (!requests()->pop(request)) {
-        if (hold_until == Clock::time_point{} || Clock::now() > hold_until) break;
+        if (promised == 0 || Clock::now() > hold_until) break;
         continue;
       }
-      any = true;
       ++count;
-      const bool holds = request.kind() == NetworkRequest::Kind::Header && hold_.count() != 0;
-      hold_until = holds ? Clock::now() + hold_ : Clock::time_point{};
-      if (request.kind() == NetworkRequest::Kind::End) {
-        ended_.store(ended_.load(std::memory_order_relaxed) + request.value(),
-                     std::memory_order_relaxed);
-      } else {
-        peers_.route(request);
+      peers_.route(request);
+      if ((request.word[1] & NetworkRequest::kPutFollows) != 0 && options_.device != kHost) {
+        if (promised++ == 0) hold_until = Clock::now() + kHoldForPut;
+      } else if (promised != 0 && request.kind() == NetworkRequest::Kind::Put) {
+        --promised;
+        hold_until = std::min(hold_until, Clock::now() + kHoldForOthers);
       }
     }
-    return any;
+    return count != 0;
   }
 
   bool work(bool receives, Receiver* receiver) {
@@ -299,8 +299,7 @@ class Proxy final : public Network {
   }
 
   /// How long it may sleep when nothing has moved for `idle`.
-  [[nodiscard]] Clock::duration nap(Clock::duration idle, uint32_t expected) const {
-    const bool outstanding = expected != ended_.load(std::memory_order_relaxed);
+  [[nodiscard]] Clock::duration nap(Clock::duration idle, bool outstanding) const {
     if (options_.device != kHost &&
         idle < (outstanding && options_.cores > 1 ? kLongestSpin : kLinger)) {
       return {};
@@ -317,11 +316,14 @@ class Proxy final : public Network {
     Clock::time_point active = Clock::now();
     Clock::time_point next_tending = active + kTendInterval;
     Clock::time_point next_introduction = Clock::time_point::max();
-    for (uint32_t expected = 0; !stopping_.load(std::memory_order_relaxed);) {
+    uint32_t expected = 0;
+    uint32_t ended = 0;
+    while (!stopping_.load(std::memory_order_relaxed)) {
       const Clock::time_point now = Clock::now();
-      if (const uint32_t latest = expected_.load(); std::exchange(expected, latest) != latest) {
-        active = now;
-      }
+      // A Work's last requests may come into view after its end does, so that counts as activity.
+      const std::pair works(expected_.load(), cpu::poll(&requests()->ended));
+      if (works != std::pair(expected, ended)) active = now;
+      std::tie(expected, ended) = works;
       if (introducing_.exchange(false, std::memory_order_relaxed) || now >= next_introduction) {
         next_introduction = introduce() ? now + kBusyNap : Clock::time_point::max();
       }
@@ -334,7 +336,8 @@ class Proxy final : public Network {
         rest(std::min(due, now + kStandBack), false, expected);
       } else if (work(true, nullptr)) {
         active = Clock::now();
-      } else if (const Clock::duration time = nap(now - active, expected); time.count() != 0) {
+      } else if (const Clock::duration time = nap(now - active, expected != ended);
+                 time.count() != 0) {
         rest(std::min(due, now + time), true, expected);
       } else {
         std::this_thread::yield();
@@ -357,7 +360,7 @@ class Proxy final : public Network {
 
   Mesh& mesh_;
   const NetworkOptions options_;
-  const std::chrono::nanoseconds hold_;
+
   InboxLayout layout_;
   std::function<void()> on_arrival_;
   std::shared_ptr<RequestQueue> requests_;
@@ -379,7 +382,6 @@ class Proxy final : public Network {
   std::atomic<bool> replays_{false};
   std::atomic<bool> resting_{false};
   std::atomic<uint32_t> expected_{0};  ///< Works
-  std::atomic<uint32_t> ended_{0};
 
   std::thread thread_;
 };

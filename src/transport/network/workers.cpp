@@ -166,7 +166,7 @@ Workers::Member& Workers::add(const UcxOptions& options, bool with_thread) {
   return members_.emplace_back(std::move(member));
 }
 
-std::vector<Workers::Member*> Workers::towards(int peer, bool neighbour, std::string& how) {
+std::vector<Workers::Member*> Workers::towards(int peer, bool favoured, std::string& how) {
   if (rdma()) {
     how = text("RDMA on {}{}", port_list(ports_), gpu_direct_ ? " with GPUDirect" : "");
     std::vector<Member*> members;
@@ -180,8 +180,8 @@ std::vector<Workers::Member*> Workers::towards(int peer, bool neighbour, std::st
     interface = user_names_devices() ? "UCX_NET_DEVICES"
                                      : interface_towards(*route, options_.settings.interfaces);
   }
-  // A rank may come to have thousands of other peers, so each of those gets one socket.
-  const size_t wanted = neighbour ? streams_ : 1;
+  // A rank may come to have thousands of peers, so most of those get one socket.
+  const size_t wanted = favoured ? streams_ : 1;
   std::vector<Member*>& members = by_interface_[interface];
   while (members.size() < wanted) {
     UcxOptions options(options_.settings);

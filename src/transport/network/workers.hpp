@@ -29,7 +29,7 @@ class Workers {
   [[nodiscard]] const RdmaPort* failed_port() const;
 
   /// Those for a peer, and in `how` their devices. Empty while the mesh has no route to it.
-  std::vector<Member*> towards(int peer, bool neighbour, std::string& how);
+  std::vector<Member*> towards(int peer, bool favoured, std::string& how);
   [[nodiscard]] const std::deque<Member>& all() const { return members_; }
   /// Before its owner ends.
   void stop_threads() {
