@@ -202,13 +202,6 @@ void Health::dump() {
   if (failed() && !dump_directory_.empty()) report();
 }
 
-std::vector<Health::Departure> Health::departures() const {
-  const std::scoped_lock lock(mutex_);
-  std::vector<Departure> all;
-  for (const auto& [peer, departure] : departures_) all.push_back(departure);
-  return all;
-}
-
 std::optional<Health::Departure> Health::departure(int peer) const {
   const std::scoped_lock lock(mutex_);
   const auto found = departures_.find(peer);

@@ -58,7 +58,6 @@ class Health {
     Mesh::Loss loss;
     Clock::time_point when;
   };
-  [[nodiscard]] std::vector<Departure> departures() const;
   [[nodiscard]] std::optional<Departure> departure(int peer) const;
   /// The first departure without a goodbye.
   [[nodiscard]] std::optional<Departure> first_death() const;

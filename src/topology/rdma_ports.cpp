@@ -97,6 +97,12 @@ bool is_active(const SystemFiles& system, const RdmaPort& port) {
   return system.number(port_file(port, "state")) == kPortActive;
 }
 
+std::string port_list(std::span<const RdmaPort> ports) {
+  std::string list;
+  for (const RdmaPort& port : ports) list += text("{}{}", list.empty() ? "" : ",", port.name());
+  return list;
+}
+
 std::vector<RdmaPort> active_rdma_ports(const SystemFiles& system) {
   std::vector<RdmaPort> ports;
   for (const std::string& adapter : system.list(kAdapters)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,9 @@ struct RdmaPort {
 };
 
 inline constexpr size_t kMaxRdmaPorts = 4;
+
+/// "mlx5_0:1,mlx5_1:1"
+std::string port_list(std::span<const RdmaPort> ports);
 
 std::vector<RdmaPort> active_rdma_ports(const SystemFiles& system);
 

@@ -67,6 +67,7 @@ class Doctor : public testing::Test {
     check_runtime(runtime, cards, backend, findings);
     check_kernel(system.files(), cards, findings);
     check_transports(system.files(), ucx, transports, findings);
+    check_carriers(system.files(), runtime, {}, transports, findings);
     return found;
   }
 
@@ -188,8 +189,25 @@ TEST_F(Doctor, WarnsOfRdmaThatCannotBeUsed) {
   system.write("/proc/self/limits", "Max locked memory         65536     65536     bytes\n");
   expect_problems({"warning locked_memory: .* 64 KiB", "warning ucx: .*only tcp on eth0 ->"});
   system.write("/proc/self/limits", "Max locked memory         unlimited unlimited bytes\n");
+  system.write("/sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n");
+  expect_problems({"warning network: .*over TCP, though mlx5_0:1 is active"});
   transports.push_back({"rc_mlx5", "mlx5_0:1"});
   expect_problems({});
+}
+
+TEST_F(Doctor, SaysWhatCarriesDataBetweenNodes) {
+  std::vector<std::string> said;
+  const Findings findings([&](const Finding& finding) { said.push_back(finding.summary); });
+  check_carriers(system.files(), runtime, {}, transports, findings);
+  system.write("/sys/class/infiniband/rxe0/ports/1/state", "4: ACTIVE\n");
+  system.write("/sys/class/infiniband/rxe1/ports/1/state", "4: ACTIVE\n");
+  transports.push_back({"rc_verbs", "rxe1:1"});
+  check_carriers(system.files(), runtime, {}, transports, findings);
+  EXPECT_THAT(
+      said, testing::ElementsAre("Data between nodes goes over TCP",
+                                 "GPU 0 reaches other nodes by RDMA on rxe1:1",
+                                 "GPU 1 reaches other nodes by RDMA on rxe1:1",
+                                 "A CPU rank on this core reaches other nodes by RDMA on rxe1:1"));
 }
 
 TEST_F(Doctor, SaysWhenThereIsNoWayToOtherMachines) {

@@ -141,6 +141,7 @@ TEST_P(PathsBetweenNodes, ResultsGoFromOutputToOutput) {
 TEST_P(PathsBetweenNodes, ALongSendGoesFromBufferToBufferOnlyIfBothAreWindows) {
   for (const char* knobs : {"rma=0", "rma=1"}) {
     run({text("RINGFENCE_KNOBS={}", knobs)}, [](Rank& me) {
+      if (me.on_gpu() && !has_own_processes(me.setup)) GTEST_SKIP() << "colocated ranks copy";
       constexpr size_t kBytes = 4 * kLongCount + 3;
       const Comm comm(me);
       const ExposedMemory memory(me, comm, kBytes + 8);

@@ -210,7 +210,8 @@ def the_log_names_the_port() -> None:
 @case
 def doctor_names_both_ports() -> None:
     report = Process(["ringfence", "doctor"]).finish()
-    require(all(f"{adapter}:1" in report for adapter in ADAPTERS), "a port isn't named")
+    ports = ",".join(f"{adapter}:1" for adapter in ADAPTERS)
+    require(f"by RDMA on {ports}" in report, "a port isn't named")
 
 
 def in_mid_traffic(sizes: Sequence[int], *victims: int) -> list[Process]:

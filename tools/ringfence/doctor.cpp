@@ -93,7 +93,7 @@ bool run_doctor(const DoctorOptions& options, std::ostream& out) {
   check_drivers(system, cards, report.runtime, findings);
   check_runtime(report.runtime, cards, settings.backend, findings);
   check_kernel(system, cards, findings);
-  check_network(system, findings);
+  check_network(system, report.runtime, settings, findings);
   if (settings_valid) {
     if (settings.backend != rfBackendHost) check_gpu_transfers(report.runtime, settings, findings);
     check_host_transfers(findings);

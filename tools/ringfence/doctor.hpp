@@ -64,7 +64,8 @@ void check_drivers(const SystemFiles& system, std::span<const Card> cards, const
 void check_runtime(const Runtime& runtime, std::span<const Card> cards, rfBackend_t backend,
                    const Findings& findings);
 void check_kernel(const SystemFiles& system, std::span<const Card> cards, const Findings& findings);
-void check_network(const SystemFiles& system, const Findings& findings);
+void check_network(const SystemFiles& system, const Runtime& runtime, const Settings& settings,
+                   const Findings& findings);
 void check_gpu_transfers(const Runtime& runtime, const Settings& settings,
                          const Findings& findings);
 void check_host_transfers(const Findings& findings);
@@ -72,6 +73,8 @@ void check_host_transfers(const Findings& findings);
 /// check_network, given what UCX says. `version` is empty in a build without it.
 void check_transports(const SystemFiles& system, const std::string& version,
                       std::span<const UcxTransport> transports, const Findings& findings);
+void check_carriers(const SystemFiles& system, const Runtime& runtime, const Settings& settings,
+                    std::span<const UcxTransport> transports, const Findings& findings);
 
 /// The finding for a transfer that gave the right data. `if_slow` is its status if it was slow.
 Finding judge_speed(const char* check, const std::string& what, Bandwidth bandwidth, Status if_slow,

@@ -70,7 +70,6 @@ const ConnectionMemory& ConnectionPool::take(int peer, bool neighbour) {
       gpu_direct_,     !shares,
       slot_bytes,      {seen, nullptr, seen_slots, seen_slots + slots / 2, nullptr, peer, 0}};
 
-  bytes_ += control + slots;
   shared_bytes_ += shares ? control + slots : 0;
   peers_ += neighbour ? 0 : 1;
   return entries_.emplace_back(std::move(entry)).memory;

@@ -51,7 +51,6 @@ class ConnectionPool {
 
   /// The reference stays valid. Throws if the pool is spent.
   const ConnectionMemory& take(int peer, bool neighbour);
-  [[nodiscard]] size_t bytes() const { return bytes_; }
   [[nodiscard]] size_t device_bytes() const { return device_bytes_; }
 
  private:
@@ -73,7 +72,6 @@ class ConnectionPool {
   std::deque<Entry> entries_;
   size_t peers_ = 0;  ///< that are no neighbours
   size_t shared_bytes_ = 0;
-  size_t bytes_ = 0;
   size_t device_bytes_ = 0;
 };
 

@@ -16,12 +16,6 @@ constexpr size_t kLockedBytesPerPort = size_t{128} << 20;
 constexpr int kMostTcpStreams = 4;
 constexpr size_t kMaxReasonChars = 1024;
 
-std::string port_list(std::span<const RdmaPort> ports) {
-  std::string list;
-  for (const RdmaPort& port : ports) list += text("{}{}", list.empty() ? "" : ",", port.name());
-  return list;
-}
-
 /// UCX retries for ever when it cannot pin a buffer. The kernel judges locking as it does pinning.
 void require_lockable(size_t bytes) {
   const SharedMemory trial = SharedMemory::anonymous(bytes);
