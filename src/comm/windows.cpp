@@ -145,7 +145,13 @@ void Windows::close(std::byte* base, uint64_t allocation_id, bool whatever_uses_
   const bool quiet = executor_.quiesce(Deadline(timeout_seconds_));
   lock.lock();
   if (shared.for_network) {
-    if (!quiet) network_->halt();
+    if (!quiet) {
+      health_.fail(
+          {rfTimeout, text("a buffer was withdrawn while calls that may use it had not ended "
+                           "within {} s",
+                           timeout_seconds_)});
+      network_->halt();
+    }
     network_->withdraw(name.window);
   }
   // After a failure a peer may be in the middle of a call that this rank has left, so its mapping

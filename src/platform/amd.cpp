@@ -150,6 +150,7 @@ void describe(int device, const hipDeviceProp_t& properties, DeviceInfo& info) {
   info.arch = arch.substr(0, arch.find(':'));
   info.has_code = targets_cover(built_targets(), arch);
   info.large_bar = properties.isLargeBar != 0;
+  info.fences_reach_cache = amd::has_coherent_fabric(info.arch);
 
   hipUUID uuid{};
   check(hipDeviceGetUuid(&uuid, device), "reading a GPU's UUID");

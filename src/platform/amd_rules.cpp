@@ -32,11 +32,11 @@ Access device_access(const PointerReport& report, int viewer, bool hip_allocated
   return own || report.viewer_listed ? Access::ReadWrite : Access::None;
 }
 
+}  // namespace
+
 bool has_coherent_fabric(std::string_view arch) {
   return arch == "gfx90a" || arch == "gfx942" || arch == "gfx950";
 }
-
-}  // namespace
 
 rfMemoryKind_t kind_of(const PointerReport& report) {
   if (!report.hip_succeeded) return rfMemoryUnmapped;  // HIP 5's answer to an unknown pointer

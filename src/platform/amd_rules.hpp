@@ -66,6 +66,9 @@ bool needs_hdp_flush(LinkKind link, std::string_view peer_arch);
 /// running kernel. Asked for a kind that the GPU lacks, HIP hands out coarse-grained memory.
 bool is_coherent(uint32_t global_flags);
 
+/// Whether a kernel's fences write back and invalidate the L2 cache of this model.
+bool has_coherent_fabric(std::string_view arch);
+
 /// Why `device` cannot load kernels, if it is known not to. Before HIP 7, one visible GPU without
 /// code can stop all from loading, and HIP 5 then aborts the process.
 std::optional<std::string> missing_code(std::span<const DeviceInfo> visible, int device,

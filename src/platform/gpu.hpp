@@ -45,7 +45,10 @@ struct DeviceInfo {
   double memory_gbps = 0;  ///< nominal, from clock and bus width; 0 if not known
   uint64_t clock_hz = 0;   ///< the rate of device::now()
   bool large_bar = true;   ///< PCIe peers can address all of its memory
-  bool has_code = false;   ///< built_targets() covers it
+  /// Its fences reach the cache that holds ordinary memory, so an adapter may share that with a
+  /// running kernel.
+  bool fences_reach_cache = true;
+  bool has_code = false;  ///< built_targets() covers it
 };
 const DeviceInfo& device_info(int device);
 /// The ordinal in this process of the GPU with that UUID, if it is visible here.

@@ -138,6 +138,17 @@ TEST_P(PathsBetweenNodes, ResultsGoFromOutputToOutput) {
   }
 }
 
+TEST_P(PathsBetweenNodes, AnEmptyLastTileMayLiePastTheWindow) {
+  run({}, [](Rank& me) {
+    const Comm comm(me, config_for(rfAlgoRing));
+    for (const size_t count : {(size_t{1} << 20) + 1, (size_t{1} << 19) + 1}) {
+      const ExposedMemory memory(me, comm, 4 * count);
+      Sum{me, comm.get(), memory.data, memory.data, count}.check();
+      me.meet();
+    }
+  });
+}
+
 TEST_P(PathsBetweenNodes, ALongSendGoesFromBufferToBufferOnlyIfBothAreWindows) {
   for (const char* knobs : {"rma=0", "rma=1"}) {
     run({text("RINGFENCE_KNOBS={}", knobs)}, [](Rank& me) {

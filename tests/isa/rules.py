@@ -35,13 +35,19 @@ SCOPES = {
 # Every `store_relaxed` needs a release before it, except in these functions.
 UNRELEASED = {
     "store_packet": "the data is its own flag",
-    "flush": "writes a register, between the fence and the flag",
-    "look": "a stall report, or a length that the next `filled` publishes",
-    "tell_network": "a length that the next `filled` publishes",
-    "enter_zero_copy": "leaves a call that goes through slots, having touched no peer's buffer",
+        "post_header": "its words carry their own tags",
+    "flush_hdp": "writes a register, between the fence and the flag",
+    "look": "a stall report",
+    "release_remote": "a credit for a slot whose loads have returned",
+    "flush": "asks the proxy a question, behind the puts that it concerns",
+    "take_back_buffers": "asks the proxy to stop, and publishes nothing",
+    "tell_proxy_of_end": "only lets the proxy sleep",
+"enter_zero_copy": "leaves a call that goes through slots, having touched no peer's buffer",
     "post_offer": "says which path a call takes, and publishes nothing",
     "run_listed_send_recv": "says that reads are over, and publishes nothing",
 }
+# These store on behalf of their callers.
+RELAYS = ("store_relaxed", "store_two", "say", "push", "signal_remote")
 # These write a flag and then read, so their fence comes after the flag.
 FENCED_AFTER = ("say_entered", "quit", "take_escapes")
 # A fence's write-back of the L2 cache only starts it. These are the waits for its end.
@@ -147,7 +153,8 @@ def flag_order(kernel: Kernel) -> Iterator[str]:
     entry = {next(iter(kernel.code))}
     full = releases(kernel)
     for flag in flag_accesses(kernel, "store", "store_relaxed"):
-        writer = next(f.function for f in flag.frames if f.function not in ("store_relaxed", "say"))
+        relays = (*RELAYS, "store_packet") if flag.within("store_two") else RELAYS
+        writer = next(f.function for f in flag.frames if f.function not in relays)
         if writer in UNRELEASED:
             continue
         fences = fences_of(flag, full)

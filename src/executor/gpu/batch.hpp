@@ -64,9 +64,10 @@ RF_DEVICE void run_batch(const Batch& batch) {
     if (work.path != Path::SendRecv) ++calls;
     if (work.network && work.counted) ++expected;
     __syncthreads();
-    if (common.context.failed != 0 || blockIdx.x >= work.blocks) continue;
     const Call call{work, common, common.calls + calls, i + 1 == batch.each};
-    if (work.path == Path::Slots) {
+    if (common.context.failed != 0 || blockIdx.x >= work.blocks) {
+      // Another block may have lent the buffers before the failure.
+    } else if (work.path == Path::Slots) {
       run_slots<Serves::All, Network>(call, memory.slots);
     } else if (work.path == Path::SendRecv) {
       run_listed_send_recv<Network>(call, memory.send_recv);

@@ -152,7 +152,8 @@ RF_DEVICE void signal_task(const Call& call, const Task& task, TaskQueue& queue)
     Put put{slots.slot(message), slots.slot(message), entry.bytes};
     if (entry.form == Form::Wide) {
       put.bytes = round_up(entry.bytes, kPack) * wide_ratio(work.signature.type());
-    } else if (entry.at != slots.outgoing(message)) {
+    } else if (entry.bytes != 0 && entry.at != slots.outgoing(message)) {
+      // An empty tile may lie past the output's end, so it names its slot.
       put.source = work.remote_offer + (entry.at - work.output);
       put.target = queue.remote_outputs[entry.link] + (entry.at - work.output);
     }

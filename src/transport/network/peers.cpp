@@ -204,7 +204,9 @@ std::vector<int> Peers::unconfirmed() const {
     const auto confirmed = [rank = rank](const Workers::Member* member) {
       return member->worker->confirmed(rank);
     };
-    if (!peer.over && (!peer.waiting.empty() || !std::ranges::all_of(peer.own, confirmed))) {
+    // A broken link has lost what it held, unless the peer turns out to have closed it.
+    if (!peer.over &&
+        (peer.broken_at || !peer.waiting.empty() || !std::ranges::all_of(peer.own, confirmed))) {
       ranks.push_back(rank);
     }
   }

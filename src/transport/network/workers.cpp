@@ -187,7 +187,8 @@ std::vector<Workers::Member*> Workers::towards(int peer, bool favoured, std::str
 }
 
 bool Workers::expose(uint64_t where, std::span<std::byte> memory, bool on_gpu) {
-  if (on_gpu && !gpu_direct_) return false;
+  if (on_gpu && !(gpu_direct_ && gpu::device_info(options_.device).fences_reach_cache))
+    return false;
   try {
     for (Member& member : members_) member.worker->expose(where, memory, on_gpu);
   } catch (const Error& error) {
