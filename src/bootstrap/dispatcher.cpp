@@ -35,6 +35,7 @@ Dispatcher::~Dispatcher() {
     const std::scoped_lock lock(handler_mutex_, mutex_);
     handlers_ = {};
     loss_handler_ = {};
+    breakdown_handler_ = {};
     leave_by_ = Clock::now() + kMaxParting;
   }
   doorbell_.ring();
@@ -184,6 +185,13 @@ void Dispatcher::on_loss(std::function<void(const Mesh::Loss&)> handler) {
   doorbell_.ring();
 }
 
+void Dispatcher::on_breakdown(std::function<void(const Error&)> handler) {
+  const std::scoped_lock lock(handler_mutex_);
+  breakdown_handler_ = std::move(handler);
+  // Only written with `handler_mutex_` held too.
+  if (breakdown_ && breakdown_handler_) breakdown_handler_(*breakdown_);
+}
+
 void Dispatcher::run() {
   try {
     for (bool leaving = false;;) {
@@ -208,11 +216,14 @@ void Dispatcher::run() {
       }
     }
   } catch (...) {
-    const Error error = current_error();
-    log(rfLogWarn, "rank {}: its control connections failed: {}", rank_, error.what());
+    const Error cause = current_error();
+    const Error error(cause.code(), text("its thread rf-mesh failed: {}", cause.what()));
+    const std::scoped_lock running(handler_mutex_);
+    // First, so that the peers that are connected hear why.
+    if (breakdown_handler_) breakdown_handler_(error);
     const Lock lock(mutex_);
     breakdown_ = error;
-    connections_.close();  // so that the peers notice
+    connections_.close();
   }
 }
 

@@ -38,6 +38,7 @@ class Dispatcher {
   Message receive(int peer, Topic topic, const Deadline& deadline);
   void on_message(Topic topic, std::function<void(Message)> handler);
   void on_loss(std::function<void(const Mesh::Loss&)> handler);
+  void on_breakdown(std::function<void(const Error&)> handler);
   std::optional<Mesh::Loss> loss(int peer);
   std::optional<Address> route(int peer);
 
@@ -53,7 +54,7 @@ class Dispatcher {
   Delivery collect(GatherKey key, size_t losses_seen);
 
  private:
-  static constexpr size_t kTopics = static_cast<size_t>(Topic::Network) + 1;
+  static constexpr size_t kTopics = static_cast<size_t>(Topic::Agreement) + 1;
 
   struct Letter {
     uint64_t number;  ///< in order of arrival
@@ -78,6 +79,7 @@ class Dispatcher {
   std::recursive_mutex handler_mutex_;
   std::array<std::function<void(Message)>, kTopics> handlers_;
   std::function<void(const Mesh::Loss&)> loss_handler_;
+  std::function<void(const Error&)> breakdown_handler_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

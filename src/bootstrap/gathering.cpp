@@ -24,22 +24,23 @@ Reader past_key(const Message& message) {
 }  // namespace
 
 Gathering::Gathering(Dispatcher& dispatcher, std::span<const int> members, Key key,
-                     const Deadline& deadline)
+                     const Deadline& deadline, bool retried)
     : dispatcher_(dispatcher),
       members_(members),
       place_(std::ranges::find(members, dispatcher.rank()) - members.begin()),
       key_(key),
-      deadline_(deadline) {}
+      deadline_(deadline),
+      retried_(retried) {}
 
-std::vector<Bytes> Gathering::run(const Bytes& value) {
+std::optional<std::vector<Bytes>> Gathering::run(const Bytes& value) {
   if (place_ == 0) {
-    std::vector<Bytes> values = collect_values(value);
-    hand_out(values);
+    auto values = collect_values(value);
+    if (values) hand_out(*values);
     return values;
   }
   send_to_others(begin(Step::Value).put_list(value).take());
-  std::vector<Bytes> values = await_values();
-  pass_on();
+  auto values = await_values();
+  if (values) pass_on();
   return values;
 }
 
@@ -92,7 +93,19 @@ void Gathering::fail_all(const Error& error) {
   throw Error(error);
 }
 
-std::vector<Bytes> Gathering::collect_values(const Bytes& value) {
+void Gathering::time_out(const Places& missing, double seconds) {
+  std::vector<int> ranks;
+  ranks.reserve(missing.size());
+  for (const auto& [rank, place] : missing) ranks.push_back(rank);
+  std::ranges::sort(ranks);
+  for (const int rank : ranks) {
+    if (retried_) dispatcher_.send(rank, Parcel(Kind::Gather, begin(Step::Void).take()));
+  }
+  fail_all({rfTimeout, text("{} didn't join within {} s; every rank must make the same call",
+                            rank_list(ranks), seconds)});
+}
+
+std::optional<std::vector<Bytes>> Gathering::collect_values(const Bytes& value) {
   std::vector<Bytes> values(members_.size());
   values.front() = value;
   const Places others = other_places();
@@ -105,7 +118,13 @@ std::vector<Bytes> Gathering::collect_values(const Bytes& value) {
       if (!others.contains(message.from)) continue;
       Reader reader = past_key(message);
       const auto step = reader.get<Step>();
-      if (step == Step::Verdict) fail_all(read_error(reader));
+      if (step == Step::Verdict) {
+        const Error error = read_error(reader);
+        // A member's own timeout says that it had waited in vain for this one.
+        if (!retried_ || error.code() != rfTimeout) fail_all(error);
+        send_to_others(begin(Step::Void).take());
+        return std::nullopt;
+      }
       if (step == Step::Expired) waited = reader.get<double>();
       if (step == Step::Value && missing.erase(message.from) == 1) {
         values[others.at(message.from)] = reader.get_list<Bytes>();
@@ -119,13 +138,7 @@ std::vector<Bytes> Gathering::collect_values(const Bytes& value) {
     }
     if (missing.empty()) break;
     if (expired()) waited = deadline_.seconds();
-    if (!waited) continue;
-    std::vector<int> ranks;
-    ranks.reserve(missing.size());
-    for (const auto& [rank, place] : missing) ranks.push_back(rank);
-    std::ranges::sort(ranks);
-    fail_all({rfTimeout, text("{} didn't join within {} s; every rank must make the same call",
-                              rank_list(ranks), *waited)});
+    if (waited) time_out(missing, *waited);
   }
   return values;
 }
@@ -199,7 +212,7 @@ void Gathering::pass_on() {
   send_to_others(begin(Step::Received).take());
 }
 
-std::vector<Bytes> Gathering::await_values() {
+std::optional<std::vector<Bytes>> Gathering::await_values() {
   const int leader = members_.front();
   dispatcher_.watch(members_.first(1));
   std::vector<Bytes> values;
@@ -211,7 +224,9 @@ std::vector<Bytes> Gathering::await_values() {
     for (const Message& message : delivery.messages) {
       if (message.from != leader && message.from != parent(place_)) continue;
       Reader reader = past_key(message);
-      if (reader.get<Step>() == Step::Verdict) throw read_error(reader);
+      const auto step = reader.get<Step>();
+      if (step == Step::Verdict) throw read_error(reader);
+      if (step == Step::Void && retried_) return std::nullopt;
       unpack(reader, message.body, values);
       if (values.size() == members_.size()) return values;
     }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -17,23 +18,25 @@ class Gathering {
  public:
   using Key = GatherKey;
   /// Follows the key in each message.
-  enum class Step : uint8_t { Value, Values, Received, Expired, Verdict };
+  enum class Step : uint8_t { Value, Values, Received, Expired, Verdict, Void };
 
-  Gathering(Dispatcher& dispatcher, std::span<const int> members, Key key,
-            const Deadline& deadline);
+  Gathering(Dispatcher& dispatcher, std::span<const int> members, Key key, const Deadline& deadline,
+            bool retried = false);
 
-  std::vector<Bytes> run(const Bytes& value);
+  /// Empty if this attempt doesn't count: see Occasion::retried.
+  std::optional<std::vector<Bytes>> run(const Bytes& value);
 
   // The second half alone, for values that the first member has already. It calls `hand_out`, and
   // the others call `await_values` and then `pass_on`.
   void hand_out(const std::vector<Bytes>& values);
-  std::vector<Bytes> await_values();
+  std::optional<std::vector<Bytes>> await_values();
   void pass_on();
 
  private:
   using Places = std::unordered_map<int, size_t>;  ///< in `members_`, by rank
 
-  std::vector<Bytes> collect_values(const Bytes& value);
+  std::optional<std::vector<Bytes>> collect_values(const Bytes& value);
+  [[noreturn]] void time_out(const Places& missing, double seconds);
   void pack(const std::vector<Bytes>& values);
   void unpack(Reader& reader, const Bytes& body, std::vector<Bytes>& values);
   void send_values(int peer);
@@ -54,6 +57,7 @@ class Gathering {
   size_t place_;
   Key key_;
   const Deadline& deadline_;
+  bool retried_;
   size_t losses_seen_ = 0;
   std::vector<std::shared_ptr<const Bytes>> batches_;  ///< the result, as it travels
 };

@@ -58,7 +58,7 @@ void spread_roster(Dispatcher& dispatcher, const Deadline& deadline) {
   std::iota(everyone.begin(), everyone.end(), 0);
   Gathering gathering(dispatcher, everyone, {}, deadline);
   if (dispatcher.rank() != 0) {
-    dispatcher.complete_roster(read_members(gathering.await_values()));
+    dispatcher.complete_roster(read_members(gathering.await_values().value()));
     gathering.pass_on();
     return;
   }
@@ -91,8 +91,8 @@ class Mesh::State : public Dispatcher {
 
   [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }
 
-  Gathering::Key next_key(std::span<const int> members) {
-    const uint64_t list = hash_bytes(std::as_bytes(members));
+  Gathering::Key next_key(std::span<const int> members, uint64_t occasion) {
+    const uint64_t list = hash_bytes(std::as_bytes(members)) + occasion;
     const std::scoped_lock lock(counts_mutex_);
     return {list, counts_[list]++};
   }
@@ -140,11 +140,11 @@ std::unique_ptr<Mesh> Mesh::meet(rfAllGatherFn all_gather, void* context, int ra
 }
 
 std::unique_ptr<Mesh> Mesh::meet_again(std::span<const int> members, const Introduction& self,
-                                       const Deadline& deadline) {
+                                       const Deadline& deadline, Occasion occasion) {
   Listener listener(self.interfaces);
   Writer entry;
   write_member(entry, introduce(listener, self));
-  std::vector<Member> roster = read_members(all_gather(members, entry.take(), deadline));
+  std::vector<Member> roster = read_members(all_gather(members, entry.take(), deadline, occasion));
   const auto new_rank = static_cast<int>(std::ranges::find(members, rank()) - members.begin());
   auto state = std::make_unique<State>(std::move(listener), std::move(roster), new_rank);
   state->set_timeout(deadline.seconds());
@@ -152,10 +152,14 @@ std::unique_ptr<Mesh> Mesh::meet_again(std::span<const int> members, const Intro
 }
 
 std::vector<Bytes> Mesh::all_gather(std::span<const int> members, const Bytes& value,
-                                    const Deadline& deadline) {
+                                    const Deadline& deadline, Occasion occasion) {
   check_members(members, rank(), ranks());
   check_message_size(value);
-  return Gathering(*state_, members, state_->next_key(members), deadline).run(value);
+  for (;;) {
+    Gathering attempt(*state_, members, state_->next_key(members, occasion.name), deadline,
+                      occasion.retried);
+    if (auto values = attempt.run(value)) return std::move(*values);
+  }
 }
 
 int Mesh::rank() const { return state_->rank(); }
@@ -192,6 +196,10 @@ void Mesh::on_message(Topic topic, std::function<void(Message)> handler) {
 
 void Mesh::on_loss(std::function<void(const Loss&)> handler) {
   state_->on_loss(std::move(handler));
+}
+
+void Mesh::on_breakdown(std::function<void(const Error&)> handler) {
+  state_->on_breakdown(std::move(handler));
 }
 
 std::optional<Mesh::Loss> Mesh::loss(int peer) const { return state_->loss(peer); }

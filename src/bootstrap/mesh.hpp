@@ -25,7 +25,7 @@ inline constexpr size_t kMaxMessageBytes = size_t{1} << 20;
 rfUniqueId make_unique_id(const std::string& interfaces);
 
 /// What a message is about. Each topic has its own handler or its own queue.
-enum class Topic : uint8_t { Setup, Failure, Recorder, Window, Network };
+enum class Topic : uint8_t { Setup, Failure, Recorder, Window, Network, Agreement };
 
 struct Message {
   int from = -1;
@@ -37,6 +37,14 @@ struct Message {
 struct Introduction {
   std::string interfaces;  ///< as in RINGFENCE_SOCKET_IFNAME
   Bytes info;              ///< shown to all the other ranks
+};
+
+/// What tells an all-gather from the others of the same members.
+struct Occasion {
+  uint64_t name = 0;  ///< those of one name are matched in order
+  /// An attempt that has timed out doesn't count for a member that never made it, whose call then
+  /// meets the others' next. Otherwise that member gets the timeout as soon as it comes.
+  bool retried = false;
 };
 
 /// One rank's connections, served by one thread. Every method may be called from any thread.
@@ -51,10 +59,10 @@ class Mesh {
   /// Makes a new mesh of `members`, who all call with the same list, in their new rank order. It
   /// needs no other rank to be alive, and the result doesn't depend on this mesh.
   std::unique_ptr<Mesh> meet_again(std::span<const int> members, const Introduction& self,
-                                   const Deadline& deadline);
+                                   const Deadline& deadline, Occasion occasion = {});
   /// All `members` call with the same list, and get each one's `value` in that order.
   std::vector<Bytes> all_gather(std::span<const int> members, const Bytes& value,
-                                const Deadline& deadline);
+                                const Deadline& deadline, Occasion occasion = {});
 
   Mesh(const Mesh&) = delete;
   Mesh& operator=(const Mesh&) = delete;
@@ -91,6 +99,8 @@ class Mesh {
   };
   /// Called once for each peer whose connection ends or cannot be made, after its last message.
   void on_loss(std::function<void(const Loss&)> handler);
+  /// Called if the mesh's thread has ended with an exception, which closes every connection.
+  void on_breakdown(std::function<void(const Error&)> handler);
   /// The loss of `peer`, once the handlers have had its last message. Never blocks on a handler.
   [[nodiscard]] std::optional<Loss> loss(int peer) const;
 

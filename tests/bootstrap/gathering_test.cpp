@@ -36,7 +36,7 @@ class BelowRankOne : public testing::Test {
       }
       const std::vector<int> members = everyone(kRanks);
       const Deadline deadline(seconds(rank));
-      const auto values = Gathering(*ranks_[rank], members, {}, deadline).run(value(rank));
+      const auto values = Gathering(*ranks_[rank], members, {}, deadline).run(value(rank)).value();
       for (const int member : members) EXPECT_TRUE(values.at(member) == value(member));
       EXPECT_FALSE(deadline.seconds() == 30 && deadline.expired());
     });
