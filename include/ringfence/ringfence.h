@@ -170,6 +170,13 @@ RF_API rfResult_t rfCommSplit(rfComm_t comm, int color, int key, rfComm_t* newco
 RF_API rfResult_t rfCommShrink(rfComm_t comm, const int* excludeRanks, int excludeCount,
                                rfComm_t* newcomm, const rfConfig_t* config, int flags);
 
+/* Adds ranks. One rank of `comm` makes an id, which reaches the new ranks by any means. All ranks
+ * of `comm` call with `rank` -1, and need not pass the id; they keep their numbers. Each new rank
+ * calls with a NULL `comm`, the id and its own number. `comm` stays usable, even if this fails. */
+RF_API rfResult_t rfCommGetUniqueId(rfComm_t comm, rfUniqueId* id);
+RF_API rfResult_t rfCommGrow(rfComm_t comm, int nranks, const rfUniqueId* id, int rank,
+                             rfComm_t* newcomm, const rfConfig_t* config);
+
 /* Waits for this rank's calls, and refuses further ones. */
 RF_API rfResult_t rfCommFinalize(rfComm_t comm);
 /* Waits for this rank's calls, then frees it. */
@@ -182,6 +189,29 @@ RF_API rfResult_t rfCommCount(rfComm_t comm, int* count);
 RF_API rfResult_t rfCommUserRank(rfComm_t comm, int* rank);
 RF_API rfResult_t rfCommDevice(rfComm_t comm, int* device);
 RF_API rfResult_t rfCommGetInfo(rfComm_t comm, rfCommInfo_t* info);
+
+/* ---- Failure and recovery ---- */
+
+/* What happens on failure besides the error. Children inherit it. */
+#define RF_FAILURE_PRINT 1 /* the first failure goes to stderr, unless a log is set up */
+/* A failed GPU call holds its stream until abort, revoke, shrink, destroy or the timeout. */
+#define RF_FAILURE_HOLD 2
+/* The same, if a thread that makes no calls gets the error from rfCommGetAsyncError. */
+#define RF_FAILURE_HOLD_IF_WATCHED 4
+RF_API rfResult_t rfCommSetFailureMode(rfComm_t comm, int flags);
+
+/* Ends this rank's calls and refuses further ones. Peers fail once they need it. The communicator
+ * can still split, shrink, grow and agree. */
+#define RF_REVOKE_DEFAULT 0
+RF_API rfResult_t rfCommRevoke(rfComm_t comm, int flags);
+
+/* Every live rank calls, whether or not `comm` has failed. All get the bitwise AND of their flags,
+ * and afterwards the same list from rfCommGetLostRanks. */
+RF_API rfResult_t rfCommAgree(rfComm_t comm, int* flag);
+
+/* Every live rank calls. Ends the calls of `comm`, agrees on who is lost and makes a communicator
+ * of the rest, in their old order, whoever else is lost meanwhile. */
+RF_API rfResult_t rfCommRecover(rfComm_t comm, rfComm_t* newcomm, const rfConfig_t* config);
 
 /* Writes up to `capacity` of the ranks known to be dead, aborted or unreachable, and their number.
  */

@@ -32,6 +32,17 @@ const std::string& last_error() { return latest_error; }
 
 Group* open_group() { return group_depth == 0 ? nullptr : group.get(); }
 
+void run_with_peers(const std::shared_ptr<Communicator>& comm, std::function<void()> work) {
+  if (open_group() == nullptr) return work();
+  open_group()->add_thread("rf-group", [comm, work = std::move(work)] {
+    try {
+      work();
+    } catch (...) {
+      throw current_rank_error(comm->health().rank());
+    }
+  });
+}
+
 void copy_sized(void* to, const void* from, size_t from_size, const char* argument) {
   const size_t size = required(static_cast<const size_t*>(to), argument);
   if (size <= sizeof size || size > kMaxStructSize) {

@@ -18,6 +18,9 @@ const std::string& last_error();
 /// The calling thread's open group, or null.
 Group* open_group();
 
+/// Runs `work`, which waits for the other ranks of `comm`: at once, or until the open group's end.
+void run_with_peers(const std::shared_ptr<Communicator>& comm, std::function<void()> work);
+
 /// `body` returns nothing, or a result code.
 template <class Body>
 rfResult_t guarded(Body body, int rank = -1) noexcept {

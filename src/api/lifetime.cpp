@@ -15,6 +15,7 @@ using CommPtr = std::shared_ptr<Communicator>;
 
 /// Lets other threads' calls notice a failure and return, so that this thread frees the rank.
 void let_go(CommPtr comm) {
+  comm->hold().release();
   const Clock::time_point deadline = Clock::now() + 200ms;
   while (comm.use_count() > 1 && Clock::now() < deadline) std::this_thread::sleep_for(100us);
   comm.reset();
@@ -51,19 +52,13 @@ rfResult_t create(rfComm_t* place, const CommPtr& comm, Communicator::Meeting me
     conclude_creation(comm, handle, place);
     return rfSuccess;
   }
-  std::thread thread =
-      start_thread("rf-create", [comm, meeting = std::move(meeting)] { comm->create(meeting); });
+  auto work = [comm, meeting = std::move(meeting)] { comm->create(meeting); };
   if (mode == Mode::NonBlocking) {
-    thread.detach();
+    start_thread("rf-create", std::move(work)).detach();
     return place != nullptr ? rfInProgress : rfSuccess;
   }
-  // A group that is never ended still joins the thread, whose waits are bounded.
-  auto joined =
-      std::shared_ptr<std::thread>(new std::thread(std::move(thread)), [](std::thread* it) {
-        it->join();
-        delete it;
-      });
-  group->add_task([comm, handle, place, joined] { conclude_creation(comm, handle, place); });
+  group->add_thread("rf-create", std::move(work));
+  group->add_task([comm, handle, place] { conclude_creation(comm, handle, place); });
   return rfSuccess;
 }
 
@@ -76,23 +71,10 @@ void check_rank(int rank, int ranks) {
   }
 }
 
-Communicator::Meeting meeting_at(const rfUniqueId& id, int rank, int ranks) {
-  return [id, rank, ranks](const Introduction& self, const Deadline& deadline) {
-    return Mesh::meet(id, rank, ranks, self, deadline);
-  };
-}
-
 CommPtr make_rank(const rfConfig_t* config, int rank) {
   Settings settings = Settings::load(config);
   const int device = default_device(settings);
   return std::make_shared<Communicator>(std::move(settings), device, rank);
-}
-
-CommPtr make_child(const Communicator& parent, const rfConfig_t* config) {
-  Settings settings = parent.settings();
-  settings.apply(config);
-  return std::make_shared<Communicator>(std::move(settings), parent.device(),
-                                        parent.health().rank());
 }
 
 }  // namespace
@@ -166,10 +148,10 @@ rfResult_t rfCommInitAllGather(rfComm_t* comm, int nranks, int rank, rfAllGather
     __atomic_store_n(&required(comm, "comm"), nullptr, __ATOMIC_RELAXED);
     check_rank(rank, nranks);
     required(allGather, "allGather");
-    const auto meeting = [&](const Introduction& self, const Deadline& /*deadline*/) {
-      return Mesh::meet(allGather, context, rank, nranks, self);
+    const auto meet = [&](const Introduction& self, const Deadline& /*deadline*/) {
+      return Communicator::Met{Mesh::meet(allGather, context, rank, nranks, self)};
     };
-    return create(comm, make_rank(config, rank), meeting, Mode::Here);
+    return create(comm, make_rank(config, rank), {meet}, Mode::Here);
   });
 }
 
@@ -204,17 +186,42 @@ rfResult_t rfCommShrink(rfComm_t comm, const int* excludeRanks, int excludeCount
     if (excludeCount > 0) required(excludeRanks, "excludeRanks");
     const CommPtr child = make_child(*parent, config);
     auto meeting = shrink_meeting(parent, {excludeRanks, excludeRanks + excludeCount});
-    if (flags == RF_SHRINK_ABORT) {
-      parent->health().fail({rfInvalidUsage, "rfCommShrink has ended this communicator's calls"});
-    }
+    if (flags == RF_SHRINK_ABORT)
+      parent->revoke("rfCommShrink has ended this communicator's calls");
+    if (parent->state() != rfSuccess) parent->hold().release();
     return create(newcomm, child, std::move(meeting), mode_of(config));
+  });
+}
+
+rfResult_t rfCommGetUniqueId(rfComm_t comm, rfUniqueId* id) {
+  return with_communicator(comm, [&](const CommPtr& found) {
+    rfUniqueId& result = required(id, "id");
+    result = make_unique_id(found->settings().interfaces);
+    found->offer_id(result);
+  });
+}
+
+rfResult_t rfCommGrow(rfComm_t comm, int nranks, const rfUniqueId* id, int rank, rfComm_t* newcomm,
+                      const rfConfig_t* config) {
+  if (comm == nullptr) {
+    return guarded([&] {
+      required(newcomm, "newcomm") = nullptr;
+      return rfCommInitRankConfig(newcomm, nranks, required(id, "the id of a new rank"), rank,
+                                  config);
+    });
+  }
+  return with_communicator(comm, [&](const CommPtr& parent) {
+    required(newcomm, "newcomm") = nullptr;
+    if (rank != -1) fail(rfInvalidArgument, "rank is {}; the ranks of comm pass -1", rank);
+    const CommPtr child = make_child(*parent, config);
+    return create(newcomm, child, grow_meeting(parent, nranks, id), mode_of(config));
   });
 }
 
 rfResult_t rfCommFinalize(rfComm_t comm) {
   return with_communicator(comm, [](const CommPtr& found) {
     found->finalize();
-    found->check();
+    if (!found->health().dormant()) found->check();
   });
 }
 

@@ -1,5 +1,4 @@
 // The C API: versions, errors, logging, and what a communicator says of itself.
-#include <algorithm>
 #include <array>
 
 #include "api/boundary.hpp"
@@ -62,7 +61,7 @@ rfResult_t rfSetLog(rfLogLevel_t level, rfLogFn sink, void* context) {
 
 rfResult_t rfCommGetAsyncError(rfComm_t comm, rfResult_t* asyncError) {
   return with_communicator(
-      comm, [&](const auto& found) { required(asyncError, "asyncError") = found->state(); });
+      comm, [&](const auto& found) { required(asyncError, "asyncError") = found->poll(); });
 }
 
 rfResult_t rfCommCount(rfComm_t comm, int* count) {
@@ -85,17 +84,5 @@ rfResult_t rfCommGetInfo(rfComm_t comm, rfCommInfo_t* info) {
   return with_communicator(comm, [&](const auto& found) {
     const rfCommInfo_t whole = found->info();
     copy_sized(info, &whole, sizeof whole, "info");
-  });
-}
-
-rfResult_t rfCommGetLostRanks(rfComm_t comm, int* ranks, int capacity, int* count) {
-  return with_communicator(comm, [&](const auto& found) {
-    int& total = required(count, "count");
-    if (capacity < 0) fail(rfInvalidArgument, "capacity is {}", capacity);
-    if (capacity > 0) required(ranks, "ranks");
-    (void)found->state();  // collects a fault that the executor has reported
-    const std::vector<int> lost = found->health().lost_ranks();
-    total = static_cast<int>(lost.size());
-    std::copy_n(lost.begin(), std::min(total, capacity), ranks);
   });
 }

@@ -1,4 +1,5 @@
 rf_component(comm
-  SOURCES communicator.cpp dump.cpp engine.cpp group.cpp health.cpp mapper.cpp meetings.cpp
-          recorder.cpp request.cpp roster.cpp watchdog.cpp windows.cpp
+  SOURCES agreement.cpp communicator.cpp dump.cpp engine.cpp group.cpp health.cpp hold.cpp
+          mapper.cpp meetings.cpp recorder.cpp recovery.cpp renumber.cpp request.cpp roster.cpp
+          watchdog.cpp windows.cpp
   USES rf_executor)

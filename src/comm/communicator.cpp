@@ -8,7 +8,9 @@ namespace rf {
 namespace {
 
 constexpr size_t kMaxOperators = 65536;
-constexpr std::chrono::milliseconds kLongestTeardown{700};
+constexpr std::chrono::milliseconds kLongestTeardown{500};
+/// For the data of an aborted rank's finished calls to leave.
+constexpr double kLongestFlushSeconds = 0.2;
 
 /// Freeing a GPU's memory waits for all its kernels, the user's too, and this rank's may be queued
 /// behind those. So it happens on a thread that the caller leaves behind if that takes long.
@@ -35,9 +37,11 @@ void tear_down_gpu_rank(std::unique_ptr<Engine> engine, int device, double timeo
 Communicator::Communicator(Settings settings, int device, int rank)
     : settings_(std::move(settings)),
       device_(device),
-      health_(std::make_shared<Health>(rank, settings_.dump_directory)) {}
+      health_(std::make_shared<Health>(rank, settings_)),
+      hold_(std::make_shared<Hold>(settings_.timeout_seconds)) {}
 
 Communicator::~Communicator() {
+  hold_->release();
   if (!engine_ || device_ == kHost) return;
   try {
     if (health_->failed()) {
@@ -54,6 +58,7 @@ Communicator::~Communicator() {
 
 void Communicator::create(const Meeting& meeting) noexcept {
   std::optional<Error> unfit;
+  Met met;
   try {
     const gpu::DeviceScope scope(device_);
     std::optional<gpu::CaptureRelaxed> relaxed;
@@ -67,15 +72,17 @@ void Communicator::create(const Meeting& meeting) noexcept {
     } catch (...) {
       self = excuse(unfit.emplace(current_error()), settings_);
     }
-    if (auto mesh = meeting(self, deadline)) {
-      health_->set_rank(mesh->rank());
-      if (unfit) throw Error(*unfit);
-      engine_ = std::make_unique<Engine>(std::move(mesh), device_, settings_, health_);
+    met = meeting.meet(self, deadline);
+    if (met.mesh) {
+      if (unfit) health_->fail(*unfit);
+      engine_ = std::make_unique<Engine>(std::move(met.mesh), device_, settings_, health_, hold_);
       made_.store(engine_.get(), std::memory_order_release);
     }
   } catch (...) {
     health_->fail(unfit.value_or(current_error()));
   }
+  health_->end_creation(met.former);
+  if (!engine_ && health_->failed() && meeting.on_failure) meeting.on_failure(health_->cause());
   const std::scoped_lock lock(mutex_);
   creating_ = false;
   creation_over_.notify_all();
@@ -101,6 +108,12 @@ rfResult_t Communicator::state() const {
   return creating_ ? rfInProgress : health_->code();
 }
 
+rfResult_t Communicator::poll() const {
+  const rfResult_t result = state();
+  if (result != rfInProgress) hold_->note_poll(result != rfSuccess);
+  return result;
+}
+
 void Communicator::check() const {
   engine().watchdog().collect();
   if (health_->failed()) throw health_->report();
@@ -113,7 +126,13 @@ void Communicator::fail_with_current() const {
 
 template <class Body>
 void Communicator::admit(const Request& request, Body body) {
-  check();
+  hold_->note_call();
+  try {
+    check();
+  } catch (const Error&) {
+    discard(request);
+    throw;
+  }
   std::unique_lock lock(mutex_);
   if (finalized_)
     fail(rfInvalidUsage, "{}: the communicator is finalized", name(request.collective));
@@ -134,6 +153,19 @@ void Communicator::admit(const Request& request, Body body) {
     // A peer's failure may have come first, but this caller needs to hear of its own mistake.
     throw health_->cause().what() == std::string_view(refusal.what()) ? health_->report() : refusal;
   }
+}
+
+/// In place, a reduction that never ran would leave this rank's own values, which look like a sum.
+void Communicator::discard(const Request& request) try {
+  if (engine_if_made() == nullptr || !reduces(request.collective)) return;
+  const std::scoped_lock lock(mutex_);
+  const gpu::DeviceScope scope(device_);
+  Job job;
+  std::vector<Job> none;
+  job.signature = signature_of(request, *engine_, operators_);
+  make_job(request, *engine_, operators_, job, none);
+  engine_->executor().poison(job);
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refused buffer is never touched
 }
 
 void Communicator::prepare(const Request& request, Job& job, std::vector<Job>& send_recvs) {
@@ -179,6 +211,7 @@ void Communicator::finalize() {
     finalized_ = true;
   }
   const std::scoped_lock lock(running_);
+  if (health_->dormant()) return;
   try {
     // Each call has its own deadline, and ends soon after a failure.
     const Deadline deadline(settings_.timeout_seconds + 1, [this] {
@@ -193,7 +226,76 @@ void Communicator::finalize() {
   }
 }
 
-void Communicator::abort() { health_->fail({rfAborted, "the communicator was aborted"}); }
+/// Whether every call of this rank is over, and peers have what they need of them.
+bool Communicator::finish_calls() const try {
+  Engine* made = engine_if_made();
+  if (made == nullptr || !made->executor().idle()) return false;
+  made->watchdog().collect();
+  Network* network = made->links().network();
+  if (network != nullptr && !health_->failed()) network->drain(Deadline(kLongestFlushSeconds));
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+void Communicator::abort() {
+  aborted_ = true;
+  const Error error(rfAborted, "the communicator was aborted");
+  // A peer may still be in a call that this rank has finished.
+  const bool harmless = health_->failed() || finish_calls();
+  harmless ? health_->withdraw(error) : health_->fail(error);
+  hold_->release();
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Communicator> child = abortable_.lock();
+  lock.unlock();
+  if (child) child->health().fail(error);
+}
+
+void Communicator::check_not_aborted() const {
+  if (aborted_) fail(rfAborted, "the communicator was aborted");
+}
+
+void Communicator::pass_abort_to(const std::shared_ptr<Communicator>& child) {
+  const std::scoped_lock lock(mutex_);
+  abortable_ = child;
+}
+
+void Communicator::revoke(const char* why) {
+  Engine& made = engine();
+  revoked_ = true;
+  if (state() == rfSuccess) (void)finish_calls();
+  health_->withdraw({rfInvalidUsage, why});
+  hold_->release();
+  const std::scoped_lock lock(running_);
+  const Deadline deadline(settings_.timeout_seconds, [this] { check_not_aborted(); });
+  if (!made.executor().quiesce(deadline)) {
+    fail(rfTimeout, "this rank's calls were still in their streams after {:g} s",
+         deadline.seconds());
+  }
+}
+
+void Communicator::set_failure_mode(int flags) {
+  if ((flags & ~(RF_FAILURE_PRINT | RF_FAILURE_HOLD | RF_FAILURE_HOLD_IF_WATCHED)) != 0) {
+    fail(rfInvalidArgument,
+         "flags is {}; use 0, RF_FAILURE_PRINT, RF_FAILURE_HOLD or RF_FAILURE_HOLD_IF_WATCHED",
+         flags);
+  }
+  failure_mode_ = flags;
+  health_->set_printing((flags & RF_FAILURE_PRINT) != 0);
+  hold_->set((flags & RF_FAILURE_HOLD) != 0              ? Hold::When::Always
+             : (flags & RF_FAILURE_HOLD_IF_WATCHED) != 0 ? Hold::When::Watched
+                                                         : Hold::When::Never);
+}
+
+void Communicator::offer_id(const rfUniqueId& id) {
+  const std::scoped_lock lock(mutex_);
+  offered_id_ = id;
+}
+
+std::optional<rfUniqueId> Communicator::take_offered_id() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(offered_id_, std::nullopt);
+}
 
 std::shared_future<void> Communicator::queue_for_mesh(std::shared_future<void> mine) {
   const std::scoped_lock lock(mutex_);

@@ -10,6 +10,7 @@
 
 #include "base/settings.hpp"
 #include "comm/health.hpp"
+#include "comm/hold.hpp"
 #include "comm/request.hpp"
 
 namespace rf {
@@ -17,8 +18,14 @@ namespace rf {
 /// Any thread may call any method.
 class Communicator {
  public:
-  /// Returns the ranks' mesh, or null for a rank that only helps others to split.
-  using Meeting = std::function<std::unique_ptr<Mesh>(const Introduction&, const Deadline&)>;
+  struct Met {
+    std::unique_ptr<Mesh> mesh;  ///< null for a rank that only helps others to split
+    std::vector<int> former{};   ///< the ranks' numbers in the parent, if those differ
+  };
+  struct Meeting {
+    std::function<Met(const Introduction&, const Deadline&)> meet;
+    std::function<void(const Error&)> on_failure{};  ///< of any part of creation
+  };
 
   /// `rank` may be provisional: the mesh has the last word.
   Communicator(Settings settings, int device, int rank);
@@ -38,6 +45,8 @@ class Communicator {
 
   /// rfInProgress, rfSuccess or the failure's code. Doesn't wait.
   [[nodiscard]] rfResult_t state() const;
+  /// The same, for the user.
+  rfResult_t poll() const;
   /// Throws the failure, if there is one.
   void check() const;
   /// Fails the communicator with the exception being handled, and throws its first failure.
@@ -52,8 +61,23 @@ class Communicator {
   rfRedOp_t add_operator(const PreMulSum& scalar);
   void remove_operator(rfRedOp_t op);
 
+  /// RF_FAILURE_ flags.
+  void set_failure_mode(int flags);
+  [[nodiscard]] int failure_mode() const { return failure_mode_; }
+
   void finalize();
   void abort();
+  /// Ends this rank's calls and waits for that. `why` is what later ones get.
+  void revoke(const char* why);
+  [[nodiscard]] bool revoked() const { return revoked_; }
+  /// Throws once `abort` has been called, whatever the first failure was.
+  void check_not_aborted() const;
+  /// `abort` aborts that one too, while it lives.
+  void pass_abort_to(const std::shared_ptr<Communicator>& child);
+
+  /// The id by which this rank has offered to grow.
+  void offer_id(const rfUniqueId& id);
+  std::optional<rfUniqueId> take_offered_id();
 
   /// Splits and shrinks must reach the peers in the order of their calls. The result is ready once
   /// the one before has fulfilled `mine`, or dropped it.
@@ -62,17 +86,24 @@ class Communicator {
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] Health& health() const { return *health_; }
+  [[nodiscard]] Hold& hold() const { return *hold_; }
   [[nodiscard]] rfCommInfo_t info() const;
 
  private:
   template <class Body>
   void admit(const Request& request, Body body);
+  void discard(const Request& request);
+  [[nodiscard]] bool finish_calls() const;
 
   Settings settings_;
   int device_;
   std::shared_ptr<Health> health_;
+  std::shared_ptr<Hold> hold_;
   std::unique_ptr<Engine> engine_;
   std::atomic<Engine*> made_{nullptr};  ///< released once it is whole
+  std::atomic<int> failure_mode_{0};
+  std::atomic<bool> revoked_{false};
+  std::atomic<bool> aborted_{false};
 
   mutable std::mutex mutex_;  ///< guards the rest
   mutable std::condition_variable creation_over_;
@@ -82,6 +113,8 @@ class Communicator {
   rfAlgorithm_t last_algorithm_ = rfAlgoAuto;
   Operators operators_;
   std::shared_future<void> last_use_of_mesh_;
+  std::weak_ptr<Communicator> abortable_;
+  std::optional<rfUniqueId> offered_id_;
 
   std::mutex running_;
 };

@@ -37,7 +37,7 @@ void dump_records(const std::string& directory, uint64_t communicator, int rank,
             {"ranks", Json::array()}};
   for (const auto& [other, record] : records) {
     Json calls = Json::array();
-    for (const RecordedCall& call : record) calls.push_back(as_json(call));
+    for (const RecordedCall& call : record.calls) calls.push_back(as_json(call));
     json["ranks"].push_back({{"rank", other}, {"calls", calls}});
   }
   // Renamed into place, so that a reader never sees half of it.

@@ -21,13 +21,30 @@ uint8_t quality_of(const Links& links) {
 }  // namespace
 
 Engine::Engine(std::unique_ptr<Mesh> mesh, int device, const Settings& settings,
-               std::shared_ptr<Health> health)
-    : attachment_(std::move(health), std::move(mesh)), device_(device), tracker_(device) {
+               std::shared_ptr<Health> health, std::shared_ptr<Hold> hold)
+    : attachment_(std::move(health), std::move(mesh)),
+      hold_(std::move(hold)),
+      device_(device),
+      tracker_(device) {
   try {
     build(settings);
   } catch (...) {
-    attachment_.health->fail_creation(*attachment_.mesh, current_error());
+    attachment_.health->fail_creation(current_error());
     throw;
+  }
+}
+
+Engine::~Engine() {
+  watchdog_.reset();
+  const std::shared_ptr<Health>& health = attachment_.health;
+  try {
+    executor_->retire([health] {
+      health->complain(
+          "a graph was replayed after its communicator was destroyed, so its calls "
+          "did nothing, and its sums are NaN");
+    });
+  } catch (...) {
+    log(rfLogInfo, "rank {}: {}", health->rank(), current_error().what());
   }
 }
 
@@ -75,7 +92,10 @@ void Engine::build(const Settings& settings) {
   windows_ = std::make_unique<Windows>(mesh(), *links_, executor(), health, device_, sharing,
                                        census.one_gpu, settings.timeout_seconds);
   windows_->share(live_allocations());
-  watchdog_ = std::make_unique<Watchdog>(health, executor().status(), links_->doorbell(), settings);
+  watchdog_ = std::make_unique<Watchdog>(health, *hold_, executor(), links_->doorbell(),
+                                         mesh().id(), settings);
+  agreement_ = std::make_unique<Agreement>(mesh(), health, neighbours(placement_, mesh().rank()),
+                                           settings.timeout_seconds);
 
   // A peer that is through already may fail its first call. That is no failure of creation.
   agree(links_->neighbours(), 0, Deadline(settings.timeout_seconds, [&health] {
@@ -103,7 +123,7 @@ Network::Pointer Engine::open_network(const Roster& roster, const Settings& sett
        .cores = std::max(roster.cores(), 1),
        .on_broken =
            [&health](int peer, const std::string& cause) {
-             health.lose({peer, false, text("is unreachable over the network: {}", cause)});
+             health.lose_link(peer, text("is unreachable over the network: {}", cause));
            },
        .on_failure = [&health](const Error& error) { health.fail(error); },
        .on_warning = [&health](const std::string& warning) { health.warn(warning); }},
@@ -114,7 +134,7 @@ void Engine::link_up(const Roster& roster, Network::Pointer network, const Setti
                      const Deadline& deadline) {
   Health& health = *attachment_.health;
   const std::vector<int> peers = neighbours(placement_, mesh().rank());
-  health.attach(mesh(), peers);
+  health.set_neighbours(peers);
   mesh().connect(peers, deadline);
 
   std::vector<Neighbour> described;

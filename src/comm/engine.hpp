@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "comm/agreement.hpp"
 #include "comm/health.hpp"
 #include "comm/roster.hpp"
 #include "comm/watchdog.hpp"
@@ -18,7 +19,10 @@ class Engine {
   /// `device` is current. A failure is passed to `health`, and so to the peers, before it is
   /// thrown.
   Engine(std::unique_ptr<Mesh> mesh, int device, const Settings& settings,
-         std::shared_ptr<Health> health);
+         std::shared_ptr<Health> health, std::shared_ptr<Hold> hold);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
 
   /// Waits until the rank's calls are over and their data has left. False if the deadline passed.
   bool drain(const Deadline& deadline);
@@ -30,6 +34,7 @@ class Engine {
   [[nodiscard]] const Links& links() const { return *links_; }
   [[nodiscard]] Windows& windows() const { return *windows_; }
   [[nodiscard]] const Watchdog& watchdog() const { return *watchdog_; }
+  [[nodiscard]] Agreement& agreement() const { return *agreement_; }
   [[nodiscard]] Executor& executor() const { return *executor_; }
 
  private:
@@ -38,7 +43,9 @@ class Engine {
     std::shared_ptr<Health> health;
     std::unique_ptr<Mesh> mesh;
     Attachment(std::shared_ptr<Health> its_health, std::unique_ptr<Mesh> its_mesh)
-        : health(std::move(its_health)), mesh(std::move(its_mesh)) {}
+        : health(std::move(its_health)), mesh(std::move(its_mesh)) {
+      health->attach(*mesh);
+    }
     Attachment(const Attachment&) = delete;
     Attachment& operator=(const Attachment&) = delete;
     ~Attachment() { health->detach(); }
@@ -53,6 +60,7 @@ class Engine {
   uint8_t agree(std::span<const Neighbour> peers, uint8_t mine, const Deadline& deadline) const;
   // Each is destroyed before those above it, which it uses.
   Attachment attachment_;
+  std::shared_ptr<Hold> hold_;
   int device_;
   Tracker tracker_;
   Placement placement_;
@@ -62,6 +70,7 @@ class Engine {
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<Windows> windows_;
   std::unique_ptr<Watchdog> watchdog_;
+  std::unique_ptr<Agreement> agreement_;
 };
 
 }  // namespace rf

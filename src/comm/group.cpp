@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 
+#include "bootstrap/process.hpp"
 #include "comm/engine.hpp"
 
 namespace rf {
@@ -48,6 +49,23 @@ void call_now(const std::shared_ptr<Communicator>& comm, const Request& request)
   const std::scoped_lock lock(comm->running());
   Executor::submit({&submission, 1});
   if (failed) throw comm->health().report();
+}
+
+void Group::add_thread(const char* name, std::function<void()> work) {
+  // A group that is never ended still joins the thread, whose waits are bounded.
+  struct Running {
+    std::packaged_task<void()> task;
+    std::thread thread;
+    ~Running() {
+      if (thread.joinable()) thread.join();
+    }
+  };
+  const auto running = std::make_shared<Running>();
+  running->task = std::packaged_task<void()>(std::move(work));
+  add_task([running, over = running->task.get_future().share()] {
+    if (running->thread.joinable()) over.get();
+  });
+  running->thread = start_thread(name, [&task = running->task] { task(); });
 }
 
 void Group::add_error(const RankError& error) {
@@ -180,7 +198,10 @@ void Group::run_side_by_side(std::vector<Share> shares) {
   std::vector<Communicator*> failed;
   for (const Share& share : shares) {
     attempt(*share.comm, [&] {
-      share.comm->check();
+      if (share.comm->state() != rfSuccess) {
+        for (const Job* job : share.jobs) share.comm->engine().executor().poison(*job);
+        share.comm->check();
+      }
       locks.emplace_back(share.comm->running());
       submissions.push_back({&share.comm->engine().executor(), share.jobs,
                              [&failed, comm = share.comm](const Error& error) {

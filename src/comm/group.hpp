@@ -31,6 +31,8 @@ class Group {
   void add(const std::shared_ptr<Communicator>& comm, const Request& request);
   /// Something else that `run` must wait for, or report.
   void add_task(std::function<void()> task) { tasks_.push_back(std::move(task)); }
+  /// Starts `work`, which waits for other ranks, on a thread. `run` waits for it and reports.
+  void add_thread(const char* name, std::function<void()> work);
   void add_error(const RankError& error);
 
   /// Collectives run in the order of their calls, and then all sends and receives at once. A rank's

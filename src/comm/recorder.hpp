@@ -19,8 +19,10 @@ struct RecordedCall {
   Signature signature;
 };
 
-/// Oldest first.
-using Record = std::vector<RecordedCall>;
+struct Record {
+  std::vector<RecordedCall> calls;  ///< oldest first
+  std::string waits;  ///< what its process is stalled in, on this communicator and on others
+};
 
 /// One thread adds; any may read, and at worst sees the oldest entry half replaced.
 class Recorder {
@@ -28,11 +30,18 @@ class Recorder {
   static constexpr size_t kCalls = 8;
 
   void add(const RecordedCall& call);
-  [[nodiscard]] Record read() const;
+  [[nodiscard]] uint64_t collectives() const {
+    return collectives_.load(std::memory_order_relaxed);
+  }
+  /// Says that a call is stalled, as in "AllReduce #3 (8 x int32, sum) for rank 1". It is
+  /// forgotten soon unless it is said again.
+  void note_wait(uint64_t communicator, int rank, const std::string& what) const;
+  [[nodiscard]] Record read(uint64_t communicator) const;
 
  private:
   std::array<std::array<std::atomic<uint64_t>, 3>, kCalls> calls_{};
   std::atomic<uint64_t> added_{0};
+  std::atomic<uint64_t> collectives_{0};
 };
 
 /// Groups the ranks by their last call, so that those that are behind stand out.

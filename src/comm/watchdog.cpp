@@ -11,28 +11,35 @@ using namespace std::chrono_literals;
 constexpr auto kGrace = 250ms;
 /// Between looks at the executor's status while nothing is amiss. A kernel cannot wake a thread.
 constexpr auto kIdleRest = 250ms;
+/// After a peer's abort that has hit no call, the time to ask whether the last one went well.
+constexpr auto kTimeToAsk = 1s;
 
 }  // namespace
 
-Watchdog::Watchdog(Health& health, Status& status, SharedDoorbell& doorbell,
-                   const Settings& settings)
+Watchdog::Watchdog(Health& health, Hold& hold, Executor& executor, SharedDoorbell& doorbell,
+                   uint64_t communicator, const Settings& settings)
     : health_(health),
-      status_(status),
+      hold_(hold),
+      executor_(executor),
+      status_(executor.status()),
+      communicator_(communicator),
       timeout_seconds_(settings.timeout_seconds),
       warn_ms_(settings.knob("warn_ms", 60'000)),
       thread_(start_thread("rf-watchdog", [this] { watch(); })) {
-  health_.on_failure([this, &status, &doorbell] {
-    __atomic_store_n(&status.stop, 1U, __ATOMIC_RELEASE);  // pairs with the executor's waits
+  hold_.attach(&status_);
+  health_.on_failure([this, &doorbell] {
+    __atomic_store_n(&status_.stop, 1U, __ATOMIC_RELEASE);  // pairs with the executor's waits
     doorbell.ring(true);
     rouse();
   });
-  health_.on_death([this] { rouse(); });
-  if (health_.first_death()) rouse();
+  health_.on_departure([this] { rouse(); });
+  rouse();
 }
 
 Watchdog::~Watchdog() {
   health_.on_failure({});
-  health_.on_death({});
+  health_.on_departure({});
+  hold_.attach(nullptr);
   {
     const std::scoped_lock lock(mutex_);
     closed_ = true;
@@ -59,8 +66,14 @@ void Watchdog::translate() const {
       break;
     case Fault::PeerQuit:
       // The peer's watchdog may rest that long before it sees the fault.
-      if (health_.await_failure(kIdleRest + kGrace)) break;
-      health_.fail({rfRemoteError, text("{}: rank {} has failed", call, report.peer)});
+      if (!health_.await_reason(report.peer, kIdleRest + kGrace)) {
+        health_.fail({rfRemoteError, text("{}: rank {} has failed", call, report.peer)});
+      } else if (const auto withdrawal = health_.withdrawal(report.peer)) {
+        health_.fail(*withdrawal);
+      }
+      break;
+    case Fault::Closed:
+      health_.fail({rfInvalidUsage, "a graph was replayed while the communicator was suspended"});
       break;
     case Fault::BadBuffer:
       health_.fail({rfRemoteError, text("{}: rank {} offered a buffer outside the memory that it "
@@ -87,20 +100,42 @@ void Watchdog::rouse() {
 
 void Watchdog::watch() {
   try {
-    Clock::time_point alert_until;
-    while (!health_.failed()) {
-      const bool alert = Clock::now() < alert_until || health_.first_death();
-      if (!rest(alert ? Deadline::kPollInterval : kIdleRest)) break;
-      collect();
-      const std::map<int, uint64_t> stalls = take_stalls();
-      if (!stalls.empty()) alert_until = Clock::now() + kIdleRest;
-      // After a long rest a stall may be long over. One that isn't comes again.
-      if (alert) judge_departures(stalls);
-      warn_of(stalls);
-    }
+    if (await_failure()) attend_failure();
     health_.dump();  // even if nobody asks for the error, or the rank is freed at once
   } catch (...) {
-    health_.fail(current_error());
+    const Error error = current_error();
+    health_.fail({error.code(), text("its thread rf-watchdog failed: {}", error.what())});
+  }
+  hold_.release();
+}
+
+bool Watchdog::await_failure() {
+  for (Clock::time_point alert_until; !health_.failed();) {
+    const auto withdrawal = health_.withdrawal();
+    const bool alert = Clock::now() < alert_until || health_.first_death() ||
+                       (withdrawal && withdrawal->code == rfAborted);
+    if (!rest(alert ? Deadline::kPollInterval : kIdleRest)) return false;
+    collect();
+    const std::map<int, uint64_t> stalls = take_stalls();
+    if (!stalls.empty()) alert_until = Clock::now() + kIdleRest;
+    note_wait(stalls);
+    // After a long rest a stall may be long over. One that isn't comes again.
+    if (alert) judge_departures(stalls);
+    judge_withdrawal();
+    warn_of(stalls);
+  }
+  return true;
+}
+
+void Watchdog::attend_failure() {
+  while (health_.dormant()) {
+    if (!rest(kIdleRest)) return;
+    // Only a graph's replay gets past the checks of a call.
+    if (__atomic_load_n(&status_.reported, __ATOMIC_RELAXED) != 0) health_.rouse();
+  }
+  const Clock::time_point since = Clock::now();
+  health_.dump();
+  while (hold_.lasts(Clock::now() - since) && rest(5 * Deadline::kPollInterval)) {
   }
 }
 
@@ -125,6 +160,10 @@ void Watchdog::judge_departures(const std::map<int, uint64_t>& stalls) const {
   };
   if (const auto death = health_.first_death(); death && overdue(*death)) blame(death->loss);
   for (const auto& [peer, milliseconds] : stalls) {
+    if (const auto withdrawal = health_.withdrawal(peer)) {
+      if (Clock::now() - withdrawal->when > kGrace) health_.fail(*withdrawal);
+      continue;
+    }
     const auto left = health_.departure(peer);
     if (!left) continue;
     if (!left->loss.goodbye) {
@@ -137,6 +176,31 @@ void Watchdog::judge_departures(const std::map<int, uint64_t>& stalls) const {
           peer);
     }
   }
+}
+
+void Watchdog::judge_withdrawal() {
+  const auto withdrawal = health_.withdrawal();
+  if (!withdrawal || health_.failed()) return;
+  const uint64_t calls = health_.recorder().collectives();
+  if (calls > withdrawal->calls) return health_.fail(*withdrawal);
+  if (withdrawal->code != rfAborted) return;
+  const bool busy = calls < withdrawal->calls || !executor_.idle();
+  busy_at_ = busy ? Clock::now() : std::max(busy_at_, withdrawal->when);
+  if (Clock::now() - busy_at_ > kTimeToAsk) health_.fail(*withdrawal, true);
+}
+
+void Watchdog::note_wait(const std::map<int, uint64_t>& stalls) const {
+  if (stalls.empty()) return;
+  std::vector<int> peers;
+  peers.reserve(stalls.size());
+  for (const auto& [peer, milliseconds] : stalls) peers.push_back(peer);
+  const auto word = [&](size_t i) {
+    return __atomic_load_n(&status_.stalled[i], __ATOMIC_RELAXED);
+  };
+  if (word(0) == 0) return;
+  const std::string call = describe({word(1), word(2)}, word(0) - 1, peers[0]);
+  health_.recorder().note_wait(communicator_, health_.rank(),
+                               text("{} for {}", call, rank_list(peers)));
 }
 
 void Watchdog::warn_of(const std::map<int, uint64_t>& stalls) {

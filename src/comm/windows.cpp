@@ -142,7 +142,7 @@ void Windows::close(std::byte* base, uint64_t allocation_id, bool whatever_uses_
   // Calls that name it and haven't begun now go through slots, and the rest are waited for.
   executor_.set_own_window(name.window, 0);
   lock.unlock();
-  const bool quiet = executor_.quiesce(Deadline(timeout_seconds_));
+  const bool quiet = await_calls();
   lock.lock();
   if (shared.for_network) {
     if (!quiet) {
@@ -163,6 +163,18 @@ void Windows::close(std::byte* base, uint64_t allocation_id, bool whatever_uses_
   // A graph may name a generation for ever, so none comes twice.
   if (name.generation != kLastGeneration) free_names_.push_back(name);
   if (shared.for_node) tell_peers({Kind::Withdraw, name.window, name.generation}, -1);
+}
+
+bool Windows::await_calls() const try {
+  return executor_.quiesce(Deadline(timeout_seconds_, [this] {
+    // A held call ends only at the abort, before which frameworks deregister their buffers.
+    if (health_.failed() && __atomic_load_n(&executor_.status().hold, __ATOMIC_RELAXED) != 0) {
+      throw health_.cause();
+    }
+  }));
+} catch (const Error&) {
+  if (!health_.failed()) throw;
+  return false;
 }
 
 void Windows::tell_peers(const WindowMessage& body, int fd) {

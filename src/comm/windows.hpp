@@ -79,6 +79,7 @@ class Windows {
   bool open(const PointerInfo& allocation, int fd);
   bool tell_node(const PointerInfo& allocation, const Name& name, int fd);
   void close(std::byte* base, uint64_t allocation_id, bool whatever_uses_it, Lock& lock);
+  [[nodiscard]] bool await_calls() const;
   void check_registered(const char* argument, const CheckedSpan& buffer) const;
   void tell_peers(const WindowMessage& body, int fd);
   void hear_answer(int peer, const WindowMessage& answer);

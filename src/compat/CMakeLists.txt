@@ -9,7 +9,7 @@ else()
 endif()
 
 add_library(ringfence_compat SHARED
-  collectives.cpp communicators.cpp errors.cpp log.cpp settings.cpp unsupported.cpp)
+  collectives.cpp communicators.cpp ended.cpp errors.cpp log.cpp settings.cpp unsupported.cpp)
 target_include_directories(ringfence_compat PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ringfence_compat PRIVATE ringfence)
 # Bsymbolic: our calls to our own names stay here, even if the real library was loaded first.

@@ -1,7 +1,9 @@
 // Communicators, groups and memory.
+#include <span>
 #include <utility>
 
 #include "compat/abi.hpp"
+#include "compat/ended.hpp"
 #include "compat/errors.hpp"
 #include "compat/log.hpp"
 #include "compat/settings.hpp"
@@ -28,6 +30,25 @@ Result with_config(const NcclConfig* given, rfComm_t* made, Create create) {
   return forward(result);
 }
 
+/// For communicators without a parent, whose children inherit their failure mode.
+rfResult_t as_nccl_fails(rfResult_t created, const rfComm_t* comms, int count = 1) {
+  if (created != rfSuccess && created != rfInProgress) {
+    print_fatal(rfGetLastError(nullptr));
+    return created;
+  }
+  for (rfComm_t comm : std::span(comms, count)) {
+    rfCommSetFailureMode(comm, RF_FAILURE_PRINT | RF_FAILURE_HOLD_IF_WATCHED);
+  }
+  return created;
+}
+
+Result end(rfComm_t comm, rfResult_t (*call)(rfComm_t)) {
+  if (comm == nullptr) return Result::Success;
+  const Result result = forward(call(comm));
+  set_ending(comm, Ending::None);
+  return result;
+}
+
 /// After a non-blocking split or shrink, NCCL's callers poll the parent and then use the child at
 /// once. Finishing before we return suits them, and those that poll the child.
 const rfConfig_t* for_child(const NcclConfig* given, rfConfig_t& config) {
@@ -51,7 +72,7 @@ RF_EXPORT Result ncclGetUniqueId(rfUniqueId* id) {
 RF_EXPORT Result ncclCommInitRankConfig(rfComm_t* comm, int ranks, rfUniqueId id, int rank,
                                         const NcclConfig* given) {
   return with_config(given, comm, [&](rfConfig_t& config) {
-    return rfCommInitRankConfig(comm, ranks, id, rank, &config);
+    return as_nccl_fails(rfCommInitRankConfig(comm, ranks, id, rank, &config), comm);
   });
 }
 
@@ -70,7 +91,7 @@ RF_EXPORT Result ncclCommInitRankScalable(rfComm_t* comm, int ranks, int rank, i
 
 RF_EXPORT Result ncclCommInitAll(rfComm_t* comms, int count, const int* devices) {
   return with_config(nullptr, nullptr, [&](rfConfig_t& config) {
-    return rfCommInitAllConfig(comms, count, devices, &config);
+    return as_nccl_fails(rfCommInitAllConfig(comms, count, devices, &config), comms, count);
   });
 }
 
@@ -84,22 +105,56 @@ RF_EXPORT Result ncclCommSplit(rfComm_t comm, int color, int key, rfComm_t* chil
 RF_EXPORT Result ncclCommShrink(rfComm_t comm, const int* excluded, int count, rfComm_t* child,
                                 const NcclConfig* given, int flags) {
   return with_config(given, child, [&](rfConfig_t& config) {
-    return rfCommShrink(comm, excluded, count, child, for_child(given, config), flags);
+    // First, since a watchdog that saw the error would end the process.
+    const Ending before = ending_of(comm);
+    if (before == Ending::None) set_ending(comm, Ending::Shrunk);
+    const rfResult_t result =
+        rfCommShrink(comm, excluded, count, child, for_child(given, config), flags);
+    if (result != rfSuccess || !has_failed(comm)) set_ending(comm, before);
+    return result;
   });
 }
 
-// NCCL lets these three take a null communicator, as ranks without a colour have.
+RF_EXPORT Result ncclCommGetUniqueId(rfComm_t comm, rfUniqueId* id) {
+  return forward(rfCommGetUniqueId(comm, id));
+}
+
+RF_EXPORT Result ncclCommGrow(rfComm_t comm, int ranks, const rfUniqueId* id, int rank,
+                              rfComm_t* child, const NcclConfig* given) {
+  return with_config(given, child, [&](rfConfig_t& config) {
+    if (comm == nullptr)
+      return as_nccl_fails(rfCommGrow(comm, ranks, id, rank, child, &config), child);
+    return rfCommGrow(comm, ranks, id, rank, child, given != nullptr ? &config : nullptr);
+  });
+}
+
+// NCCL lets these four take a null communicator, as ranks without a colour have.
+RF_EXPORT Result ncclCommRevoke(rfComm_t comm, int flags) {
+  if (comm == nullptr) return Result::Success;
+  const Ending before = ending_of(comm);
+  if (before == Ending::Revoked || before == Ending::Finalized) {
+    return refuse(Result::InvalidArgument, {"the communicator is revoked or finalized already"});
+  }
+  set_ending(comm, Ending::Revoked);
+  const rfResult_t result = rfCommRevoke(comm, flags);
+  if (result != rfSuccess) set_ending(comm, before);
+  return forward(result);
+}
+
 RF_EXPORT Result ncclCommFinalize(rfComm_t comm) {
-  return comm != nullptr ? forward(rfCommFinalize(comm)) : Result::Success;
+  const Ending ending = ending_of(comm);
+  if (ending == Ending::Revoked) {
+    return refuse(Result::InvalidArgument, {"a revoked communicator needs only ncclCommDestroy"});
+  }
+  if (comm == nullptr || ending == Ending::Shrunk) return Result::Success;
+  const rfResult_t result = rfCommFinalize(comm);
+  if (result == rfSuccess) set_ending(comm, Ending::Finalized);
+  return forward(result);
 }
 
-RF_EXPORT Result ncclCommDestroy(rfComm_t comm) {
-  return comm != nullptr ? forward(rfCommDestroy(comm)) : Result::Success;
-}
+RF_EXPORT Result ncclCommDestroy(rfComm_t comm) { return end(comm, rfCommDestroy); }
 
-RF_EXPORT Result ncclCommAbort(rfComm_t comm) {
-  return comm != nullptr ? forward(rfCommAbort(comm)) : Result::Success;
-}
+RF_EXPORT Result ncclCommAbort(rfComm_t comm) { return end(comm, rfCommAbort); }
 
 RF_EXPORT Result ncclCommCount(rfComm_t comm, int* count) {
   return forward(rfCommCount(comm, count));
@@ -171,6 +226,9 @@ RF_PROFILED(ncclCommInitRankScalable);
 RF_PROFILED(ncclCommInitAll);
 RF_PROFILED(ncclCommSplit);
 RF_PROFILED(ncclCommShrink);
+RF_PROFILED(ncclCommGetUniqueId);
+RF_PROFILED(ncclCommGrow);
+RF_PROFILED(ncclCommRevoke);
 RF_PROFILED(ncclCommFinalize);
 RF_PROFILED(ncclCommDestroy);
 RF_PROFILED(ncclCommAbort);

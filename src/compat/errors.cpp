@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "compat/ended.hpp"
 #include "compat/log.hpp"
 
 namespace rf::compat {
@@ -60,13 +61,13 @@ Result code_of(rfResult_t result) {
   return Result::InternalError;
 }
 
-bool has_failed(rfComm_t comm) {
+}  // namespace
+
+bool has_failed(rfComm_t comm) noexcept {
   rfResult_t state = rfSuccess;
   return comm != nullptr && rfCommGetAsyncError(comm, &state) == rfSuccess && state != rfSuccess &&
          state != rfInProgress;
 }
-
-}  // namespace
 
 Result translate(rfResult_t result, rfComm_t comm) noexcept {
   if (result == rfInProgress) return Result::InProgress;
@@ -136,6 +137,7 @@ RF_EXPORT const char* ncclGetErrorString(Result result) {
 RF_EXPORT Result ncclCommGetAsyncError(rfComm_t comm, Result* error) {
   rfResult_t state = rfSuccess;
   const rfResult_t result = rfCommGetAsyncError(comm, error != nullptr ? &state : nullptr);
+  if (state != rfSuccess && hides_failure(ending_of(comm))) state = rfSuccess;
   if (result == rfSuccess && error != nullptr) *error = forward(state, comm);
   return forward(result);
 }

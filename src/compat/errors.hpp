@@ -10,6 +10,8 @@
 
 namespace rf::compat {
 
+bool has_failed(rfComm_t comm) noexcept;
+
 /// Translates a result that isn't success, and keeps its message for ncclGetLastError. The message
 /// is that of `comm`, or without one this thread's latest.
 Result translate(rfResult_t result, rfComm_t comm) noexcept;

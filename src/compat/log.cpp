@@ -57,6 +57,13 @@ void start_logging() {
   });
 }
 
+void print_fatal(const char* message) {
+  const char* level = std::getenv("RINGFENCE_LOG");
+  if (debug_level() == rfLogOff && (level == nullptr || *level == '\0')) {
+    (void)std::fprintf(stderr, "ringfence: %s\n", message);
+  }
+}
+
 void warn(const std::string& message) {
   if (debug_level() != rfLogOff && !is_set_to("RINGFENCE_LOG", "off")) {
     print(nullptr, rfLogWarn, message.c_str());

@@ -11,4 +11,7 @@ void start_logging();
 /// NCCL warns of every call that fails, and some callers have no other way to show the cause.
 void warn(const std::string& message);
 
+/// For a creation that has failed, and left no communicator to print why.
+void print_fatal(const char* message);
+
 }  // namespace rf::compat

@@ -11,7 +11,6 @@ constexpr const char* kDeviceApi = "NCCL's device API; use collectives from the 
 constexpr const char* kOneSided = "one-sided calls; use ncclSend and ncclRecv";
 constexpr const char* kCallConfig =
     "a config for one call; use the call without Config in its name";
-constexpr const char* kGrowing = "growing a communicator; create a new one";
 constexpr const char* kMemoryControl = "NCCL's control of a communicator's memory";
 constexpr const char* kParameters = "NCCL's parameters; `ringfence doctor` lists its settings";
 constexpr const char* kMsccl = "MSCCL's algorithms; use the plain collectives";
@@ -72,9 +71,6 @@ RF_UNSUPPORTED(ncclReduceConfig, kCallConfig);
 RF_UNSUPPORTED(ncclReduceScatterConfig, kCallConfig);
 RF_UNSUPPORTED(ncclScatterConfig, kCallConfig);
 
-RF_UNSUPPORTED(ncclCommGetUniqueId, kGrowing);
-RF_UNSUPPORTED(ncclCommGrow, kGrowing);
-
 RF_UNSUPPORTED(ncclCommMemStats, kMemoryControl);
 RF_UNSUPPORTED(ncclCommResume, kMemoryControl);
 RF_UNSUPPORTED(ncclCommSuspend, kMemoryControl);
@@ -100,7 +96,6 @@ RF_UNSUPPORTED(mscclUnloadAlgo, kMsccl);
 
 RF_UNSUPPORTED(ncclAllReduceWithBias, "a fused bias; add it after ncclAllReduce");
 RF_UNSUPPORTED(ncclCommInitRankMulti, "virtual devices; ncclCommInitRank lets ranks share a GPU");
-RF_UNSUPPORTED(ncclCommRevoke, "revoking; use ncclCommShrink with NCCL_SHRINK_ABORT");
 RF_UNSUPPORTED(ncclSetEncryption, "encryption");
 
 }  // namespace rf::compat

@@ -79,6 +79,12 @@ class Executor {
   virtual void set_own_window(uint32_t window, uint32_t its_state) = 0;
   /// Waits until this rank's calls so far are over. False if the deadline passed first.
   virtual bool quiesce(const Deadline& deadline) = 0;
+  /// Whether no call is running or in a stream. It takes at most a few milliseconds to find out.
+  virtual bool idle() = 0;
+  /// For a job that won't run: see Signature::poisoned_bytes.
+  virtual void poison(const Job& job) = 0;
+  /// Its last use, once the calls are over. `on_replay` is called if a graph runs one afterwards.
+  virtual void retire(std::function<void()> /*on_replay*/) {}
 
  private:
   [[nodiscard]] virtual bool runs_on_caller() const = 0;

@@ -46,6 +46,12 @@ struct Signature {
            (collective() != Collective::Reduce && collective() != Collective::Gather);
   }
 
+  /// How much of its output a failed call fills with set bits, which are NaN in every format. Other
+  /// outputs may hold what recovery needs.
+  [[nodiscard]] RF_SHARED uint64_t poisoned_bytes(int rank) const {
+    return reduces(collective()) && is_float(type()) && has_output(rank) ? bytes() : 0;
+  }
+
   /// What the other end of a send or a receive must have posted.
   [[nodiscard]] RF_SHARED Signature counterpart() const {
     const bool sends = collective() == Collective::Send;

@@ -142,6 +142,7 @@ bool is_idle(StreamRef stream);
 double seconds_between(const Event& start, const Event& stop);
 /// Between any two kinds of memory.
 void copy(void* to, const void* from, size_t bytes, StreamRef stream);
+void set_bytes(void* at, uint8_t value, size_t bytes, StreamRef stream);
 /// Tells streams apart even when a handle is reused or is the per-thread stream. Not for a
 /// capturing stream: CUDA may end the capture.
 uint64_t stream_id(StreamRef stream);
@@ -171,6 +172,9 @@ void wait_in_replay(StreamRef stream, const Event& event);
 void* record_in_replay(StreamRef stream, const Event& event, void* node);
 /// On a capturing stream: what follows also waits for all that `node`, of that capture, waits for.
 void wait_as_node(StreamRef stream, void* node);
+/// On a capturing stream: the graph, and those made from it, own `token`. They let go of it on a
+/// thread that must not call the runtime, and on HIP before 5.3 never.
+void keep_with_graph(StreamRef stream, std::shared_ptr<void> token);
 
 using Graph = std::shared_ptr<void>;
 void begin_capture(StreamRef stream);

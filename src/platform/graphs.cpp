@@ -106,6 +106,23 @@ void wait_as_node(StreamRef stream, void* node) {
   continue_after(stream, std::move(last));
 }
 
+void keep_with_graph([[maybe_unused]] StreamRef stream, std::shared_ptr<void> token) {
+  using Token = std::shared_ptr<void>;
+  auto held = std::make_unique<Token>(std::move(token));
+#if defined(RF_GPU_CUDA) || HIP_VERSION >= 50300000
+  hipGraph_t graph = capture_of(stream).graph;
+  hipUserObject_t object = nullptr;
+  const auto let_go = [](void* it) { delete static_cast<Token*>(it); };
+  check(hipUserObjectCreate(&object, held.get(), let_go, 1, hipUserObjectNoDestructorSync),
+        "making an object for a graph");
+  std::ignore = held.release();
+  check(hipGraphRetainUserObject(graph, object, 1, hipGraphUserObjectMove),
+        "giving an object to a graph");
+#else
+  std::ignore = held.release();
+#endif
+}
+
 void begin_capture(StreamRef stream) {
   check(hipStreamBeginCapture(static_cast<hipStream_t>(stream), hipStreamCaptureModeThreadLocal),
         "beginning a capture");

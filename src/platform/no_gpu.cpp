@@ -63,6 +63,7 @@ void synchronize(StreamRef) { refuse(); }
 bool is_idle(StreamRef) { refuse(); }
 double seconds_between(const Event&, const Event&) { refuse(); }
 void copy(void*, const void*, size_t, StreamRef) { refuse(); }
+void set_bytes(void*, uint8_t, size_t, StreamRef) { refuse(); }
 uint64_t stream_id(StreamRef) { refuse(); }
 int load(Kernel, int) { refuse(); }
 bool can_overlap(Kernel) { refuse(); }
@@ -71,6 +72,8 @@ uint64_t capture_id(StreamRef) { refuse(); }
 void wait_in_replay(StreamRef, const Event&) { refuse(); }
 void* record_in_replay(StreamRef, const Event&, void*) { refuse(); }
 void wait_as_node(StreamRef, void*) { refuse(); }
+// NOLINTNEXTLINE(performance-unnecessary-value-param): as declared
+void keep_with_graph(StreamRef, std::shared_ptr<void>) { refuse(); }
 void begin_capture(StreamRef) { refuse(); }
 Graph end_capture(StreamRef) { refuse(); }
 void replay(const Graph&, StreamRef) { refuse(); }

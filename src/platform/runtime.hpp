@@ -22,6 +22,7 @@ static_assert(CUDART_VERSION >= 12000, "Ringfence needs CUDA 12 or later");
 #define hipGraphNode_t cudaGraphNode_t
 #define hipStream_t cudaStream_t
 #define hipIpcMemHandle_t cudaIpcMemHandle_t
+#define hipUserObject_t cudaUserObject_t
 #define hipFuncAttributes cudaFuncAttributes
 #define hipStreamCaptureMode cudaStreamCaptureMode
 #define hipStreamCaptureStatus cudaStreamCaptureStatus
@@ -73,6 +74,7 @@ static_assert(CUDART_VERSION >= 12000, "Ringfence needs CUDA 12 or later");
 #define hipMallocManaged cudaMallocManaged
 #define hipMemGetInfo cudaMemGetInfo
 #define hipMemcpyAsync cudaMemcpyAsync
+#define hipMemsetAsync cudaMemsetAsync
 
 #define hipEventCreateWithFlags cudaEventCreateWithFlags
 #define hipEventDestroy cudaEventDestroy
@@ -94,6 +96,10 @@ static_assert(CUDART_VERSION >= 12000, "Ringfence needs CUDA 12 or later");
 #define hipGraphExecDestroy cudaGraphExecDestroy
 #define hipGraphInstantiateWithFlags cudaGraphInstantiateWithFlags
 #define hipGraphLaunch cudaGraphLaunch
+#define hipGraphRetainUserObject cudaGraphRetainUserObject
+#define hipGraphUserObjectMove cudaGraphUserObjectMove
+#define hipUserObjectCreate cudaUserObjectCreate
+#define hipUserObjectNoDestructorSync cudaUserObjectNoDestructorSync
 #define hipStreamBeginCapture cudaStreamBeginCapture
 #define hipStreamEndCapture cudaStreamEndCapture
 #define hipStreamGetCaptureInfo cudaStreamGetCaptureInfo

@@ -74,6 +74,11 @@ void copy(void* to, const void* from, size_t bytes, StreamRef stream) {
   check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, native(stream)), "copying memory");
 }
 
+void set_bytes(void* at, uint8_t value, size_t bytes, StreamRef stream) {
+  if (bytes == 0) return;
+  check(hipMemsetAsync(at, value, bytes, native(stream)), "filling memory");
+}
+
 unsigned block_threads() { return device::kThreads; }
 
 int load(Kernel kernel, int threads) {

@@ -404,7 +404,7 @@ TEST_F(DropIn, ErrorsHaveCodesThatOlderProgramsKnow) {
 
 TEST_F(DropIn, WhatIsNotOfferedSaysSo) {
   for (const char* name : {"ncclDevCommCreate", "ncclCommQueryProperties", "ncclPutSignal",
-                           "ncclAllReduceConfig", "ncclCommRevoke", "ncclSetEncryption"}) {
+                           "ncclAllReduceConfig", "ncclSetEncryption"}) {
     auto* call = reinterpret_cast<int (*)()>(::dlsym(RTLD_DEFAULT, name));
     ASSERT_NE(call, nullptr);
     const std::string words = name + std::string(": Ringfence doesn't offer");
@@ -440,9 +440,9 @@ TEST_F(DropIn, NcclDebugSetsWhatIsPrinted) {
     ncclCommCount(nullptr, nullptr);
     std::_Exit(0);
   };
-  EXPECT_EXIT(fail_once(""), testing::ExitedWithCode(0), "^$");
+  EXPECT_EXIT(fail_once(""), testing::ExitedWithCode(0), "^ringfence: rank 0: [^\n]*buff[^\n]*\n$");
   EXPECT_EXIT(fail_once("VERSION"), testing::ExitedWithCode(0),
-              "^ringfence: version [0-9.]+, in place of NCCL [0-9.]+\n$");
+              "^ringfence: version [0-9.]+, in place of NCCL [0-9.]+\n[^\n]*buff[^\n]*\n$");
   EXPECT_EXIT(fail_once("warn"), testing::ExitedWithCode(0),
               "^[^\n]*\n[^\n]*warning: rank 0: [^\n]*buff[^\n]*\n[^\n]*communicator is null\n$");
 }

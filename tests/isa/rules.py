@@ -38,6 +38,7 @@ UNRELEASED = {
         "post_header": "its words carry their own tags",
     "flush_hdp": "writes a register, between the fence and the flag",
     "look": "a stall report",
+    "note_stall": "the same",
     "release_remote": "a credit for a slot whose loads have returned",
     "flush": "asks the proxy a question, behind the puts that it concerns",
     "take_back_buffers": "asks the proxy to stop, and publishes nothing",

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace rf {
 namespace {
@@ -13,6 +14,8 @@ using namespace std::chrono_literals;
 constexpr uint32_t kSpins = 2000;
 constexpr uint32_t kYields = 2000;
 constexpr uint32_t kCrowdedYields = 32;
+/// A call that has all its data may go on for that long after a failure.
+constexpr auto kLastRun = 100ms;
 
 CpuExecutor& executor_of(const Submission& submission) {
   return static_cast<CpuExecutor&>(*submission.executor);
@@ -39,13 +42,22 @@ void CpuExecutor::start(std::span<const Submission> submissions) {
   for (const Submission& submission : submissions) {
     executor_of(submission).jobs_ = submission.jobs;
     executor_of(submission).begun_ = false;
+    executor_of(submission).running_.store(true, std::memory_order_relaxed);
   }
   run(submissions);
   // Jobs that are over stay good whatever has happened since.
   for (const Submission& submission : submissions) {
-    const CpuExecutor& rank = executor_of(submission);
-    if (rank.failed_)
-      submission.on_error(rank.error_.value_or(Error(rfAborted, "the call was stopped")));
+    CpuExecutor& rank = executor_of(submission);
+    if (rank.failed_) {
+      submission.on_error(rank.error_.value_or(Error(rfInternalError, "the call was stopped")));
+    }
+    rank.running_.store(false, std::memory_order_release);  // pairs with `idle`
+  }
+}
+
+void CpuExecutor::poison(const Job& job) {
+  if (const uint64_t bytes = job.signature.poisoned_bytes(setup_.rank); bytes != 0) {
+    std::memset(job.output.data(), 0xff, bytes);
   }
 }
 
@@ -88,10 +100,11 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
   if (failed_) {
     if (begun_ && job.is_send_recv()) send_recvs_.quit();
     if (begun_ && !job.is_send_recv() && !collectives_.quit()) return Turn::Waiting;
-    jobs_ = {};
+    for (const Job* undone : std::exchange(jobs_, {})) poison(*undone);
     return Turn::Finished;
   }
-  if (cpu::poll(&status_.stop) != 0) return end_with({Fault::Stopped, -1, 0, {}, {}});
+  if (cpu::poll(&status_.stop) != 0 && must_stop())
+    return end_with({Fault::Stopped, -1, 0, {}, {}});
 
   attempt_.reset();
   try {
@@ -115,9 +128,19 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
   }
   if (attempt_.moved) return Turn::Moved;
   if (check_clock) {
-    if (const FaultReport fault = overdue(); fault.fault != Fault::None) return end_with(fault);
+    if (const FaultReport late = overdue(); late.fault != Fault::None) return end_with(late);
   }
   return Turn::Waiting;
+}
+
+bool CpuExecutor::must_stop() {
+  const Clock::time_point now = Clock::now();
+  // It gets one more look, since its last data may have come just before the failure.
+  if (stopped_at_ == Clock::time_point{} && begun_) {
+    stopped_at_ = now;
+    return false;
+  }
+  return !begun_ || !attempt_.moved || now - stopped_at_ > kLastRun;
 }
 
 /// A collective receives only when it has nothing else to do, since it is then at the step that can
@@ -138,6 +161,10 @@ FaultReport CpuExecutor::overdue() {
   if (waiting_since_ == Clock::time_point{}) waiting_since_ = now;
   const double waited_ms = std::chrono::duration<double, std::milli>(now - waiting_since_).count();
   if (waited_ms > Status::kStallMs) {
+    if (!attempt_.awaited.empty()) {
+      const FaultReport stalled = fault(Fault::None, attempt_.awaited[0]);
+      status_.record_stalled(stalled.call, stalled.mine);
+    }
     for (const int peer : attempt_.awaited) status_.record_stall(waited_ms, peer);
   }
   // A wait for data lasts a little longer than one for a header, whose peer is the likelier
@@ -145,9 +172,11 @@ FaultReport CpuExecutor::overdue() {
   const double limit_ms =
       setup_.timeout_seconds * 1e3 + (attempt_.for_header ? 0 : 2 * Status::kStallMs);
   if (waited_ms <= limit_ms || attempt_.awaited.empty()) return {};
-  const int peer = attempt_.awaited[0];
-  return jobs_[0]->is_send_recv() ? send_recvs_.fault(Fault::Timeout, peer)
-                                  : collectives_.fault(Fault::Timeout, peer);
+  return fault(Fault::Timeout, attempt_.awaited[0]);
+}
+
+FaultReport CpuExecutor::fault(Fault kind, int peer) const {
+  return jobs_[0]->is_send_recv() ? send_recvs_.fault(kind, peer) : collectives_.fault(kind, peer);
 }
 
 CpuExecutor::Turn CpuExecutor::end_with(const FaultReport& fault) {

@@ -1,6 +1,7 @@
 // Runs the calls of CPU ranks on the calling thread, and bounds their waits.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <span>
 #include <utility>
@@ -29,6 +30,8 @@ class CpuExecutor final : public Executor {
   }
   /// Calls end before they return.
   bool quiesce(const Deadline& /*deadline*/) override { return true; }
+  bool idle() override { return !running_.load(std::memory_order_acquire); }
+  void poison(const Job& job) override;
 
  private:
   enum class Turn : uint8_t { Moved, Waiting, Finished };
@@ -41,6 +44,8 @@ class CpuExecutor final : public Executor {
   Turn end_with(const FaultReport& fault);
   void serve(Network& network, const Job& job);
   FaultReport overdue();
+  bool must_stop();
+  [[nodiscard]] FaultReport fault(Fault kind, int peer) const;
 
   ExecutorSetup setup_;
 
@@ -53,11 +58,13 @@ class CpuExecutor final : public Executor {
   cpu::SendRecvRunner send_recvs_;
 
   std::span<const Job* const> jobs_;
+  std::atomic<bool> running_{false};
   bool begun_ = false;
   bool failed_ = false;
   std::optional<Error> error_;  ///< that ended a job
   cpu::Attempt attempt_;
   Clock::time_point waiting_since_;  ///< zero until a wait first looks at the clock
+  Clock::time_point stopped_at_;
 };
 
 }  // namespace rf

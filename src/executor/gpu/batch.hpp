@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "executor/gpu/failure.hpp"
 #include "executor/gpu/network_packets.hpp"
 #include "executor/gpu/proxy.hpp"
 #include "executor/gpu/send_recv.hpp"
@@ -28,7 +29,7 @@ RF_DEVICE void meet_blocks(const Call& call, uint64_t works) {
     sync_wave();
     for (Wait wait; threadIdx.x < gridDim.x && poll(&blocks[threadIdx.x].arrived) < works;) {
       // The other blocks have deadlines of their own, and know whom they wait for.
-      if (wait.look(*call.work.state, call.context(), -1, Wait::For::Data) == Fault::Stopped) {
+      if (wait.look(*call.work.state, call.context()) == Fault::Stopped) {
         report(call, Fault::Stopped, -1);
         break;
       }
@@ -77,6 +78,7 @@ RF_DEVICE void run_batch(const Batch& batch) {
       run_packets(call, memory.packets);
     }
     if (Network && work.lends) take_back_buffers(call);
+    end_work(work, common, i + 1);
   }
   if (Network) tell_proxy_of_end(work, common, expected);
   leave(work, common, calls, batch.each);

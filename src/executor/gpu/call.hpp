@@ -20,7 +20,8 @@ struct Common {
   Context context;
   uint64_t calls;  ///< BlockState's, as the launch found them
   uint64_t works;
-  Arithmetic arithmetic;  ///< read where it is used, so that it holds no registers meanwhile
+  mutable uint32_t faulted;  ///< this block has left the Work undone; read after a barrier
+  Arithmetic arithmetic;     ///< read where it is used, so that it holds no registers meanwhile
 };
 
 /// One Work, as a thread sees it.
@@ -65,6 +66,7 @@ RF_DEVICE void load_common(const Work& work, Common& common) {
     common.arithmetic = Arithmetic({work.signature.type(), work.signature.op(), ranks, scalar});
     common.calls = counters.half(0);
     common.works = counters.half(1);
+    common.faulted = 0;
   }
   for (uint32_t i = threadIdx.x; i < words; i += blockDim.x) to[i] = load_relaxed(from + i);
 }
@@ -78,9 +80,8 @@ RF_DEVICE void copy_program(const uint64_t* from, uint32_t words, uint64_t* to, 
   }
 }
 
-/// Ends a launch of `works` Works, `calls` of them collectives. Every thread of the block calls.
+/// Ends a launch of `works` Works, `calls` of them collectives. Every thread calls, after end_work.
 RF_DEVICE void leave(const Work& work, const Common& common, uint32_t calls, uint32_t works) {
-  __syncthreads();
   admit_next_kernel();
   const uint32_t block = blockIdx.x + threadIdx.x * gridDim.x;
   if (block >= kBlocks) return;
@@ -107,8 +108,15 @@ RF_DEVICE void report(State& state, const FaultReport& fault) {
 }
 
 RF_DEVICE void report(const Call& call, Fault fault, int peer, const Signature& theirs = {}) {
+  call.common.faulted = 1;
   report(*call.work.state, {fault, peer, call.number - call.context().port.layout.start,
                             call.work.signature, theirs});
+}
+
+RF_DEVICE void note_stall(Status& status, uint64_t call, const Signature& signature) {
+  store_relaxed(&status.stalled[2], signature.kind);
+  store_relaxed(&status.stalled[1], signature.count);
+  store_relaxed(&status.stalled[0], call + 1);
 }
 
 /// Bounds one wait. The flags that it reads order nothing.
@@ -119,7 +127,8 @@ class Wait {
   enum class For : uint8_t { Header, Data };
 
   /// Call it after each look that found nothing. On anything but None the wait must end.
-  RF_DEVICE Fault look(State& state, const Context& context, int peer, For what) {
+  template <class OnStall>
+  RF_DEVICE Fault look(State& state, const Context& context, int peer, For what, OnStall on_stall) {
     if (++looks_ % kLooksPerCheck != 0) return Fault::None;
     if (load_relaxed(&state.context.failed) != 0) return Fault::Stopped;
     if (looks_ == kLooksPerCheck && since_ == 0) {
@@ -130,6 +139,7 @@ class Wait {
     const uint64_t waited = now() - since_;
     const uint64_t stall = Status::kStallMs * context.ticks_per_ms;
     if (waited > stall && peer >= 0) {
+      on_stall(*context.status);
       const float ms = static_cast<float>(waited) / static_cast<float>(context.ticks_per_ms);
       store_relaxed(&context.status->stalls[peer % Status::kStalls],
                     Status::stall(static_cast<uint64_t>(ms), peer));
@@ -138,9 +148,17 @@ class Wait {
     return waited > limit ? Fault::Timeout : Fault::None;
   }
 
-  /// The same, and reports the fault.
+  /// For a wait on this rank's own blocks.
+  RF_DEVICE Fault look(State& state, const Context& context) {
+    return look(state, context, -1, For::Data, [](Status& /*status*/) RF_INLINE {});
+  }
+
+  /// Looks, and reports the fault.
   RF_DEVICE bool gives_up(const Call& call, int peer, For what) {
-    const Fault fault = look(*call.work.state, call.context(), peer, what);
+    const Fault fault =
+        look(*call.work.state, call.context(), peer, what, [&](Status& status) RF_INLINE {
+          note_stall(status, call.number - call.port().layout.start, call.work.signature);
+        });
     if (fault != Fault::None) report(call, fault, peer);
     return fault != Fault::None;
   }

@@ -14,7 +14,7 @@ void wait_for_colocated(std::condition_variable& changed, std::unique_lock<std::
     const auto [call, ranks] = awaited();
     for (const int rank : ranks) status.record_stall(waited.count(), rank);
     if (__atomic_load_n(&status.stop, __ATOMIC_RELAXED) != 0) {  // it orders nothing
-      fail(rfAborted, "{} was stopped", call);
+      fail(rfInternalError, "{} was stopped", call);
     }
     if (deadline.expired()) {
       fail(rfTimeout,

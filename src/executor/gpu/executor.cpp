@@ -5,6 +5,7 @@
 #include <new>
 
 #include "base/error.hpp"
+#include "executor/gpu/tombstones.hpp"
 #include "executor/reduction.hpp"
 
 namespace rf {
@@ -19,6 +20,8 @@ constexpr uint64_t kPacketsPerBlock = 128;
 constexpr uint64_t kMostNetworkPacketBytes = 32 << 10;
 /// Such a call has fewer pieces than State::kNoMore.
 constexpr uint64_t kMostZeroCopyBytes = uint64_t{1} << 40;
+/// Several turns of processes that share a GPU without MPS.
+constexpr double kIdleSeconds = 0.05;
 
 size_t windows_at(const ExecutorSetup& setup) {
   return sizeof(kernels::State) + setup.placement.ranks * sizeof(kernels::PairState);
@@ -98,6 +101,28 @@ void GpuExecutor::set_peer_window(uint32_t link, uint32_t window, const Window& 
 bool GpuExecutor::quiesce(const Deadline& deadline) {
   const gpu::DeviceScope scope(device_);
   return ordering_.quiesce(deadline);
+}
+
+bool GpuExecutor::idle() { return quiesce(Deadline(kIdleSeconds)); }
+
+void GpuExecutor::poison(const Job& job) {
+  const gpu::DeviceScope scope(device_);
+  gpu::set_bytes(job.output.data(), 0xff, job.signature.poisoned_bytes(setup_.rank), job.stream);
+}
+
+void GpuExecutor::retire(std::function<void()> on_replay) {
+  sweep_tombstones();
+  if (ordering_.in_graphs().use_count() == 1) return;
+  const gpu::DeviceScope scope(device_);
+  status().hold = status().reported = 0;
+  const uint32_t closed = kernels::Context::kClosed;
+  ordering_.copy(&state()->context.failed, &closed, sizeof closed);
+  add_tombstone(
+      {ordering_.in_graphs(),
+       {state_, status_, ordering_.event(), std::make_shared<ProgramPool>(std::move(pool_)),
+        std::make_shared<SendRecvLists>(std::move(lists_))},
+       &status(),
+       std::move(on_replay)});
 }
 
 void GpuExecutor::set_own_window(uint32_t window, uint32_t its_state) {

@@ -30,6 +30,9 @@ class GpuExecutor final : public Executor {
   void set_peer_window(uint32_t link, uint32_t window, const Window& mapped) override;
   void set_own_window(uint32_t window, uint32_t its_state) override;
   bool quiesce(const Deadline& deadline) override;
+  bool idle() override;
+  void poison(const Job& job) override;
+  void retire(std::function<void()> on_replay) override;
 
   /// After Ordering::before. `capture` is the capture_id of the job's stream.
   kernels::Work plan(const Job& job, uint64_t capture);

@@ -43,6 +43,7 @@ class Part {
     try {
       const gpu::DeviceScope scope(executor().device());
       if (open_) leave();
+      for (const Job* job : jobs()) executor().poison(*job);
     } catch (...) {
       log(rfLogInfo, "rank {}: {}", executor().rank(), current_error().what());
     }

@@ -39,6 +39,7 @@ void Ordering::before(gpu::StreamRef stream, uint64_t capture) {
   use_events();
   Capture& last = captures_[capture];
   if (last.record_node == nullptr) {
+    gpu::keep_with_graph(stream, in_graphs_);
     gpu::wait_in_replay(stream, latest_);
   } else if (stream != last.stream) {
     gpu::wait_as_node(stream, last.record_node);
@@ -59,7 +60,11 @@ void Ordering::after(gpu::StreamRef stream, uint64_t capture) {
 bool Ordering::quiesce(const Deadline& deadline) {
   const uint64_t launched = launched_;
   if (launched == 0 && !by_event_) return true;
-  const std::scoped_lock lock(reading_);
+  std::unique_lock lock(reading_, std::defer_lock);
+  while (!lock.try_lock()) {
+    if (deadline.expired()) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
   const gpu::CaptureRelaxed relaxed;
   const std::span blocks(reinterpret_cast<const BlockState*>(read_back_.get()), kBlocks);
   const auto is_over = [&](const BlockState& block) {

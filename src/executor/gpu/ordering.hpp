@@ -38,6 +38,10 @@ class Ordering {
   /// It never waits for a call.
   [[nodiscard]] gpu::StreamRef copy_stream() const { return copy_stream_.get(); }
 
+  /// Shared with every graph that has a call of this rank. Those also name the event.
+  [[nodiscard]] const std::shared_ptr<void>& in_graphs() const { return in_graphs_; }
+  [[nodiscard]] const gpu::Event& event() const { return latest_; }
+
  private:
   /// Where the latest call in a capture went.
   struct Capture {
@@ -54,6 +58,7 @@ class Ordering {
   gpu::Stream own_stream_ = gpu::make_stream();
   gpu::Stream copy_stream_ = gpu::make_side_stream();
   gpu::Event latest_ = gpu::make_event();
+  std::shared_ptr<void> in_graphs_ = std::make_shared<char>();
   std::mutex reading_;
   gpu::Memory read_back_;
 

@@ -1,4 +1,5 @@
 // One small call.
+#include "executor/gpu/failure.hpp"
 #include "executor/gpu/network_packets.hpp"
 #include "executor/gpu/proxy.hpp"
 
@@ -13,6 +14,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_packets(RF_KERNEL_ARGUM
   load_program(work, memory);
   __syncthreads();
   if (common.context.failed == 0) run_packets({work, common, common.calls + 1}, memory);
+  end_work(work, common, 1);
   leave(work, common, 1, 1);
 }
 
@@ -26,6 +28,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   open_network_packets(work, memory);
   __syncthreads();
   if (common.context.failed == 0) run_network_packets({work, common, common.calls + 1}, memory);
+  end_work(work, common, 1);
   tell_proxy_of_end(work, common, work.counted ? 1 : 0);
   leave(work, common, 1, 1);
 }

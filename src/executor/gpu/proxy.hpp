@@ -10,7 +10,10 @@ namespace rf::kernels {
 RF_DEVICE void take_back_buffers(const Call& call) {
   constexpr uint64_t kGraceMs = 2000;
   __syncthreads();
-  if (threadIdx.x != 0 || load_relaxed(&call.work.state->context.failed) == 0) return;
+  if (threadIdx.x != 0 || call.context().failed == Context::kClosed ||
+      load_relaxed(&call.work.state->context.failed) == 0) {
+    return;
+  }
   RequestQueue& requests = *call.port().requests;
   store_relaxed(&requests.halt, 1U);
   const uint64_t since = now();
@@ -20,9 +23,8 @@ RF_DEVICE void take_back_buffers(const Call& call) {
   acquire_polled();  // pairs with the proxy's store
 }
 
-/// Every thread calls. The last block to end lets the proxy sleep.
+/// Every thread calls, after end_work. The last block to end lets the proxy sleep.
 RF_DEVICE void tell_proxy_of_end(const Work& work, const Common& common, uint32_t works) {
-  __syncthreads();
   if (threadIdx.x != 0 || works == 0) return;
   State& state = *work.state;
   if (gridDim.x != 1) {

@@ -61,8 +61,10 @@ class PeerWatcher {
       return transfer().next;
     }
     if (!has_moved && !failed_) {
-      const Fault fault = wait_.look(*call_.work.state, call_.context(), transfer().connection.peer,
-                                     queue_.matched() ? Wait::For::Data : Wait::For::Header);
+      const Fault fault = wait_.look(
+          *call_.work.state, call_.context(), transfer().connection.peer,
+          queue_.matched() ? Wait::For::Data : Wait::For::Header,
+          [&](Status& status) RF_INLINE { note_stall(status, 0, transfer().signature); });
       if (fault != Fault::None) fail(fault, {});
     }
     return 0;
@@ -73,6 +75,7 @@ class PeerWatcher {
 
   RF_DEVICE void fail(Fault fault, const Signature& theirs) {
     report(*call_.work.state, {fault, transfer().connection.peer, 0, transfer().signature, theirs});
+    call_.common.faulted = 1;
     failed_ = true;
   }
 

@@ -1,4 +1,5 @@
 // A few sends and receives.
+#include "executor/gpu/failure.hpp"
 #include "executor/gpu/proxy.hpp"
 #include "executor/gpu/send_recv.hpp"
 
@@ -25,6 +26,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
   if (common.context.failed == 0) run_send_recv<Network>(call, send_recv.transfers, memory);
   if (Network && work.lends) take_back_buffers(call);
+  end_work(work, common, 1);
   if (Network) tell_proxy_of_end(work, common, send_recv.expected);
   leave(work, common, calls, calls + 1);
 }

@@ -1,4 +1,5 @@
 // One large call.
+#include "executor/gpu/failure.hpp"
 #include "executor/gpu/slots.hpp"
 
 namespace rf::kernels {
@@ -13,6 +14,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMEN
   open_slots<false>(work, memory);
   __syncthreads();
   if (common.context.failed == 0) run_slots<Calls, false>({work, common, common.calls + 1}, memory);
+  end_work(work, common, 1);
   leave(work, common, 1, 1);
 }
 

@@ -9,7 +9,7 @@ __global__ void __launch_bounds__(kBlocks) ringfence_gate(RF_KERNEL_ARGUMENT Gat
   Wait wait;
   // Pairs with the fence in `leave`.
   while (static_cast<int32_t>(poll(&state.blocks[threadIdx.x].over) - gate.works) < 0) {
-    const Fault fault = wait.look(state, state.context, -1, Wait::For::Data);
+    const Fault fault = wait.look(state, state.context);
     if (fault != Fault::None) {
       report(state, {fault, -1, 0, {}, {}});
       return;

@@ -23,7 +23,10 @@ inline constexpr uint32_t kBatchWorks = 32;
 
 /// What a block copies into shared memory when a call starts.
 struct Context {
-  uint32_t failed;       ///< for good: later calls return at once, so that peers get no stale data
+  /// In `failed`: the links' memory is gone, for now or for good, but a graph may still run.
+  static constexpr uint32_t kClosed = 2;
+
+  uint32_t failed;       ///< for good: later calls move nothing, so that peers get no stale data
   uint32_t works_ended;  ///< see RequestQueue::ended
 
   Status* status;

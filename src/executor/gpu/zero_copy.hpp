@@ -186,6 +186,7 @@ RF_DEVICE bool find_buffers(const Call& call, ZeroCopyMemory& memory) {
 /// allows 20 GB/s for its share of the work.
 RF_DEVICE void quit(const Call& call) {
   const Context& context = call.context();
+  call.common.faulted = 1;
   say(call, presence::kQuit);
   fence_total();  // pairs with the one in a peer's say_entered
   const uint64_t grace_ms = 400 + call.work.signature.bytes() * context.ranks / 20'000'000;

@@ -1,0 +1,63 @@
+#include "comm/hold.hpp"
+
+namespace rf {
+namespace {
+
+// How long a watchdog has to ask for the error. A thread that has asked before may be one that
+// synchronizes first, so even that wait must end.
+constexpr std::chrono::milliseconds kForUnseenWatchdog{500};
+constexpr std::chrono::milliseconds kForSeenWatchdog{5000};
+constexpr size_t kMostCallers = 1024;
+
+}  // namespace
+
+void Hold::set(When when) {
+  const std::scoped_lock lock(mutex_);
+  when_ = when;
+  publish();
+}
+
+void Hold::attach(Status* status) {
+  const std::scoped_lock lock(mutex_);
+  status_ = status;
+  publish();
+}
+
+void Hold::release() {
+  const std::scoped_lock lock(mutex_);
+  released_ = true;
+  publish();
+}
+
+void Hold::publish() const {
+  if (status_ == nullptr) return;
+  // It orders nothing.
+  __atomic_store_n(&status_->hold, when_ != When::Never && !released_ ? 1U : 0U, __ATOMIC_RELAXED);
+}
+
+void Hold::add_caller() {
+  const std::scoped_lock lock(mutex_);
+  if (callers_.size() == kMostCallers) callers_.clear();
+  callers_.insert(std::this_thread::get_id());
+  last_caller_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+}
+
+void Hold::note_poll(bool failed) {
+  if (last_caller_.load(std::memory_order_relaxed) == std::this_thread::get_id()) return;
+  const std::scoped_lock lock(mutex_);
+  // Before the first call, the thread that polls is waiting for creation.
+  if (callers_.empty() || callers_.contains(std::this_thread::get_id())) return;
+  watched_ = true;
+  reported_ |= failed;
+}
+
+bool Hold::lasts(Clock::duration since_failure) {
+  const std::scoped_lock lock(mutex_);
+  const bool wanted = when_ == When::Always || reported_ ||
+                      since_failure < (watched_ ? kForSeenWatchdog : kForUnseenWatchdog);
+  released_ |= when_ == When::Never || !wanted || since_failure >= timeout_;
+  publish();
+  return !released_;
+}
+
+}  // namespace rf

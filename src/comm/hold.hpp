@@ -1,0 +1,53 @@
+// Frameworks with a watchdog count on a failed collective never ending, so on request a failed call
+// holds its stream. This decides for how long.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "base/deadline.hpp"
+#include "executor/status.hpp"
+
+namespace rf {
+
+/// Any thread may call any method.
+class Hold {
+ public:
+  enum class When : uint8_t { Never, Watched, Always };
+
+  explicit Hold(double timeout_seconds) : timeout_(timeout_seconds) {}
+
+  void set(When when);
+  /// Null before the status goes.
+  void attach(Status* status);
+  /// For good.
+  void release();
+
+  /// This thread makes a call.
+  void note_call() {
+    if (last_caller_.load(std::memory_order_relaxed) != std::this_thread::get_id()) add_caller();
+  }
+  /// This thread has asked for the error. One that never makes a call is a watchdog.
+  void note_poll(bool failed);
+  /// Releases the stream if it is time. Returns whether it is still held.
+  bool lasts(Clock::duration since_failure);
+
+ private:
+  void add_caller();
+  void publish() const;
+
+  std::chrono::duration<double> timeout_;
+  std::atomic<std::thread::id> last_caller_;  ///< it orders nothing
+
+  std::mutex mutex_;
+  Status* status_ = nullptr;
+  When when_ = When::Never;
+  bool released_ = false;
+  bool watched_ = false;
+  bool reported_ = false;  ///< to a watchdog
+  std::set<std::thread::id> callers_;
+};
+
+}  // namespace rf
