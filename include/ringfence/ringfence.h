@@ -103,6 +103,9 @@ typedef struct {
   int hostLinks;               /* links through shared host memory */
   int networkLinks;            /* links through UCX */
   rfAlgorithm_t lastAlgorithm; /* picked for the latest collective */
+  size_t suspendableBytes;     /* of deviceBytes, what rfCommSuspend frees */
+  int suspended;
+  int revoked;
 } rfCommInfo_t;
 
 typedef struct {
@@ -176,6 +179,12 @@ RF_API rfResult_t rfCommShrink(rfComm_t comm, const int* excludeRanks, int exclu
 RF_API rfResult_t rfCommGetUniqueId(rfComm_t comm, rfUniqueId* id);
 RF_API rfResult_t rfCommGrow(rfComm_t comm, int nranks, const rfUniqueId* id, int rank,
                              rfComm_t* newcomm, const rfConfig_t* config);
+
+/* Every rank calls both. In between, calls are refused and most of the communicator's GPU memory is
+ * free. If a rank has no room to resume, all get an error and may try again. */
+RF_API rfResult_t rfCommSuspend(rfComm_t comm, int flags);
+RF_API rfResult_t rfCommResume(rfComm_t comm);
+#define RF_SUSPEND_MEM 1
 
 /* Waits for this rank's calls, and refuses further ones. */
 RF_API rfResult_t rfCommFinalize(rfComm_t comm);

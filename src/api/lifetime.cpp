@@ -5,6 +5,7 @@
 #include "api/boundary.hpp"
 #include "bootstrap/process.hpp"
 #include "comm/meetings.hpp"
+#include "comm/suspension.hpp"
 
 using namespace rf;  // NOLINT(google-build-using-namespace): this file is the C API
 
@@ -188,7 +189,10 @@ rfResult_t rfCommShrink(rfComm_t comm, const int* excludeRanks, int excludeCount
     auto meeting = shrink_meeting(parent, {excludeRanks, excludeRanks + excludeCount});
     if (flags == RF_SHRINK_ABORT)
       parent->revoke("rfCommShrink has ended this communicator's calls");
-    if (parent->state() != rfSuccess) parent->hold().release();
+    // The new communicator's calls would queue behind those of the old that wait for the excluded.
+    if (parent->state() != rfSuccess || (excludeCount > 0 && !parent->engine().executor().idle())) {
+      parent->hold().release();
+    }
     return create(newcomm, child, std::move(meeting), mode_of(config));
   });
 }
@@ -216,6 +220,18 @@ rfResult_t rfCommGrow(rfComm_t comm, int nranks, const rfUniqueId* id, int rank,
     const CommPtr child = make_child(*parent, config);
     return create(newcomm, child, grow_meeting(parent, nranks, id), mode_of(config));
   });
+}
+
+rfResult_t rfCommSuspend(rfComm_t comm, int flags) {
+  return with_communicator(comm, [&](const CommPtr& found) {
+    if (flags != RF_SUSPEND_MEM) fail(rfInvalidArgument, "flags is {}; use RF_SUSPEND_MEM", flags);
+    run_with_peers(found, [found] { suspend(*found); });
+  });
+}
+
+rfResult_t rfCommResume(rfComm_t comm) {
+  return with_communicator(
+      comm, [](const CommPtr& found) { run_with_peers(found, [found] { resume(*found); }); });
 }
 
 rfResult_t rfCommFinalize(rfComm_t comm) {

@@ -120,8 +120,7 @@ void Agreement::watch(std::span<const int> awaited, Age age) {
   const Age silence = health_.longest_silence();
   for (const int rank : awaited) {
     Peer& peer = current_.peers[rank];
-    if (mesh_.loss(rank) || (peer.asked && age - *peer.asked > silence) ||
-        (!peer.entered && age > longest_absence_)) {
+    if (peer.absent || mesh_.loss(rank) || (peer.asked && age - *peer.asked > silence)) {
       suspects_.insert(rank);
     } else if (!peer.asked && age >= peer.next_ping.value_or(age)) {
       send(rank, Step::Ping);
@@ -184,8 +183,9 @@ void Agreement::hear(const Message& message) {
   }
 
   Peer& peer = current_.peers[from];
+  // Only its own word shows that: a rank that has called speaks to none but the leader.
+  peer.absent |= !entered && peer.asked > longest_absence_;
   peer.asked.reset();
-  peer.entered |= entered;
   current_.vetoed |= flags == 0;
   if (step == Step::Ping) send(from, Step::Pong);
   if (step == Step::Vote) {

@@ -48,7 +48,7 @@ class Agreement {
   /// Time in which this process ran, so that one that was stopped doesn't blame its peers.
   using Age = Clock::duration;
   struct Peer {
-    bool entered = false;
+    bool absent = false;  ///< it is alive, but hasn't called in time
     bool voted = false;
     bool accepted = false;
     std::optional<Age> asked;  ///< since when it owes an answer

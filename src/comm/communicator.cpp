@@ -134,8 +134,10 @@ void Communicator::admit(const Request& request, Body body) {
     throw;
   }
   std::unique_lock lock(mutex_);
-  if (finalized_)
-    fail(rfInvalidUsage, "{}: the communicator is finalized", name(request.collective));
+  if (finalized_ || suspended_) {
+    fail(rfInvalidUsage, "{}: the communicator is {}", name(request.collective),
+         finalized_ ? "finalized" : "suspended");
+  }
   const uint64_t number = request.is_transfer() ? 0 : ++calls_;
   try {
     const gpu::DeviceScope scope(device_);
@@ -204,23 +206,27 @@ void Communicator::remove_operator(rfRedOp_t op) {
   }
 }
 
+void Communicator::await_calls() {
+  const std::scoped_lock lock(running_);
+  // Each call has its own deadline, and ends soon after a failure.
+  const Deadline deadline(settings_.timeout_seconds + 1, [this] {
+    if (state() != rfSuccess) throw health_->cause();
+  });
+  if (!engine().drain(deadline)) {
+    fail(rfTimeout, "this rank's calls were still in their streams after {:g} s",
+         deadline.seconds());
+  }
+}
+
 void Communicator::finalize() {
-  Engine& made = engine();
+  await_creation();
   {
     const std::scoped_lock lock(mutex_);
     finalized_ = true;
   }
-  const std::scoped_lock lock(running_);
   if (health_->dormant()) return;
   try {
-    // Each call has its own deadline, and ends soon after a failure.
-    const Deadline deadline(settings_.timeout_seconds + 1, [this] {
-      if (state() != rfSuccess) throw health_->cause();
-    });
-    if (!made.drain(deadline)) {
-      fail(rfTimeout, "this rank's calls were still in their streams after {:g} s",
-           deadline.seconds());
-    }
+    await_calls();
   } catch (...) {
     health_->fail(current_error());
   }
@@ -266,6 +272,7 @@ void Communicator::revoke(const char* why) {
   if (state() == rfSuccess) (void)finish_calls();
   health_->withdraw({rfInvalidUsage, why});
   hold_->release();
+  const Hold::Recovery recovery;
   const std::scoped_lock lock(running_);
   const Deadline deadline(settings_.timeout_seconds, [this] { check_not_aborted(); });
   if (!made.executor().quiesce(deadline)) {
@@ -317,6 +324,9 @@ rfCommInfo_t Communicator::info() const {
   info.networkLinks = links.count(Medium::Network);
   info.blocks = made.executor().blocks();
   info.deviceBytes = links.device_bytes() + made.executor().device_bytes();
+  info.suspendableBytes = links.inbox_bytes();
+  info.suspended = suspended_ ? 1 : 0;
+  info.revoked = revoked_ ? 1 : 0;
   const std::scoped_lock lock(mutex_);
   info.calls = calls_;
   info.lastAlgorithm = last_algorithm_;

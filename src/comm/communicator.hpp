@@ -65,6 +65,12 @@ class Communicator {
   void set_failure_mode(int flags);
   [[nodiscard]] int failure_mode() const { return failure_mode_; }
 
+  /// While it is set, calls are refused. Returns what it was.
+  bool set_suspended(bool suspended) { return suspended_.exchange(suspended); }
+  [[nodiscard]] bool suspended() const { return suspended_; }
+  /// Until they are over and their data has left. Throws on a failure.
+  void await_calls();
+
   void finalize();
   void abort();
   /// Ends this rank's calls and waits for that. `why` is what later ones get.
@@ -104,6 +110,7 @@ class Communicator {
   std::atomic<int> failure_mode_{0};
   std::atomic<bool> revoked_{false};
   std::atomic<bool> aborted_{false};
+  std::atomic<bool> suspended_{false};
 
   mutable std::mutex mutex_;  ///< guards the rest
   mutable std::condition_variable creation_over_;

@@ -29,7 +29,7 @@ Engine::Engine(std::unique_ptr<Mesh> mesh, int device, const Settings& settings,
   try {
     build(settings);
   } catch (...) {
-    attachment_.health->fail_creation(current_error());
+    attachment_.health->fail_meeting(current_error());
     throw;
   }
 }

@@ -31,7 +31,7 @@ class Engine {
   [[nodiscard]] const Placement& placement() const { return placement_; }
   [[nodiscard]] const Picker& picker() const { return *picker_; }
   [[nodiscard]] const Tracker& tracker() const { return tracker_; }
-  [[nodiscard]] const Links& links() const { return *links_; }
+  [[nodiscard]] Links& links() const { return *links_; }
   [[nodiscard]] Windows& windows() const { return *windows_; }
   [[nodiscard]] const Watchdog& watchdog() const { return *watchdog_; }
   [[nodiscard]] Agreement& agreement() const { return *agreement_; }

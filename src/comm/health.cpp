@@ -106,7 +106,7 @@ void Health::fail(const Error& error, int gone) {
   spread();
 }
 
-void Health::fail_creation(const Error& error) {
+void Health::fail_meeting(const Error& error) {
   if (error.code() != rfRemoteError) return fail(error);
   Lock lock(mutex_);
   changed_.wait_for(lock, kHearing, [&] { return failed() || first_death_; });

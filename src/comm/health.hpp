@@ -44,7 +44,7 @@ class Health {
   void fail(const Error& error, int gone = -1);
   /// The same. A peer that has left may only have been the first to notice a failure, so this waits
   /// a moment for its news, or for the death that it saw.
-  void fail_creation(const Error& error);
+  void fail_meeting(const Error& error);
   /// The watchdog decides when that is a failure.
   void lose_link(int peer, const std::string& cause);
 

@@ -9,7 +9,20 @@ constexpr std::chrono::milliseconds kForUnseenWatchdog{500};
 constexpr std::chrono::milliseconds kForSeenWatchdog{5000};
 constexpr size_t kMostCallers = 1024;
 
+// They order nothing.
+std::atomic<int> recoveries{0};
+std::atomic<uint64_t> threads_seen{0};
+
 }  // namespace
+
+Hold::Recovery::Recovery() { ++recoveries; }
+
+Hold::Recovery::~Recovery() { --recoveries; }
+
+uint64_t Hold::this_thread() {
+  thread_local const uint64_t number = ++threads_seen;
+  return number;
+}
 
 void Hold::set(When when) {
   const std::scoped_lock lock(mutex_);
@@ -38,15 +51,15 @@ void Hold::publish() const {
 void Hold::add_caller() {
   const std::scoped_lock lock(mutex_);
   if (callers_.size() == kMostCallers) callers_.clear();
-  callers_.insert(std::this_thread::get_id());
-  last_caller_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  callers_.insert(this_thread());
+  last_caller_.store(this_thread(), std::memory_order_relaxed);
 }
 
 void Hold::note_poll(bool failed) {
-  if (last_caller_.load(std::memory_order_relaxed) == std::this_thread::get_id()) return;
+  if (last_caller_.load(std::memory_order_relaxed) == this_thread()) return;
   const std::scoped_lock lock(mutex_);
   // Before the first call, the thread that polls is waiting for creation.
-  if (callers_.empty() || callers_.contains(std::this_thread::get_id())) return;
+  if (callers_.empty() || callers_.contains(this_thread())) return;
   watched_ = true;
   reported_ |= failed;
 }
@@ -55,7 +68,7 @@ bool Hold::lasts(Clock::duration since_failure) {
   const std::scoped_lock lock(mutex_);
   const bool wanted = when_ == When::Always || reported_ ||
                       since_failure < (watched_ ? kForSeenWatchdog : kForUnseenWatchdog);
-  released_ |= when_ == When::Never || !wanted || since_failure >= timeout_;
+  released_ |= when_ == When::Never || !wanted || since_failure >= timeout_ || recoveries > 0;
   publish();
   return !released_;
 }

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <mutex>
 #include <set>
-#include <thread>
 
 #include "base/deadline.hpp"
 #include "executor/status.hpp"
@@ -17,6 +16,15 @@ class Hold {
  public:
   enum class When : uint8_t { Never, Watched, Always };
 
+  /// While one lives, the process holds no stream: the calls that a recovery waits for may be
+  /// behind another communicator's, which only the waiting thread would release.
+  struct Recovery {
+    Recovery();
+    Recovery(const Recovery&) = delete;
+    Recovery& operator=(const Recovery&) = delete;
+    ~Recovery();
+  };
+
   explicit Hold(double timeout_seconds) : timeout_(timeout_seconds) {}
 
   void set(When when);
@@ -27,7 +35,7 @@ class Hold {
 
   /// This thread makes a call.
   void note_call() {
-    if (last_caller_.load(std::memory_order_relaxed) != std::this_thread::get_id()) add_caller();
+    if (last_caller_.load(std::memory_order_relaxed) != this_thread()) add_caller();
   }
   /// This thread has asked for the error. One that never makes a call is a watchdog.
   void note_poll(bool failed);
@@ -35,11 +43,13 @@ class Hold {
   bool lasts(Clock::duration since_failure);
 
  private:
+  /// Unlike a std::thread::id, it is never used again.
+  static uint64_t this_thread();
   void add_caller();
   void publish() const;
 
   std::chrono::duration<double> timeout_;
-  std::atomic<std::thread::id> last_caller_;  ///< it orders nothing
+  std::atomic<uint64_t> last_caller_{0};  ///< it orders nothing
 
   std::mutex mutex_;
   Status* status_ = nullptr;
@@ -47,7 +57,7 @@ class Hold {
   bool released_ = false;
   bool watched_ = false;
   bool reported_ = false;  ///< to a watchdog
-  std::set<std::thread::id> callers_;
+  std::set<uint64_t> callers_;
 };
 
 }  // namespace rf

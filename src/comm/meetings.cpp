@@ -12,11 +12,6 @@ namespace {
 using Met = Communicator::Met;
 using Meet = decltype(Communicator::Meeting::meet);
 
-constexpr Occasion kSplit{1, true};
-constexpr Occasion kShrink{2, true};
-constexpr Occasion kGrow{3, true};
-constexpr uint64_t kFirstRecovery = 16;
-
 /// Runs `meet` once the parent's earlier meetings are over.
 Meet in_turn(Communicator& parent, Meet meet) {
   auto mine = std::make_shared<std::promise<void>>();
@@ -42,12 +37,6 @@ Deadline while_healthy(const Communicator& parent, const Deadline& own) {
     (void)own.expired();
     if (!parent.revoked() && parent.health().failed()) throw parent.health().cause();
   });
-}
-
-std::vector<int> all_ranks(const Mesh& mesh) {
-  std::vector<int> ranks(mesh.ranks());
-  std::iota(ranks.begin(), ranks.end(), 0);
-  return ranks;
 }
 
 std::vector<int> remaining(const Mesh& mesh, const std::vector<int>& excluded) {
@@ -94,6 +83,12 @@ rfUniqueId common_id(Mesh& mesh, const std::optional<rfUniqueId>& passed,
 }
 
 }  // namespace
+
+std::vector<int> all_ranks(const Mesh& mesh) {
+  std::vector<int> ranks(mesh.ranks());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
 
 bool uses_gpu(const Settings& settings) {
   if (settings.backend == rfBackendHost) return false;

@@ -8,6 +8,14 @@
 
 namespace rf {
 
+inline constexpr Occasion kSplit{1, true};
+inline constexpr Occasion kShrink{2, true};
+inline constexpr Occasion kGrow{3, true};
+inline constexpr Occasion kSuspension{4};
+inline constexpr uint64_t kFirstRecovery = 16;
+
+std::vector<int> all_ranks(const Mesh& mesh);
+
 /// Whether the settings put ranks on GPUs. Throws if they insist on one and there is none.
 bool uses_gpu(const Settings& settings);
 /// The current GPU, or kHost.

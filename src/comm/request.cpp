@@ -110,6 +110,14 @@ std::vector<CheckedSpan> parts_of(const CheckedSpan& buffer, size_t bytes, size_
   return parts;
 }
 
+/// An average scales its terms down so that their sum stays finite. In the types with the shortest
+/// exponents that takes everyday values below the least subnormal, unless partial sums stay wide.
+bool must_round_once(const Signature& signature) {
+  const rfDataType_t type = signature.type();
+  return signature.op() == Op::Avg &&
+         (type == rfFloat16 || type == rfFloat8e4m3 || type == rfFloat8e5m2);
+}
+
 void apply_operator(const Request& request, const Engine& engine, const Operators& operators,
                     Job& job) {
   if (job.signature.op() != Op::PreMulSum) return;
@@ -213,7 +221,7 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
     return;
   }
   job.scheduled = true;
-  job.shape = engine.picker().pick(collective, signature.bytes());
+  job.shape = engine.picker().pick(collective, signature.bytes(), must_round_once(signature));
   job.shape.root = request.root;
   job.serial = swaps || (overlaps && job.shape.eager);
   job.exposed = {engine.windows().exposed(job.input), engine.windows().exposed(job.output)};

@@ -1,4 +1,5 @@
 // Communicators, groups and memory.
+#include <array>
 #include <span>
 #include <utility>
 
@@ -128,6 +129,31 @@ RF_EXPORT Result ncclCommGrow(rfComm_t comm, int ranks, const rfUniqueId* id, in
   });
 }
 
+// NCCL ignores the flags that it doesn't know, and does nothing without this one.
+RF_EXPORT Result ncclCommSuspend(rfComm_t comm, int flags) {
+  int ranks = 0;
+  return forward((flags & RF_SUSPEND_MEM) != 0 ? rfCommSuspend(comm, RF_SUSPEND_MEM)
+                                               : rfCommCount(comm, &ranks));
+}
+
+RF_EXPORT Result ncclCommResume(rfComm_t comm) { return forward(rfCommResume(comm)); }
+
+RF_EXPORT Result ncclCommMemStats(rfComm_t comm, int statistic, uint64_t* value) {
+  rfCommInfo_t info{};
+  info.size = sizeof info;
+  if (const rfResult_t result = rfCommGetInfo(comm, &info); result != rfSuccess) {
+    return forward(result);
+  }
+  const uint64_t kept = info.deviceBytes - info.suspendableBytes;
+  const std::array<uint64_t, 4> statistics{info.suspendableBytes, info.suspended != 0 ? 1U : 0U,
+                                           kept, info.deviceBytes};
+  if (value == nullptr || statistic < 0 || statistic >= std::ssize(statistics)) {
+    return refuse(Result::InvalidArgument, {"value is null, or stat is no ncclCommMemStat_t"});
+  }
+  *value = statistics.at(statistic);
+  return Result::Success;
+}
+
 // NCCL lets these four take a null communicator, as ranks without a colour have.
 RF_EXPORT Result ncclCommRevoke(rfComm_t comm, int flags) {
   if (comm == nullptr) return Result::Success;
@@ -228,6 +254,9 @@ RF_PROFILED(ncclCommSplit);
 RF_PROFILED(ncclCommShrink);
 RF_PROFILED(ncclCommGetUniqueId);
 RF_PROFILED(ncclCommGrow);
+RF_PROFILED(ncclCommSuspend);
+RF_PROFILED(ncclCommResume);
+RF_PROFILED(ncclCommMemStats);
 RF_PROFILED(ncclCommRevoke);
 RF_PROFILED(ncclCommFinalize);
 RF_PROFILED(ncclCommDestroy);

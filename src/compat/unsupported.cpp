@@ -11,7 +11,6 @@ constexpr const char* kDeviceApi = "NCCL's device API; use collectives from the 
 constexpr const char* kOneSided = "one-sided calls; use ncclSend and ncclRecv";
 constexpr const char* kCallConfig =
     "a config for one call; use the call without Config in its name";
-constexpr const char* kMemoryControl = "NCCL's control of a communicator's memory";
 constexpr const char* kParameters = "NCCL's parameters; `ringfence doctor` lists its settings";
 constexpr const char* kMsccl = "MSCCL's algorithms; use the plain collectives";
 
@@ -70,10 +69,6 @@ RF_UNSUPPORTED(ncclGatherConfig, kCallConfig);
 RF_UNSUPPORTED(ncclReduceConfig, kCallConfig);
 RF_UNSUPPORTED(ncclReduceScatterConfig, kCallConfig);
 RF_UNSUPPORTED(ncclScatterConfig, kCallConfig);
-
-RF_UNSUPPORTED(ncclCommMemStats, kMemoryControl);
-RF_UNSUPPORTED(ncclCommResume, kMemoryControl);
-RF_UNSUPPORTED(ncclCommSuspend, kMemoryControl);
 
 RF_UNSUPPORTED(ncclParamBind, kParameters);
 RF_UNSUPPORTED(ncclParamGet, kParameters);

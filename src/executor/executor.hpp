@@ -83,6 +83,12 @@ class Executor {
   virtual bool idle() = 0;
   /// For a job that won't run: see Signature::poisoned_bytes.
   virtual void poison(const Job& job) = 0;
+  /// Between these two, which need the calls to be over, a graph's replay fails with Fault::Closed
+  /// and touches no link. The links' addresses may change meanwhile.
+  virtual void close() {}
+  virtual void reopen() {}
+  /// Whether a graph may hold a send or receive, and with it the addresses of its link.
+  [[nodiscard]] virtual bool graphs_have_connections() const { return false; }
   /// Its last use, once the calls are over. `on_replay` is called if a graph runs one afterwards.
   virtual void retire(std::function<void()> /*on_replay*/) {}
 

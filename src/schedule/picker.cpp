@@ -109,9 +109,10 @@ Picker::Picker(const Placement& placement, rfAlgorithm_t forced, bool reproducib
   table_ = std::move(table);
 }
 
-Shape Picker::pick(Collective collective, uint64_t bytes) const {
+Shape Picker::pick(Collective collective, uint64_t bytes, bool rounds_once) const {
   const size_t size_class = std::bit_width(std::clamp<uint64_t>(bytes, 1, kMaxBufferBytes) - 1);
-  const Choice choice = table_->choices.at(static_cast<size_t>(collective)).at(size_class);
+  Choice choice = table_->choices.at(static_cast<size_t>(collective)).at(size_class);
+  if (rounds_once) choice.algorithm = rfAlgoDirect;
   return {.collective = collective, .algorithm = choice.algorithm, .eager = choice.eager};
 }
 

@@ -15,8 +15,9 @@ class Picker {
   Picker(const Placement& placement, rfAlgorithm_t forced, bool reproducible);
 
   /// A staged shape with root and variant 0. `bytes` is the call's count times its element size.
-  /// The same on every rank, and a few nanoseconds: it is in the path of every call.
-  [[nodiscard]] Shape pick(Collective collective, uint64_t bytes) const;
+  /// The same on every rank, and a few nanoseconds: it is in the path of every call. With
+  /// `rounds_once` it is direct.
+  [[nodiscard]] Shape pick(Collective collective, uint64_t bytes, bool rounds_once = false) const;
 
  private:
   struct Table;

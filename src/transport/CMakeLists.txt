@@ -6,6 +6,6 @@ if(RF_GPU STREQUAL "none")
 endif()
 
 rf_component(transport
-  SOURCES arena.cpp links.cpp ${stand_ins}
+  SOURCES arena.cpp links.cpp peer_inboxes.cpp ${stand_ins}
   KERNELS fill.hip
   USES rf_network rf_bootstrap rf_topology rf_platform)

@@ -1,6 +1,7 @@
 #include "transport/arena.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <vector>
 
@@ -66,14 +67,18 @@ void Hand::finish() const {
   if (stream_) gpu::synchronize(stream_.get());
 }
 
-bool Hand::holds(const std::byte* at, size_t bytes, uint64_t first, uint64_t step) const {
-  std::vector<uint64_t> words(bytes / sizeof(uint64_t));
+void Hand::copy(void* to, const void* from, size_t bytes) const {
   if (stream_) {
-    gpu::copy(words.data(), at, bytes, stream_.get());
+    gpu::copy(to, from, bytes, stream_.get());
     finish();
   } else {
-    std::copy_n(reinterpret_cast<const uint64_t*>(at), words.size(), words.begin());
+    std::memcpy(to, from, bytes);
   }
+}
+
+bool Hand::holds(const std::byte* at, size_t bytes, uint64_t first, uint64_t step) const {
+  std::vector<uint64_t> words(bytes / sizeof(uint64_t));
+  copy(words.data(), at, bytes);
   uint64_t wanted = first - step;
   return std::ranges::all_of(words, [&](uint64_t word) { return word == (wanted += step); });
 }

@@ -44,6 +44,8 @@ class Hand {
   void fill(std::byte* at, size_t bytes, uint64_t first, uint64_t step = 0,
             uint32_t* flush = nullptr) const;
   void finish() const;
+  /// Between the device and the host. Done when it returns.
+  void copy(void* to, const void* from, size_t bytes) const;
   [[nodiscard]] bool holds(const std::byte* at, size_t bytes, uint64_t first, uint64_t step) const;
   /// Prepares `count` adjacent inboxes in device memory.
   void initialize_inboxes(std::byte* at, size_t count, const InboxLayout& layout) const;

@@ -10,30 +10,10 @@ namespace {
 
 constexpr uint64_t kPatternStep = 0x9e3779b97f4a7c15;
 
-/// Tells a peer where its inbox is.
-struct Offer {
-  uint64_t token = 0;  ///< 0: there is none
-  uint64_t offset = 0;
-  uint64_t arena_bytes = 0;
-  gpu::IpcHandle handle{};
-};
-
-Offer read_offer(const Message& message, const InboxLayout& layout) {
-  const auto offer = Reader(message.body).get<Offer>();
-  if (offer.token != 0 &&
-      (offer.offset % InboxLayout::kAlignment != 0 || offer.offset > offer.arena_bytes ||
-       layout.bytes() > offer.arena_bytes - offer.offset)) {
-    fail(rfRemoteError, "rank {} offered an inbox that lies outside its memory", message.from);
-  }
+InboxOffer read_offer(const Message& message, const InboxLayout& layout) {
+  const auto offer = Reader(message.body).get<InboxOffer>();
+  offer.check(layout, message.from);
   return offer;
-}
-
-std::shared_ptr<Arena> shared_in_process(const Offer& offer, int peer) {
-  auto arena = Arena::find(offer.token);
-  if (!arena || arena->size() != offer.arena_bytes) {
-    fail(rfRemoteError, "rank {} gave up while the communicator was being made", peer);
-  }
-  return arena;
 }
 
 std::string pci_address(int device) {
@@ -50,6 +30,7 @@ Links::Links(Mesh& mesh, const Options& options, std::vector<Neighbour> neighbou
       local_links_(std::ranges::count_if(neighbours_, &Neighbour::local)),
       media_(neighbours_.size(), Medium::None),
       peer_doorbells_(neighbours_.size()),
+      on_device_(options.device),
       network_(std::move(network)) {
   std::ranges::sort(neighbours_, {},
                     [](const Neighbour& peer) { return std::pair(!peer.local, peer.rank); });
@@ -60,11 +41,15 @@ Links::Links(Mesh& mesh, const Options& options, std::vector<Neighbour> neighbou
   const Hand hand(options_.device);
   if (options_.device != kHost) map_peers(hand, deadline);
   share_host_memory(hand, deadline);
+  find_slots();
+  if (network_) connect_remote(hand, deadline);
+}
+
+void Links::find_slots() {
   for (Connection& mapped : std::span(connections_).first(local_links_)) {
     mapped.in_slots = mapped.in + layout().slots_at();
     mapped.out_slots = mapped.out + layout().slots_at();
   }
-  if (network_) connect_remote(hand, deadline);
 }
 
 int Links::link_to(int peer) const {
@@ -100,27 +85,30 @@ void Links::map_peers(const Hand& hand, const Deadline& deadline) {
   }
   if (links.empty()) return;
 
-  Offer offer;
-  offer.arena_bytes = links.size() * layout().bytes();
-  const gpu::Memory memory =
-      options_.peer_mapping ? gpu::allocate_coherent(offer.arena_bytes) : nullptr;
-  if (memory) {
-    keep(Arena::publish(std::make_unique<Arena>(memory, offer.arena_bytes), offer.token));
-    device_bytes_ = offer.arena_bytes;
-    hand.initialize_inboxes(memory.get(), links.size(), layout());
-    if (std::ranges::any_of(links, [&](size_t link) { return !neighbours_[link].same_process; })) {
-      offer.handle = gpu::export_memory(memory.get()).value_or(gpu::IpcHandle{});
-    }
+  InboxOffer offer;
+  if (options_.peer_mapping) {
+    const auto elsewhere = [&](size_t link) { return !neighbours_[link].same_process; };
+    offer =
+        on_device_.allocate(links.size() * layout().bytes(), std::ranges::any_of(links, elsewhere));
   }
+  std::byte* const memory = on_device_.own();
+  if (memory != nullptr) {
+    inbox_bytes_ = offer.arena_bytes;
+    hand.initialize_inboxes(memory, links.size(), layout());
+  }
+  offsets_.resize(local_links_);
   for (const size_t link : links) {
     mesh_.send(neighbours_[link].rank, Topic::Setup, Writer().put(offer).take());
-    if (memory) connections_[link].in = memory.get() + offer.offset;
+    if (memory != nullptr) connections_[link].in = memory + offer.offset;
+    offsets_[link].in = offer.offset;
     offer.offset += layout().bytes();
   }
   for (const size_t link : links) {
     const Neighbour& peer = neighbours_[link];
-    const Message theirs = mesh_.receive(peer.rank, Topic::Setup, deadline);
-    if (memory) connections_[link].out = map_peer(peer, theirs);
+    const InboxOffer theirs =
+        read_offer(mesh_.receive(peer.rank, Topic::Setup, deadline), layout());
+    if (memory != nullptr) connections_[link].out = on_device_.map(peer, theirs);
+    offsets_[link].out = theirs.offset;
     if (const auto device = gpu::find_device(peer.uuid);
         device && connections_[link].out != nullptr) {
       connections_[link].hdp_flush = gpu::flush_register(options_.device, *device);
@@ -138,21 +126,35 @@ void Links::map_peers(const Hand& hand, const Deadline& deadline) {
   }
 }
 
-std::byte* Links::map_peer(const Neighbour& peer, const Message& message) {
-  const Offer offer = read_offer(message, layout());
-  if (offer.token == 0) return nullptr;
-  const auto device = gpu::find_device(peer.uuid);
-  if (!(device ? gpu::enable_peer_access(options_.device, *device) : gpu::maps_hidden_peers())) {
-    return nullptr;
+void Links::unmap_peers() {
+  if (inbox_bytes_ != 0) on_device_.set_aside(Hand(options_.device));
+}
+
+void Links::free_inboxes() {
+  if (on_device_.is_set_aside()) on_device_.free();
+}
+
+Bytes Links::restore_inboxes() {
+  if (!on_device_.is_set_aside()) return {};
+  return Writer().put(on_device_.restore(Hand(options_.device))).take();
+}
+
+void Links::remap_peers(std::span<const Bytes> offers) {
+  if (!on_device_.is_set_aside()) return;
+  for (size_t link = 0; link < local_links_; ++link) {
+    if (media_[link] != Medium::PeerMapping) continue;
+    const Neighbour& peer = neighbours_[link];
+    auto offer = Reader(offers[peer.rank]).get<InboxOffer>();
+    offer.offset = offsets_[link].out;
+    offer.check(layout(), peer.rank);
+    connections_[link].in = on_device_.own() + offsets_[link].in;
+    connections_[link].out = on_device_.map(peer, offer);
+    if (connections_[link].out == nullptr) {
+      fail(rfSystemError, "the memory of rank {} cannot be mapped again", peer.rank);
+    }
   }
-  if (peer.same_process) {
-    return keep(shared_in_process(offer, peer.rank)).address(options_.device) + offer.offset;
-  }
-  if (offer.handle == gpu::IpcHandle{}) return nullptr;
-  const gpu::Memory mapped = gpu::import_memory(offer.handle, offer.arena_bytes);
-  if (!mapped) return nullptr;
-  keep(std::make_shared<Arena>(mapped, offer.arena_bytes));
-  return mapped.get() + offer.offset;
+  find_slots();
+  on_device_.forget_saved();
 }
 
 void Links::share_host_memory(const Hand& hand, const Deadline& deadline) {
@@ -160,7 +162,7 @@ void Links::share_host_memory(const Hand& hand, const Deadline& deadline) {
   for (size_t link = 0; link < neighbours_.size(); ++link) {
     if (neighbours_[link].local && media_[link] == Medium::None) links.push_back(link);
   }
-  Offer offer;
+  InboxOffer offer;
   offer.offset = InboxLayout::kAlignment;  // the doorbell comes first
   offer.arena_bytes = offer.offset + links.size() * layout().bytes();
   Arena& arena = keep(Arena::publish(
@@ -192,12 +194,12 @@ void Links::share_host_memory(const Hand& hand, const Deadline& deadline) {
 
 void Links::attach_host_memory(size_t link, const Message& message) {
   const Neighbour& peer = neighbours_[link];
-  const Offer offer = read_offer(message, layout());
+  const InboxOffer offer = read_offer(message, layout());
   const auto map = [&](size_t offset, size_t bytes) -> Arena& {
     return keep(std::make_shared<Arena>(SharedMemory::map(message.fd, offset, bytes, true)));
   };
-  Arena& front = peer.same_process ? keep(shared_in_process(offer, peer.rank))
-                                   : map(0, InboxLayout::kAlignment);
+  Arena& front =
+      peer.same_process ? keep(offer.in_process(peer.rank)) : map(0, InboxLayout::kAlignment);
   connections_[link].out = peer.same_process
                                ? front.address(options_.device) + offer.offset
                                : map(offer.offset, layout().bytes()).address(options_.device);

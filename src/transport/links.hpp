@@ -12,6 +12,7 @@
 #include "transport/arena.hpp"
 #include "transport/doorbell.hpp"
 #include "transport/network/network.hpp"
+#include "transport/peer_inboxes.hpp"
 
 namespace rf {
 
@@ -55,8 +56,10 @@ class Links {
   /// Whether every peer mapping also keeps ordinary device memory, a user's buffers, coherent.
   [[nodiscard]] bool coherent() const { return coherent_; }
   [[nodiscard]] size_t device_bytes() const {
-    return device_bytes_ + (network_ ? network_->device_bytes() : 0);
+    return inbox_bytes_ + (network_ ? network_->device_bytes() : 0);
   }
+  /// The part of that which `free_inboxes` frees.
+  [[nodiscard]] size_t inbox_bytes() const { return inbox_bytes_; }
   /// Peers whose mapping the driver offered, but which lost the test pattern.
   [[nodiscard]] const std::vector<int>& lossy_peers() const { return lossy_peers_; }
 
@@ -66,9 +69,22 @@ class Links {
   /// Null on a single node.
   [[nodiscard]] Network* network() const { return network_.get(); }
 
+  // To suspend and resume. All ranks finish each of these steps before any takes the next.
+  void unmap_peers();
+  void free_inboxes();
+  /// Returns this rank's element of `offers`.
+  Bytes restore_inboxes();
+  void remap_peers(std::span<const Bytes> offers);
+
  private:
+  /// Of a link's inboxes, in the two GPUs' arenas.
+  struct Offsets {
+    uint64_t in = 0;
+    uint64_t out = 0;
+  };
+
+  void find_slots();
   void map_peers(const Hand& hand, const Deadline& deadline);
-  std::byte* map_peer(const Neighbour& peer, const Message& offer);
   void share_host_memory(const Hand& hand, const Deadline& deadline);
   void attach_host_memory(size_t link, const Message& offer);
   std::vector<bool> test(const std::vector<size_t>& links, const Hand& hand, bool writes,
@@ -87,7 +103,9 @@ class Links {
   std::map<int, const ConnectionMemory*> remote_;
   std::vector<int> lossy_peers_;
   bool coherent_ = true;
-  size_t device_bytes_ = 0;
+  PeerInboxes on_device_;
+  std::vector<Offsets> offsets_;
+  size_t inbox_bytes_ = 0;
   SharedDoorbell* doorbell_ = nullptr;
   std::vector<std::shared_ptr<Arena>> arenas_;
   Network::Pointer network_;  // last, so that it stops before the doorbell goes

@@ -1,5 +1,6 @@
 /* The binary interface of libringfence.so.0 on 64-bit Linux. Lines are added here; changing or
- * removing one breaks programs that are already built, and needs a new soname. */
+ * removing one breaks programs that are already built, and needs a new soname. Only a struct that
+ * carries its size may grow. */
 
 VALUE(rfSuccess, 0)
 VALUE(rfDeviceError, 1)
@@ -66,6 +67,7 @@ VALUE(RF_FAILURE_PRINT, 1)
 VALUE(RF_FAILURE_HOLD, 2)
 VALUE(RF_FAILURE_HOLD_IF_WATCHED, 4)
 VALUE(RF_REVOKE_DEFAULT, 0)
+VALUE(RF_SUSPEND_MEM, 1)
 
 SIZE(rfResult_t, 4)
 SIZE(rfDataType_t, 4)
@@ -92,7 +94,7 @@ FIELD(rfConfig_t, maxBlocks, 36, 4)
 FIELD(rfConfig_t, nonBlocking, 40, 4)
 FIELD(rfConfig_t, reserved, 44, 4)
 
-SIZE(rfCommInfo_t, 64)
+SIZE(rfCommInfo_t, 80)
 FIELD(rfCommInfo_t, size, 0, 8)
 FIELD(rfCommInfo_t, calls, 8, 8)
 FIELD(rfCommInfo_t, deviceBytes, 16, 8)
@@ -106,6 +108,9 @@ FIELD(rfCommInfo_t, peerLinks, 48, 4)
 FIELD(rfCommInfo_t, hostLinks, 52, 4)
 FIELD(rfCommInfo_t, networkLinks, 56, 4)
 FIELD(rfCommInfo_t, lastAlgorithm, 60, 4)
+FIELD(rfCommInfo_t, suspendableBytes, 64, 8)
+FIELD(rfCommInfo_t, suspended, 72, 4)
+FIELD(rfCommInfo_t, revoked, 76, 4)
 
 SIZE(rfPointerInfo_t, 40)
 FIELD(rfPointerInfo_t, size, 0, 8)
@@ -147,6 +152,8 @@ FUNCTION(rfCommGetUniqueId, rfResult_t, (rfComm_t, rfUniqueId*))
 FUNCTION(rfCommGrow, rfResult_t,
          (rfComm_t, int, const rfUniqueId*, int, rfComm_t*, const rfConfig_t*))
 FUNCTION(rfCommSetFailureMode, rfResult_t, (rfComm_t, int))
+FUNCTION(rfCommSuspend, rfResult_t, (rfComm_t, int))
+FUNCTION(rfCommResume, rfResult_t, (rfComm_t))
 FUNCTION(rfCommRevoke, rfResult_t, (rfComm_t, int))
 FUNCTION(rfCommAgree, rfResult_t, (rfComm_t, int*))
 FUNCTION(rfCommRecover, rfResult_t, (rfComm_t, rfComm_t*, const rfConfig_t*))

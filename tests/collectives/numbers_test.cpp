@@ -100,6 +100,19 @@ TEST_P(Numbers, TheFloat16AverageOf65504Is65504) {
   });
 }
 
+TEST_P(Numbers, TheAverageOfTheLeastSubnormalIsThatValueInFloat16AndFloat8) {
+  run({kSmallPaths}, [](Team team) {
+    with_each_algorithm(team, [](Comm& comm) {
+      for (const rfDataType_t type : {rfFloat16, rfFloat8e4m3, rfFloat8e5m2}) {
+        for (const size_t count : kCounts) {
+          EXPECT_EQ(all_reduce(comm, format_of(type), rfAvg, count, [](int, size_t) { return 1; }),
+                    std::vector<uint64_t>(count, 1));
+        }
+      }
+    });
+  });
+}
+
 TEST_P(Numbers, AnAverageOfTheLargestValuesIsFinite) {
   run({kSmallPaths}, [](Team team) {
     with_each_algorithm(team, [](Comm& comm) {

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "faults/faults.hpp"
-#include "faults/resources.hpp"
+#include "support/resources.hpp"
 
 namespace rf::test {
 namespace {

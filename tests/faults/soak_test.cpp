@@ -1,6 +1,6 @@
 // Many mixed calls on one communicator.
 #include "faults/faults.hpp"
-#include "faults/resources.hpp"
+#include "support/resources.hpp"
 
 namespace rf::test {
 namespace {

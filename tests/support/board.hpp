@@ -12,7 +12,7 @@
 
 namespace rf::test {
 
-inline constexpr int kMostRanks = 64;
+inline constexpr int kMostRanks = 128;
 
 struct Board {
   struct Seat {

@@ -110,19 +110,33 @@ void GpuExecutor::poison(const Job& job) {
   gpu::set_bytes(job.output.data(), 0xff, job.signature.poisoned_bytes(setup_.rank), job.stream);
 }
 
-void GpuExecutor::retire(std::function<void()> on_replay) {
-  sweep_tombstones();
-  if (ordering_.in_graphs().use_count() == 1) return;
+void GpuExecutor::close() {
   const gpu::DeviceScope scope(device_);
-  status().hold = status().reported = 0;
   const uint32_t closed = kernels::Context::kClosed;
   ordering_.copy(&state()->context.failed, &closed, sizeof closed);
-  add_tombstone(
-      {ordering_.in_graphs(),
-       {state_, status_, ordering_.event(), std::make_shared<ProgramPool>(std::move(pool_)),
-        std::make_shared<SendRecvLists>(std::move(lists_))},
-       &status(),
-       std::move(on_replay)});
+}
+
+void GpuExecutor::reopen() {
+  const gpu::DeviceScope scope(device_);
+  const std::span links = setup_.links.connections();
+  if (!links.empty()) ordering_.copy(state()->context.links, links.data(), links.size_bytes());
+  const uint32_t open = 0;
+  ordering_.copy(&state()->context.failed, &open, sizeof open);
+}
+
+void GpuExecutor::retire(std::function<void()> on_replay) {
+  if (ordering_.in_graphs().use_count() != 1) {
+    status().hold = status().reported = 0;
+    close();
+    quiesce(Deadline(setup_.timeout_seconds));  // a replay may have started just before
+    add_tombstone(
+        {ordering_.in_graphs(),
+         {state_, status_, ordering_.event(), std::make_shared<ProgramPool>(std::move(pool_)),
+          std::make_shared<SendRecvLists>(std::move(lists_))},
+         &status(),
+         std::move(on_replay)});
+  }
+  sweep_tombstones();
 }
 
 void GpuExecutor::set_own_window(uint32_t window, uint32_t its_state) {
@@ -253,6 +267,7 @@ void GpuExecutor::plan_send_recv(const Job& job, uint64_t capture, Work& work) {
     count += peer_queue.size();
     work.blocks = std::max<uint8_t>(work.blocks, pair_queues_for(peer_queue, setup_.sizing.layout));
   }
+  captured_send_recv_ |= capture != 0;
   work.path = Path::SendRecv;
   work.program_words = static_cast<uint32_t>(job.peer_queues.size());
   kernels::SendRecvList* list = lists_.take(count, work.blocks, capture != 0);

@@ -32,6 +32,11 @@ class GpuExecutor final : public Executor {
   bool quiesce(const Deadline& deadline) override;
   bool idle() override;
   void poison(const Job& job) override;
+  void close() override;
+  void reopen() override;
+  [[nodiscard]] bool graphs_have_connections() const override {
+    return captured_send_recv_ && ordering_.in_graphs().use_count() > 1;
+  }
   void retire(std::function<void()> on_replay) override;
 
   /// After Ordering::before. `capture` is the capture_id of the job's stream.
@@ -63,6 +68,7 @@ class GpuExecutor final : public Executor {
   int device_;
   std::atomic<uint64_t> packet_calls_{0};
   bool overlaps_;
+  bool captured_send_recv_ = false;
   std::shared_ptr<ColocatedRanks> colocated_;
   Programs programs_;
   size_t state_bytes_;

@@ -6,7 +6,8 @@
 namespace rf::kernels {
 
 /// Until then another block could write over the poison. One that hasn't even started will find the
-/// rank failed, and poison the output itself.
+/// rank failed, and poison the output itself. One that has succeeded doesn't fence, since what it
+/// may still write is right.
 RF_DEVICE void await_other_blocks(const Work& work, const Context& context, uint64_t works) {
   constexpr uint64_t kLongestMs = 3000;  // above the graces of `quit` and `take_back_buffers`
   BlockState* blocks = work.state->blocks;

@@ -1,4 +1,4 @@
-#include "faults/resources.hpp"
+#include "support/resources.hpp"
 
 #include <dirent.h>
 #include <malloc.h>
