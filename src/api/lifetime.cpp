@@ -48,18 +48,22 @@ rfResult_t create(rfComm_t* place, const CommPtr& comm, Communicator::Meeting me
                   Group* group = open_group()) {
   rfComm_t handle = place != nullptr ? add_communicator(comm) : nullptr;
   if (place != nullptr) __atomic_store_n(place, handle, __ATOMIC_RELEASE);
-  if (mode == Mode::Here) {
-    comm->create(meeting);
-    conclude_creation(comm, handle, place);
-    return rfSuccess;
+  const auto work = [comm, meeting = std::move(meeting)] { comm->create(meeting); };
+  try {
+    if (mode == Mode::NonBlocking) {
+      start_thread("rf-create", work).detach();
+      return place != nullptr ? rfInProgress : rfSuccess;
+    }
+    if (mode == Mode::AtGroupEnd) {
+      group->add_thread("rf-create", work);
+      group->add_task([comm, handle, place] { conclude_creation(comm, handle, place); });
+      return rfSuccess;
+    }
+  } catch (...) {
+    comm->health().fail(current_error());  // it still goes to the meeting, to say so and leave
   }
-  auto work = [comm, meeting = std::move(meeting)] { comm->create(meeting); };
-  if (mode == Mode::NonBlocking) {
-    start_thread("rf-create", std::move(work)).detach();
-    return place != nullptr ? rfInProgress : rfSuccess;
-  }
-  group->add_thread("rf-create", std::move(work));
-  group->add_task([comm, handle, place] { conclude_creation(comm, handle, place); });
+  work();
+  conclude_creation(comm, handle, place);
   return rfSuccess;
 }
 
@@ -98,7 +102,13 @@ rfResult_t rfCommInitRankConfig(rfComm_t* comm, int nranks, rfUniqueId id, int r
   return guarded([&] {
     __atomic_store_n(&required(comm, "comm"), nullptr, __ATOMIC_RELAXED);
     check_rank(rank, nranks);
-    return create(comm, make_rank(config, rank), meeting_at(id, rank, nranks), mode_of(config));
+    CommPtr made;
+    try {
+      made = make_rank(config, rank);
+    } catch (...) {
+      Mesh::excuse(id, rank, nranks);
+    }
+    return create(comm, made, meeting_at(id, rank, nranks), mode_of(config));
   });
 }
 
@@ -152,7 +162,13 @@ rfResult_t rfCommInitAllGather(rfComm_t* comm, int nranks, int rank, rfAllGather
     const auto meet = [&](const Introduction& self, const Deadline& /*deadline*/) {
       return Communicator::Met{Mesh::meet(allGather, context, rank, nranks, self)};
     };
-    return create(comm, make_rank(config, rank), {meet}, Mode::Here);
+    CommPtr made;
+    try {
+      made = make_rank(config, rank);
+    } catch (...) {
+      Mesh::excuse(allGather, context, rank, nranks);
+    }
+    return create(comm, made, {meet}, Mode::Here);
   });
 }
 

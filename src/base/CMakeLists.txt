@@ -1,3 +1,3 @@
 rf_component(base
-  SOURCES error.cpp log.cpp settings.cpp shared_memory.cpp text.cpp types.cpp
+  SOURCES error.cpp knobs.cpp limits.cpp log.cpp settings.cpp shared_memory.cpp text.cpp types.cpp
   USES Threads::Threads)

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
@@ -22,30 +20,11 @@ constexpr size_t kMaxConfigSize = 4096;
 /// Sets `out` to the position of `value` among `words`, ignoring case.
 template <class T>
 bool choose(std::string_view value, std::initializer_list<std::string_view> words, T& out) {
-  const auto* found = std::ranges::find_if(words, [&](std::string_view word) {
-    return std::ranges::equal(value, word,
-                              [](unsigned char a, char b) { return std::tolower(a) == b; });
-  });
+  const auto* found = std::ranges::find_if(
+      words, [&](std::string_view word) { return equal_but_for_case(value, word); });
   if (found == words.end()) return false;
   out = static_cast<T>(found - words.begin());
   return true;
-}
-
-template <class T>
-bool number(std::string_view value, T least, T most, T& out) {
-  const char* end = value.data() + value.size();
-  const auto [stop, error] = std::from_chars(value.data(), end, out);
-  return error == std::errc{} && stop == end && out >= least && out <= most;
-}
-
-template <class Parse>
-bool each_item(std::string_view list, Parse parse) {
-  for (;;) {
-    const size_t comma = list.find(',');
-    if (!parse(list.substr(0, comma))) return false;
-    if (comma == std::string_view::npos) return true;
-    list.remove_prefix(comma + 1);
-  }
 }
 
 template <std::string Settings::* Field>
@@ -55,28 +34,23 @@ bool keep_text(std::string_view value, Settings& settings) {
 }
 
 bool parse_node_sizes(std::string_view value, Settings& settings) {
-  return each_item(value, [&](std::string_view item) {
-    return number(item, 1, kMaxNodeRanks, settings.node_sizes.emplace_back());
+  return std::ranges::all_of(split_list(value), [&](std::string_view item) {
+    return read_number(item, 1, kMaxNodeRanks, settings.node_sizes.emplace_back());
   });
 }
 
 bool parse_knobs(std::string_view value, Settings& settings) {
-  return each_item(value, [&](std::string_view item) {
-    const size_t equals = item.find('=');
-    return equals != std::string_view::npos &&
-           number<uint64_t>(item.substr(equals + 1), 0, UINT64_MAX,
-                            settings.knobs[std::string(item.substr(0, equals))]);
-  });
+  return read_knobs(value, settings.knobs).empty();
 }
 
 bool is_one_of(std::string_view value, std::initializer_list<std::string_view> words) {
   int position = 0;
-  return choose(trimmed(value), words, position);
+  return choose(value, words, position);
 }
 
 /// As NCCL reads one, with C's signs and bases. It reads any word as 0; we refuse that.
 std::optional<int64_t> nccl_integer(std::string_view value) {
-  const std::string digits(trimmed(value));
+  const std::string digits(value);
   char* end = nullptr;
   const int64_t parsed = std::strtoll(digits.c_str(), &end, 0);
   return !digits.empty() && *end == '\0' ? std::optional(parsed) : std::nullopt;
@@ -89,8 +63,8 @@ bool parse_ib_disable(std::string_view value, Settings& settings) {
 }
 
 bool parse_ib_hca(std::string_view value, Settings& settings) {
-  settings.ib_hca = trimmed(value);
-  return each_item(value, [](std::string_view item) {
+  settings.ib_hca = value;
+  return std::ranges::all_of(split_list(value), [](std::string_view item) {
     const size_t colon = std::min(item.find(':'), item.size());
     return trimmed(item.substr(0, colon)).find_first_of(" \t;\"'") == std::string_view::npos &&
            trimmed(item.substr(colon)).find_first_not_of(":-0123456789") == std::string_view::npos;
@@ -105,11 +79,6 @@ bool byte_or_automatic(std::string_view value, Settings& settings) {
   return true;
 }
 
-bool is_set(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): only read
-  return value != nullptr && *value != '\0';
-}
-
 using View = std::string_view;
 constexpr std::array kVariables{
     Variable{"RINGFENCE_BACKEND", "auto, gpu or host", "auto",
@@ -119,10 +88,11 @@ constexpr std::array kVariables{
              [](View v, Settings& s) {
                return choose(v, {"auto", "ring", "tree", "direct"}, s.algorithm);
              }},
-    Variable{
-        "RINGFENCE_TIMEOUT", "seconds, from 0.001 to 10000000", "1800",
-        "The longest wait for a peer",
-        [](View v, Settings& s) { return number(v, 1e-3, kMaxTimeoutSeconds, s.timeout_seconds); }},
+    Variable{"RINGFENCE_TIMEOUT", "seconds, from 0.001 to 10000000", "1800",
+             "The longest wait for a peer",
+             [](View v, Settings& s) {
+               return read_number(v, 1e-3, kMaxTimeoutSeconds, s.timeout_seconds);
+             }},
     Variable{"RINGFENCE_LOG", "off, warn, info or debug", "off", "What is written to stderr",
              [](View v, Settings& s) {
                return choose(v, {"off", "warn", "info", "debug"}, s.log_level.emplace());
@@ -133,7 +103,7 @@ constexpr std::array kVariables{
     Variable{"RINGFENCE_P2P", "0 or 1", "1", "0 sends GPU traffic through shared host memory",
              [](View v, Settings& s) { return choose(v, {"0", "1"}, s.peer_mapping); }},
     Variable{"RINGFENCE_MAX_BLOCKS", "1 to 64", "by GPU", "The most GPU blocks that one call uses",
-             [](View v, Settings& s) { return number(v, 1, kMaxBlocks, s.max_blocks); }},
+             [](View v, Settings& s) { return read_number(v, 1, kMaxBlocks, s.max_blocks); }},
     Variable{"RINGFENCE_SOCKET_IFNAME", "name prefixes such as eth,ib; ^ excludes, = is exact",
              "all", "The network interfaces to use", keep_text<&Settings::interfaces>},
     Variable{"RINGFENCE_IB_DISABLE", "0 or 1", "0", "1 keeps traffic off InfiniBand and RoCE",
@@ -148,7 +118,7 @@ constexpr std::array kVariables{
              "NCCL_IB_TC"},
     Variable{"RINGFENCE_GPU_DIRECT", "0 or 1", "1",
              "0 stages GPU traffic between nodes in host memory",
-             [](View v, Settings& s) { return choose(trimmed(v), {"0", "1"}, s.gpu_direct); }},
+             [](View v, Settings& s) { return choose(v, {"0", "1"}, s.gpu_direct); }},
     Variable{"RINGFENCE_NODE_SIZES", "rank counts from 1 to 64, such as 3,1; the last repeats",
              "none", "Splits a machine into nodes, which then talk through UCX", parse_node_sizes},
     Variable{"RINGFENCE_TOPOLOGY", "a path", "none",
@@ -169,8 +139,20 @@ void require_range(const char* field, int value, int least, int most) {
 
 }  // namespace
 
+std::string_view environment_value(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): only read
+  return trimmed(value == nullptr ? "" : value);
+}
+
 const char* Variable::spelling() const {
-  return alias != nullptr && !is_set(name) && is_set(alias) ? alias : name;
+  const bool hidden = alias == nullptr || !environment_value(name).empty();
+  return hidden || environment_value(alias).empty() ? name : alias;
+}
+
+std::string Variable::read(Settings& settings) const {
+  const std::string_view value = environment_value(spelling());
+  if (value.empty() || parse(value, settings)) return {};
+  return parse == parse_knobs ? read_knobs(value, settings.knobs) : values;
 }
 
 std::span<const Variable> variables() { return kVariables; }
@@ -196,23 +178,12 @@ uint64_t Settings::knob(std::string_view key, uint64_t otherwise) const {
   return found == knobs.end() ? otherwise : found->second;
 }
 
-uint32_t Settings::sized_knob(std::string_view key, uint64_t otherwise, uint32_t unit,
-                              uint32_t most) const {
-  const uint64_t value = knob(key, otherwise);
-  if (value == 0 || value % unit != 0 || value > most) {
-    fail(rfInvalidArgument, "RINGFENCE_KNOBS has {}={}; use a multiple of {} up to {}", key, value,
-         unit, most);
-  }
-  return static_cast<uint32_t>(value);
-}
-
 Settings Settings::load(const rfConfig_t* config) {
   Settings settings;
   for (const Variable& variable : kVariables) {
-    const char* name = variable.spelling();
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): only read
-    if (value != nullptr && *value != '\0' && !variable.parse(value, settings)) {
-      fail(rfInvalidArgument, "{} is \"{:.200}\"; use {}", name, value, variable.values);
+    if (const std::string advice = variable.read(settings); !advice.empty()) {
+      const char* name = variable.spelling();
+      fail(rfInvalidArgument, "{} is \"{:.200}\"; use {}", name, environment_value(name), advice);
     }
   }
   override_log_level(settings.log_level);

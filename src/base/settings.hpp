@@ -4,13 +4,13 @@
 #include <ringfence/ringfence.h>
 
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/knobs.hpp"
 
 namespace rf {
 
@@ -34,13 +34,9 @@ struct Settings {
   std::vector<int> node_sizes;
   std::string topology_file;
   std::string dump_directory;
-  /// Knobs for tests and tuning, which are no part of the stable interface.
-  std::map<std::string, uint64_t, std::less<>> knobs;
+  KnobValues knobs;
 
   [[nodiscard]] uint64_t knob(std::string_view key, uint64_t otherwise) const;
-  /// Throws rfInvalidArgument unless it is a multiple of `unit`, from that up to `most`.
-  [[nodiscard]] uint32_t sized_knob(std::string_view key, uint64_t otherwise, uint32_t unit,
-                                    uint32_t most) const;
 
   /// Reads the environment, then `config` if there is one. A bad value throws rfInvalidArgument.
   static Settings load(const rfConfig_t* config = nullptr);
@@ -58,9 +54,13 @@ struct Variable {
 
   /// The name under which the environment sets it; `name` if it doesn't.
   [[nodiscard]] const char* spelling() const;
+  /// From the environment. Returns nothing if all is well, and otherwise what to use instead.
+  std::string read(Settings& settings) const;
 };
 
 std::span<const Variable> variables();
+/// Without the blanks around it, such as the CR of a file from Windows. Empty if it is unset.
+std::string_view environment_value(const char* name);
 
 /// A caller's config at this version's size: the fields that it lacks are zero.
 rfConfig_t whole_config(const rfConfig_t* config);

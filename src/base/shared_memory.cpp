@@ -5,12 +5,22 @@
 #include <sys/stat.h>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 
 namespace rf {
 
 void SharedMemory::Unmap::operator()(std::byte* data) const { ::munmap(data, bytes); }
 
+SharedMemory::SharedMemory(size_t bytes, int protection, int flags, int fd, size_t offset) {
+  const std::string what = text("mapping {} bytes of shared memory", bytes);
+  void* data = ::mmap(nullptr, bytes, protection, flags, fd, static_cast<off_t>(offset));
+  if (data == MAP_FAILED) fail_mapping(what);
+  mapping_ = {static_cast<std::byte*>(data), Unmap{bytes}};
+  require_memory(what, 0);
+}
+
 SharedMemory SharedMemory::create(size_t bytes) {
+  require_file_size("shared memory", bytes);
   Fd fd(::memfd_create("ringfence", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd) fail_errno("memfd_create");
   if (::ftruncate(fd.get(), static_cast<off_t>(bytes)) != 0) fail_errno("sizing shared memory");
@@ -23,12 +33,7 @@ SharedMemory SharedMemory::create(size_t bytes) {
 }
 
 SharedMemory SharedMemory::anonymous(size_t bytes) {
-  void* data = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (data == MAP_FAILED) fail_errno(text("mapping {} bytes of memory", bytes));
-  SharedMemory memory;
-  memory.mapping_ = {static_cast<std::byte*>(data), Unmap{bytes}};
-  return memory;
+  return {bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0};
 }
 
 SharedMemory SharedMemory::map(const Fd& fd, size_t offset, size_t bytes, bool writable) {
@@ -43,12 +48,7 @@ SharedMemory SharedMemory::map(const Fd& fd, size_t offset, size_t bytes, bool w
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0) {
     fail(rfRemoteError, "shared memory isn't sealed against shrinking");
   }
-  void* data = ::mmap(nullptr, bytes, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd.get(),
-                      static_cast<off_t>(offset));
-  if (data == MAP_FAILED) fail_errno(text("mapping {} bytes of shared memory", bytes));
-  SharedMemory memory;
-  memory.mapping_ = {static_cast<std::byte*>(data), Unmap{bytes}};
-  return memory;
+  return {bytes, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd.get(), offset};
 }
 
 }  // namespace rf

@@ -25,6 +25,8 @@ class SharedMemory {
   [[nodiscard]] const Fd& fd() const { return fd_; }
 
  private:
+  SharedMemory(size_t bytes, int protection, int flags, int fd, size_t offset);
+
   struct Unmap {
     size_t bytes;
     void operator()(std::byte* data) const;

@@ -3,9 +3,11 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rf {
 
@@ -18,6 +20,17 @@ std::string text(fmt::format_string<Args...> pattern, Args&&... args) {
 
 /// Without white space at either end.
 std::string_view trimmed(std::string_view words);
+/// The items between commas, trimmed. Empty ones are kept.
+std::vector<std::string_view> split_list(std::string_view list);
+bool equal_but_for_case(std::string_view a, std::string_view b);
+
+/// Whether all of `digits` is a number in that range.
+template <class T>
+bool read_number(std::string_view digits, T least, T most, T& out) {
+  const char* end = digits.data() + digits.size();
+  const auto [stop, error] = std::from_chars(digits.data(), end, out);
+  return error == std::errc{} && stop == end && out >= least && out <= most;
+}
 
 /// "rank 3", "ranks 1, 2 and 5"; a long list is cut short.
 std::string rank_list(std::span<const int> ranks);

@@ -131,10 +131,7 @@ std::optional<Frame> Channel::receive() {
     arriving_.body.resize(std::min<size_t>(header_.bytes, have + kReadStep));
     if (read_some(&arriving_.body[have], arriving_.body.size() - have) == 0) return std::nullopt;
   }
-  if (header_.has_fd != 0 && !arriving_.fd) {
-    end("sent a file descriptor that this process has no room for; raise ulimit -n");
-    return std::nullopt;
-  }
+  arriving_.fd_lost = header_.has_fd != 0 && !arriving_.fd;
   read_ = 0;
   arriving_.kind = header_.kind;
   return std::exchange(arriving_, {});

@@ -18,6 +18,7 @@ struct Frame {
   Kind kind{};
   Bytes body;
   Fd fd;
+  bool fd_lost = false;  ///< it came with one, for which this process had no room
 };
 
 /// A frame on its way out. Many may share one body.

@@ -19,12 +19,14 @@ constexpr size_t kMaxLines = 4 * kMaxAddresses;
 /// From one line in one turn, so that a talkative peer doesn't starve the rest.
 constexpr int kMaxFramesAtOnce = 64;
 
+Error shortage(std::string_view what, int peer) {
+  return {rfSystemError, text("{} rank {} failed: {}", what, peer, errno_text(EMFILE))};
+}
+
 }  // namespace
 
 Connections::Connections(Listener listener, const std::vector<Member>& roster, int rank)
-    : listener_(std::move(listener)), roster_(roster), rank_(rank), silence_(kMaxSilence) {
-  close_needless_ports();
-}
+    : listener_(std::move(listener)), roster_(roster), rank_(rank), silence_(kMaxSilence) {}
 
 void Connections::close_needless_ports() {
   if (!listener_) return;
@@ -76,7 +78,8 @@ void Connections::expel(int rank, const std::string& cause) {
 
 void Connections::say_goodbye() {
   leaving_ = true;
-  let_in(nullptr);
+  News unheard;
+  let_in(nullptr, unheard);
   for (auto& [rank, peer] : peers_) {
     if (peer.waiting.empty()) {
       peer.dial_at.reset();
@@ -135,7 +138,7 @@ void Connections::await(int rank, const Peer& peer) {
 
 Connections::News Connections::serve(const Poller& poller) {
   News news;
-  let_in(&poller);
+  let_in(&poller, news);
   for (const uint32_t key : waits_.take()) {
     const auto rank = static_cast<int>(key);
     Peer& peer = peers_.at(rank);
@@ -145,9 +148,15 @@ Connections::News Connections::serve(const Poller& poller) {
   return news;
 }
 
-void Connections::let_in(const Poller* poller) {
+void Connections::let_in(const Poller* poller, News& news) {
   if (!listener_) return;
-  for (Listener::Guest& guest : listener_->admit(poller)) {
+  std::vector<Listener::Guest> guests;
+  try {
+    guests = listener_->admit(poller);
+  } catch (const Error& error) {
+    news.shortage = error;
+  }
+  for (Listener::Guest& guest : guests) {
     if (guest.from < 0 || guest.from >= std::ssize(roster_) || guest.from == rank_) continue;
     Peer& peer = peers_[guest.from];
     if (peer.lost || peer.lines.size() >= kMaxLines) continue;
@@ -157,7 +166,7 @@ void Connections::let_in(const Poller* poller) {
   }
 }
 
-void Connections::dial(int rank, Peer& peer) {
+void Connections::dial(int rank, Peer& peer, News& news) {
   if (peer.connected) {
     peer.dial_at.reset();
     peer.dialler.reset();
@@ -179,6 +188,7 @@ void Connections::dial(int rank, Peer& peer) {
     peer.cause = dialler.refused() ? "exited, was killed or has destroyed its communicator"
                                    : "is unreachable: " + dialler.report();
   } else {
+    if (dialler.starved()) news.shortage = shortage("connecting to", rank);
     return;
   }
   peer.dialler.reset();
@@ -206,6 +216,8 @@ bool Connections::read(int rank, Peer& peer, Line& line, News& news) const {
       peer.goodbye = true;
       peer.cause = "destroyed its communicator";
       line.channel.end(peer.cause);
+    } else if (frame->fd_lost) {
+      news.shortage = shortage("taking shared memory from", rank);
     } else if (frame->kind != Kind::Hello) {
       news.frames.emplace_back(rank, std::move(*frame));
     }
@@ -222,7 +234,7 @@ bool Connections::has_gone_silent(Line& line) const {
 }
 
 void Connections::tend(int rank, Peer& peer, News& news) {
-  dial(rank, peer);
+  dial(rank, peer, news);
   const bool cut = peer.cut_at && Clock::now() >= *peer.cut_at;
   for (auto line = peer.lines.begin(); line != peer.lines.end();) {
     Channel& channel = line->channel;
@@ -241,7 +253,8 @@ void Connections::tend(int rank, Peer& peer, News& news) {
     line = peer.lines.erase(line);
   }
   if (peer.cause.empty() || !peer.lines.empty()) return;
-  let_in(nullptr);  // its last messages may be on a connection that still waits at the listener
+  // Its last messages may be on a connection that still waits at the listener.
+  let_in(nullptr, news);
   if (!peer.lines.empty()) return;
   news.losses.push_back({rank, peer.goodbye, peer.cause});
   peer.lost = true;

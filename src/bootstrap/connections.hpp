@@ -23,6 +23,8 @@ class Connections {
   struct News {
     std::vector<std::pair<int, Frame>> frames;
     std::vector<Mesh::Loss> losses;  ///< each comes after all of its peer's frames
+    /// This process is out of descriptors. The connections that it has still work.
+    std::optional<Error> shortage;
   };
 
   Connections(Listener listener, const std::vector<Member>& roster, int rank);
@@ -72,8 +74,8 @@ class Connections {
     bool lost = false;
   };
 
-  void let_in(const Poller* poller);
-  void dial(int rank, Peer& peer);
+  void let_in(const Poller* poller, News& news);
+  void dial(int rank, Peer& peer, News& news);
   void choose(Peer& peer, Line& line) const;
   /// Returns whether the line has no more for now.
   bool read(int rank, Peer& peer, Line& line, News& news) const;

@@ -10,6 +10,9 @@ namespace rf {
 namespace {
 
 constexpr std::chrono::milliseconds kHeadStart{50};
+/// After these, a host is likelier to have many dead addresses than a preference among them.
+constexpr size_t kFavouredAddresses = 4;
+constexpr std::chrono::milliseconds kShortHeadStart{5};
 constexpr std::chrono::milliseconds kBacklogRetry{2};
 constexpr std::chrono::milliseconds kAttemptCheck{250};
 /// A crowded listener may drop a connection before its knock arrives.
@@ -20,10 +23,12 @@ constexpr int kMaxTries = 3;
 Dialler::Dialler(const Endpoint& target, bool local, int from, std::chrono::milliseconds silence)
     : target_(target), local_(local), knock_{Knock::kMagic, from, target.token}, silence_(silence) {
   if (local) return;
-  for (const Address& address : target.addresses) {
-    if (address.port != 0) attempts_.emplace_back().address = address;
+  for (const Address& address : target.all_addresses()) attempts_.emplace_back().address = address;
+  if (attempts_.empty()) {
+    failure_ =
+        "its host has no usable network interface: those allowed there are absent, down or "
+        "without an address";
   }
-  if (attempts_.empty()) failure_ = "its host has no usable network interface";
 }
 
 void Dialler::watch(Poller& poller) const {
@@ -35,13 +40,15 @@ void Dialler::watch(Poller& poller) const {
 }
 
 Descriptor Dialler::advance() {
+  starved_ = false;
   if (local_) return dial_unix();
   for (size_t i = 0; i < attempts_.size(); ++i) {
     if (i == started_) {
-      if (Clock::now() < next_start_ && attempts_[i - 1].socket) break;
-      ++started_;
-      next_start_ = Clock::now() + kHeadStart;
+      if (i > 0 && Clock::now() < next_start_ && attempts_[i - 1].socket) break;
+      next_start_ = Clock::now() + (started_ < kFavouredAddresses ? kHeadStart : kShortHeadStart);
       start(attempts_[i]);
+      if (starved_) break;
+      ++started_;
     }
     if (attempts_[i].socket && step(attempts_[i])) return std::move(attempts_[i].socket);
   }
@@ -60,7 +67,8 @@ Descriptor Dialler::dial_unix() {
     // The name can mean only one listener, so there is no answer to wait for.
     if (::send(socket.get(), &knock_, sizeof knock_, MSG_NOSIGNAL) == sizeof knock_) return socket;
   }
-  if (would_block()) {
+  starved_ = !socket && out_of_descriptors();
+  if (starved_ || would_block()) {
     next_start_ = Clock::now() + kBacklogRetry;
     return {};
   }
@@ -76,7 +84,13 @@ void Dialler::start(Attempt& attempt) {
   attempt.knocked = false;
   attempt.read = 0;
   attempt.started = Clock::now();
+  attempt.socket = {};
   attempt.socket = open_socket(address.ss_family);
+  starved_ = !attempt.socket && out_of_descriptors() && attempt.tries == 1;
+  if (starved_) {
+    attempt.tries = 0;
+    return;
+  }
   if (!attempt.socket ||
       (::connect(attempt.socket.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 &&
        errno != EINPROGRESS)) {
@@ -142,6 +156,9 @@ std::string Dialler::report() const {
   for (const Attempt& attempt : attempts_) {
     report += text("{}{}: {}", report.empty() ? "" : "; ", attempt.address.describe(),
                    attempt.failure.empty() ? "no answer" : attempt.failure);
+  }
+  if (!attempts_.empty() && attempts_.front().address.is_loopback()) {
+    report += "; its host offers only loopback, and IPv6 link-local addresses aren't supported";
   }
   return report.empty() ? "no answer" : report;
 }

@@ -23,6 +23,8 @@ class Dialler {
   [[nodiscard]] bool failed() const;
   /// The target's host answered, but nothing listens there any more.
   [[nodiscard]] bool refused() const { return refused_; }
+  /// The latest `advance` found no descriptor for a socket. The next one tries again.
+  [[nodiscard]] bool starved() const { return starved_; }
   /// What happened at each address so far.
   [[nodiscard]] std::string report() const;
 
@@ -51,6 +53,7 @@ class Dialler {
   size_t started_ = 0;
   Clock::time_point next_start_;
   bool refused_ = false;
+  bool starved_ = false;
   std::string failure_;
 };
 

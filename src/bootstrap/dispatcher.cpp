@@ -24,8 +24,8 @@ constexpr size_t kLetterBytes = 512;
 
 }  // namespace
 
-Dispatcher::Dispatcher(Listener listener, std::vector<Member> roster, int rank)
-    : roster_(std::move(roster)),
+Dispatcher::Dispatcher(Listener listener, int rank, int ranks)
+    : roster_(ranks),
       rank_(rank),
       connections_(std::move(listener), roster_, rank),
       thread_(start_thread("rf-mesh", [this] { run(); })) {}
@@ -38,6 +38,7 @@ Dispatcher::~Dispatcher() {
     breakdown_handler_ = {};
     leave_by_ = Clock::now() + kMaxParting;
   }
+  changed_.notify_all();
   doorbell_.ring();
   thread_.join();
 }
@@ -57,9 +58,11 @@ void Dispatcher::require_running() const {
   if (breakdown_) throw Error(*breakdown_);
 }
 
-void Dispatcher::complete_roster(std::vector<Member> roster) {
+void Dispatcher::set_roster(std::vector<Member> roster) {
   const Lock lock(mutex_);
   roster_ = std::move(roster);
+  met_ = true;
+  changed_.notify_all();
   connections_.close_needless_ports();
   doorbell_.ring();  // a wait on a socket keeps it open
 }
@@ -78,7 +81,7 @@ bool Dispatcher::want_in_turn(int peer) {
 std::optional<Address> Dispatcher::route(int peer) {
   require_peer(peer);
   const Lock lock(mutex_);
-  if (!breakdown_ && connections_.want(peer, 0ms)) doorbell_.ring();
+  if (!closed_ && connections_.want(peer, 0ms)) doorbell_.ring();
   return connections_.route(peer);
 }
 
@@ -122,7 +125,7 @@ void Dispatcher::watch(std::span<const int> peers) {
 void Dispatcher::send(int peer, Parcel parcel) {
   require_peer(peer);
   const Lock lock(mutex_);
-  if (!breakdown_ && connections_.send(peer, std::move(parcel))) doorbell_.ring();
+  if (!closed_ && connections_.send(peer, std::move(parcel))) doorbell_.ring();
 }
 
 Message Dispatcher::take(std::deque<Letter>& queue, const std::deque<Letter>::iterator& letter) {
@@ -194,37 +197,50 @@ void Dispatcher::on_breakdown(std::function<void(const Error&)> handler) {
 
 void Dispatcher::run() {
   try {
-    for (bool leaving = false;;) {
-      Poller poller;
-      poller.watch(doorbell_.fd(), true);
-      Lock lock(mutex_);
-      if (leave_by_) {
-        if (!std::exchange(leaving, true)) connections_.say_goodbye();
-        if (connections_.parted() || Clock::now() >= *leave_by_) return;
-        poller.wake_by(*leave_by_);
-      }
-      connections_.watch(poller);
-      lock.unlock();
-      poller.wait();
-      if (poller.ready(doorbell_.fd())) doorbell_.clear();
-      lock.lock();
-      file(connections_.serve(poller));
-      delivering_ = true;
-      lock.unlock();
-      changed_.notify_all();
-      while (deliver_one()) {
-      }
-    }
+    serve();
   } catch (...) {
-    const Error cause = current_error();
-    const Error error(cause.code(), text("its thread rf-mesh failed: {}", cause.what()));
-    const std::scoped_lock running(handler_mutex_);
-    // First, so that the peers that are connected hear why.
-    if (breakdown_handler_) breakdown_handler_(error);
+    break_down(thread_failure());  // first, so that the peers that are connected hear why
     const Lock lock(mutex_);
-    breakdown_ = error;
+    closed_ = true;
     connections_.close();
   }
+}
+
+void Dispatcher::serve() {
+  Lock lock(mutex_);
+  changed_.wait(lock, [&] { return met_ || leave_by_; });
+  if (!met_) return;
+  for (bool leaving = false;; lock.lock()) {
+    Poller poller;
+    poller.watch(doorbell_.fd(), true);
+    if (leave_by_) {
+      if (!std::exchange(leaving, true)) connections_.say_goodbye();
+      if (connections_.parted() || Clock::now() >= *leave_by_) return;
+      poller.wake_by(*leave_by_);
+    }
+    connections_.watch(poller);
+    lock.unlock();
+    poller.wait();
+    if (poller.ready(doorbell_.fd())) doorbell_.clear();
+    lock.lock();
+    Connections::News news = connections_.serve(poller);
+    const std::optional<Error> shortage = news.shortage;
+    file(std::move(news));
+    delivering_ = true;
+    lock.unlock();
+    if (shortage) break_down(*shortage);
+    changed_.notify_all();
+    while (deliver_one()) {
+    }
+  }
+}
+
+void Dispatcher::break_down(const Error& error) {
+  const std::scoped_lock running(handler_mutex_);
+  if (breakdown_) return;
+  if (breakdown_handler_) breakdown_handler_(error);
+  const Lock lock(mutex_);
+  breakdown_ = error;
 }
 
 void Dispatcher::file(Connections::News news) {

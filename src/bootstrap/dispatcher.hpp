@@ -20,7 +20,9 @@ namespace rf {
 
 class Dispatcher {
  public:
-  Dispatcher(Listener listener, std::vector<Member> roster, int rank);
+  /// It takes its thread and descriptors at once, while a failure can still be told at the meeting,
+  /// but serves nobody before `set_roster`.
+  Dispatcher(Listener listener, int rank, int ranks);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
   ~Dispatcher();
@@ -30,8 +32,8 @@ class Dispatcher {
   /// Throws for a rank out of range.
   [[nodiscard]] const Member& member(int rank) const;
 
-  /// For one that was made knowing only rank 0 and itself. No other call may be running.
-  void complete_roster(std::vector<Member> roster);
+  /// A first one may have only rank 0 and this rank filled in. No other call may be running.
+  void set_roster(std::vector<Member> roster);
   void set_timeout(double seconds);
   void connect(std::span<const int> peers, const Deadline& deadline);
   void send(int peer, Parcel parcel);
@@ -63,6 +65,8 @@ class Dispatcher {
   using Lock = std::unique_lock<std::mutex>;
 
   void run();
+  void serve();
+  void break_down(const Error& error);
   bool want_in_turn(int peer);
   void file(Connections::News news);
   void expel(int peer, const std::string& cause);
@@ -93,7 +97,9 @@ class Dispatcher {
   size_t reported_ = 0;      ///< of those, to the handler
   bool delivering_ = false;  ///< handlers may not yet have had all that was filed
   std::optional<Clock::time_point> leave_by_;
-  std::optional<Error> breakdown_;  ///< of the thread itself
+  bool met_ = false;
+  bool closed_ = false;  ///< the thread has ended
+  std::optional<Error> breakdown_;
 
   std::thread thread_;
 };

@@ -68,22 +68,24 @@ void Gathering::send_to_others(Bytes body) {
   }
 }
 
-Dispatcher::Delivery Gathering::collect() {
+Dispatcher::Delivery Gathering::collect() try {
   Dispatcher::Delivery delivery = dispatcher_.collect(key_, losses_seen_);
   losses_seen_ += delivery.losses.size();
   return delivery;
+} catch (...) {
+  give_up();
 }
 
-bool Gathering::expired() {
-  try {
-    return deadline_.expired();
-  } catch (...) {
-    Writer verdict = begin(Step::Verdict);
-    write_error(verdict, {rfRemoteError,
-                          text("rank {} gave up: {}", dispatcher_.rank(), current_error().what())});
-    send_to_others(verdict.take());
-    throw;
-  }
+bool Gathering::expired() try { return deadline_.expired(); } catch (...) {
+  give_up();
+}
+
+void Gathering::give_up() {
+  Writer verdict = begin(Step::Verdict);
+  write_error(verdict, {rfRemoteError,
+                        text("rank {} gave up: {}", dispatcher_.rank(), current_error().what())});
+  send_to_others(verdict.take());
+  throw;
 }
 
 void Gathering::fail_all(const Error& error) {

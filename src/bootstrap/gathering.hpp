@@ -50,6 +50,8 @@ class Gathering {
   Dispatcher::Delivery collect();
   /// Asks the deadline. If its check throws, the others are told.
   bool expired();
+  /// Tells the others of the exception being handled, and throws it on.
+  [[noreturn]] void give_up();
   [[noreturn]] void fail_all(const Error& error);
 
   Dispatcher& dispatcher_;

@@ -17,9 +17,12 @@ struct Address {
   uint16_t port = 0;
 
   static Address from(const sockaddr* address);
+  /// From four bytes in network order.
+  static Address from_v4(const void* bytes, uint16_t port);
   /// Fills `out` and returns its length.
   socklen_t to(sockaddr_storage& out) const;
   [[nodiscard]] bool is_v4() const;
+  [[nodiscard]] bool is_loopback() const;
   [[nodiscard]] std::string describe() const;
 };
 
@@ -31,8 +34,19 @@ struct Interface {
 /// Whether `filter`, written as in RINGFENCE_SOCKET_IFNAME, lets this interface be used.
 bool allows_interface(std::string_view filter, std::string_view name);
 
-/// The addresses of the allowed interfaces that are up, the most promising first: one of each
-/// interface before a second of any, and container bridges and loopback last.
-std::vector<Interface> usable_interfaces(std::string_view filter);
+enum class InterfaceOrder : uint8_t {
+  Listed,
+  /// For when not all can be tried: that of the default route, then those that have had traffic.
+  Likeliest,
+};
+
+/// The addresses of the allowed interfaces that are up: one of each interface before a second of
+/// any, and container bridges last. Loopback is there only if nothing else is.
+std::vector<Interface> usable_interfaces(std::string_view filter,
+                                         InterfaceOrder order = InterfaceOrder::Listed);
+
+/// Why `filter` leaves no way to other hosts, and what would do. Empty if it leaves one, or asks
+/// for loopback.
+std::string interface_trouble(std::string_view filter);
 
 }  // namespace rf

@@ -1,11 +1,14 @@
 #include "bootstrap/join.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <optional>
 #include <utility>
 
+#include "base/log.hpp"
 #include "bootstrap/channel.hpp"
 #include "bootstrap/dialler.hpp"
+#include "bootstrap/meeting.hpp"
 #include "bootstrap/rendezvous.hpp"
 #include "bootstrap/socket.hpp"
 
@@ -14,14 +17,23 @@ namespace {
 
 /// How long a rank of the serving process that gives up lets the others hear why.
 constexpr std::chrono::milliseconds kFarewell{200};
+constexpr double kExcuseSeconds = 2;
 constexpr size_t kMaxErrorBytes = kMaxReasonBytes + 2 * sizeof(uint32_t);
 
-Channel reach(const Endpoint& server, const Claim& claim, bool local, const Deadline& deadline) {
+/// What a rank throws that has no descriptor with which to reach the rendezvous.
+struct Starved : Error {
+  Starved() : Error(rfSystemError, "joining the other ranks failed: " + errno_text(EMFILE)) {}
+};
+
+/// `trouble` is this host's: see interface_trouble().
+Channel reach(const Endpoint& server, const Claim& claim, bool local, const std::string& trouble,
+              const Deadline& deadline) {
   Dialler dialler(server, local, claim.rank, kMaxSilence);
   for (;;) {
     if (Descriptor socket = dialler.advance()) {
       return {std::move(socket), local, max_member_bytes() * static_cast<size_t>(claim.ranks)};
     }
+    if (dialler.starved()) throw Starved();
     if (dialler.failed() && dialler.refused()) {
       fail(rfRemoteError,
            "the rendezvous of this unique id is over ({}): its ranks have met or failed to, or "
@@ -31,8 +43,9 @@ Channel reach(const Endpoint& server, const Claim& claim, bool local, const Dead
     if (dialler.failed() || deadline.expired()) {
       fail(dialler.failed() ? rfSystemError : rfTimeout,
            "cannot reach the process that made the unique id ({}); check the network, and "
-           "RINGFENCE_SOCKET_IFNAME there",
-           dialler.report());
+           "RINGFENCE_SOCKET_IFNAME there{}{}",
+           dialler.report(), local || trouble.empty() ? "" : "; on this host, ",
+           local ? "" : trouble);
     }
     Poller poller;
     dialler.watch(poller);
@@ -115,30 +128,60 @@ std::vector<Member> join_rendezvous(const Endpoint& server, const Claim& claim, 
                                     const Deadline& deadline) {
   Frame outcome;
   try {
-    Channel channel = reach(server, claim, server.host == self.endpoint.host, deadline);
+    Channel channel =
+        reach(server, claim, server.host == self.endpoint.host, self.interface_trouble, deadline);
     Writer join;
     write_member(join.put(claim), self);
     channel.send(Parcel(Kind::Join, join.take()));
     outcome = await_outcome(channel, deadline);
+  } catch (const Starved&) {
+    excuse_from_rendezvous(server, claim);
+    throw;
   } catch (...) {
     const Clock::time_point end = Clock::now() + kFarewell;
     finish_rendezvous(server, [&] { return Clock::now() >= end; });
     throw;
   }
   // This process may exit as soon as the call returns, so the other ranks are told first.
-  finish_rendezvous(server, [&] {
+  const auto hurry = [&] {
     try {
       return deadline.expired();
     } catch (const Error&) {
       return true;  // the caller's next wait reports it
     }
-  });
+  };
+  finish_rendezvous(server, hurry,
+                    outcome.kind == Kind::Verdict ? Clock::now() + kLatecomerWait + kFarewell
+                                                  : Clock::time_point::max());
   const bool whole = claim.rank == 0 || !leader_hands_out_roster(claim.ranks);
   if (outcome.kind == (whole ? Kind::Roster : Kind::Leader)) {
     return read_roster(outcome.body, whole ? claim.ranks : 1);
   }
   Reader reader(outcome.body);
-  throw read_error(reader);
+  const Error verdict = read_error(reader);
+  // See check_reachable.
+  if (!self.interface_trouble.empty() &&
+      verdict.what() == text("rank {} failed: {}", claim.rank, self.interface_trouble)) {
+    fail(rfSystemError, "{}", self.interface_trouble);
+  }
+  throw Error(verdict);
+}
+
+void excuse_from_rendezvous(const Endpoint& server, const Claim& claim) noexcept {
+  try {
+    const Error error = current_error();
+    if (excuse_at_own_rendezvous(server, claim, error)) {
+      finish_rendezvous(server, [] { return false; }, Clock::now() + kLatecomerWait);
+      return;
+    }
+    Channel channel =
+        reach(server, claim, server.host == this_host(), {}, Deadline(kExcuseSeconds));
+    Writer excuse;
+    write_error(excuse.put(claim), error);
+    channel.send(Parcel(Kind::Excuse, excuse.take()));  // a new socket has room for all of it
+  } catch (const std::exception& error) {
+    log(rfLogInfo, "rank {} cannot tell the others of its failure: {}", claim.rank, error.what());
+  }
 }
 
 std::vector<Member> join_by_all_gather(rfAllGatherFn all_gather, void* context, const Claim& claim,
@@ -170,6 +213,7 @@ std::vector<Member> join_by_all_gather(rfAllGatherFn all_gather, void* context, 
     }
     roster.push_back(read_member(reader));
   }
+  check_reachable(roster, claim.rank);
   return roster;
 }
 

@@ -1,6 +1,10 @@
 #include "bootstrap/listener.hpp"
 
+#include <sys/eventfd.h>
+
+#include <algorithm>
 #include <cerrno>
+#include <set>
 #include <utility>
 
 #include "base/log.hpp"
@@ -16,15 +20,38 @@ constexpr size_t kMaxIdleStrangers = 64;
 constexpr size_t kMaxStrangers = 1024;
 constexpr std::chrono::seconds kIdleAfter{2};
 constexpr std::chrono::milliseconds kPauseWithoutDescriptors{50};
+/// A rank knocks as soon as it has connected.
+constexpr std::chrono::milliseconds kTimeToKnock{250};
 
 bool start_listening(const Descriptor& socket, const sockaddr_storage& address, socklen_t size) {
   return socket && ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0 &&
          ::listen(socket.get(), kMaxRanks) == 0;
 }
 
+Descriptor open_spare() {
+  return Descriptor([] { return ::eventfd(0, EFD_CLOEXEC); });
+}
+
+bool has_caller(const Descriptor& listener) {
+  pollfd entry{listener.get(), POLLIN, 0};
+  return ::poll(&entry, 1, 0) > 0;
+}
+
+std::vector<Interface> interfaces_to_offer(const std::string& filter) {
+  std::vector<Interface> listed = usable_interfaces(filter);
+  Endpoint trial;
+  std::set<std::string> offered;
+  for (const auto& [name, address] : listed) {
+    if (trial.add({address.ip, 1})) offered.insert(name);
+    if (!offered.contains(name)) return usable_interfaces(filter, InterfaceOrder::Likeliest);
+  }
+  return listed;
+}
+
 }  // namespace
 
-Listener::Listener(const std::string& interfaces) : unix_(open_socket(AF_UNIX)) {
+Listener::Listener(const std::string& interfaces)
+    : spare_(open_spare()), unix_(open_socket(AF_UNIX)) {
   if (!unix_) fail_errno("opening a Unix socket");
   endpoint_.token = {random_word(), random_word()};
   endpoint_.host = this_host();
@@ -33,26 +60,29 @@ Listener::Listener(const std::string& interfaces) : unix_(open_socket(AF_UNIX)) 
   if (!start_listening(unix_, address, unix_address(endpoint_.name, address))) {
     fail_errno("listening on a Unix socket");
   }
-  for (const Interface& interface : usable_interfaces(interfaces)) {
-    if (tcp_.size() < kMaxAddresses) listen_at(interface.address);
+  for (const Interface& interface : interfaces_to_offer(interfaces)) listen_at(interface.address);
+  if (tcp_.empty() || endpoint_.addresses.front().is_loopback()) {
+    trouble_ = interface_trouble(interfaces);
   }
-  if (tcp_.empty() && !interfaces.empty()) {
-    log(rfLogWarn, "no interface that is up matches \"{:.200}\", so other hosts cannot connect",
-        interfaces);
-  }
+  if (!trouble_.empty() && !interfaces.empty()) log(rfLogWarn, "{}", trouble_);
 }
 
 void Listener::listen_at(Address address) {
-  sockaddr_storage raw{};
-  const socklen_t size = address.to(raw);
-  Descriptor socket = open_socket(raw.ss_family);
-  if (!start_listening(socket, raw, size)) {
-    const std::string cause = errno_text(errno);
-    log(rfLogInfo, "cannot listen at {}: {}", address.describe(), cause);
-    return;
+  // Addresses that share a port take less room.
+  for (const uint16_t port : {endpoint_.addresses.front().port, uint16_t{0}}) {
+    address.port = port;
+    if (port != 0 && !Endpoint(endpoint_).add(address)) return;
+    sockaddr_storage raw{};
+    const socklen_t size = address.to(raw);
+    Descriptor socket = open_socket(raw.ss_family);
+    if (start_listening(socket, raw, size)) {
+      if (endpoint_.add(own_address(socket))) tcp_.push_back(std::move(socket));
+      return;
+    }
+    if (out_of_descriptors()) fail_errno("opening a TCP socket");
   }
-  endpoint_.addresses.at(tcp_.size()) = own_address(socket);
-  tcp_.push_back(std::move(socket));
+  const std::string cause = errno_text(errno);
+  log(rfLogInfo, "cannot listen at {}: {}", address.describe(), cause);
 }
 
 void Listener::close_tcp() { tcp_.clear(); }
@@ -76,26 +106,33 @@ std::vector<Listener::Guest> Listener::admit(const Poller* poller) {
     const bool done = ready(stranger->socket) && hear(*stranger, guests);
     stranger = done ? strangers_.erase(stranger) : stranger + 1;
   }
-  if (ready(unix_)) accept_from(unix_, true, guests);
+  if (!spare_) spare_ = open_spare();
+  bool room = !ready(unix_) || accept_from(unix_, true, guests);
   for (const Descriptor& listener : tcp_) {
-    if (ready(listener)) accept_from(listener, false, guests);
+    if (room && ready(listener)) room = accept_from(listener, false, guests);
   }
+  if (!room && guests.empty()) fail_errno("accepting a rank's connection");
   return guests;
 }
 
-void Listener::accept_from(const Descriptor& listener, bool local, std::vector<Guest>& guests) {
+bool Listener::accept_from(const Descriptor& listener, bool local, std::vector<Guest>& guests) {
   // Bounded, so that a flood at one listener doesn't starve the others.
   for (size_t accepted = 0; accepted < kMaxStrangers / 4; ++accepted) {
     Descriptor socket(
         [&] { return ::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
     const Clock::time_point now = Clock::now();
     if (!socket) {
-      if (would_block() || errno == ECONNABORTED) return;
-      if (strangers_.empty()) {
+      // The kernel looks for a descriptor before it looks for a connection.
+      if (would_block() || errno == ECONNABORTED || !has_caller(listener)) return true;
+      if (!strangers_.empty() && now - strangers_.front().since > kTimeToKnock) {
+        hear(strangers_.front(), guests);
+        strangers_.pop_front();
+      } else if (spare_) {
+        spare_ = {};
+      } else {
         paused_until_ = now + kPauseWithoutDescriptors;
-        return;
+        return !strangers_.empty() || !out_of_descriptors();
       }
-      strangers_.pop_front();
       continue;
     }
     if (local && !peer_is_same_user(socket)) continue;
@@ -108,6 +145,7 @@ void Listener::accept_from(const Descriptor& listener, bool local, std::vector<G
       strangers_.pop_front();
     }
   }
+  return true;
 }
 
 bool Listener::hear(Stranger& stranger, std::vector<Guest>& guests) const {

@@ -22,10 +22,14 @@ class Listener {
   explicit Listener(const std::string& interfaces);
 
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+  /// See interface_trouble().
+  [[nodiscard]] const std::string& trouble() const { return trouble_; }
   void close_tcp();
 
   void watch(Poller& poller) const;
-  /// Those whose knock is complete. Without a poller it looks at every socket.
+  /// Those whose knock is complete. Without a poller it looks at every socket. Throws
+  /// rfSystemError if a connection waits and the process has no descriptor for it. It goes on
+  /// listening even then.
   std::vector<Guest> admit(const Poller* poller);
 
  private:
@@ -38,11 +42,15 @@ class Listener {
   };
 
   void listen_at(Address address);
-  void accept_from(const Descriptor& listener, bool local, std::vector<Guest>& guests);
+  /// Returns false if it has run out of descriptors.
+  bool accept_from(const Descriptor& listener, bool local, std::vector<Guest>& guests);
   /// Returns whether the stranger has been dealt with, one way or the other.
   bool hear(Stranger& stranger, std::vector<Guest>& guests) const;
 
   Endpoint endpoint_;
+  std::string trouble_;
+  /// Given up when there is no other, to learn whether the caller is a rank or a stranger.
+  Descriptor spare_;
   Descriptor unix_;
   std::vector<Descriptor> tcp_;
   std::deque<Stranger> strangers_;  ///< oldest first

@@ -16,6 +16,8 @@ using namespace std::chrono_literals;
 constexpr size_t kMaxJoinBytes = 65536;
 /// For a rank that stopped reading in the middle of a long roster.
 constexpr auto kMaxDelivery = 10min;
+/// A rank can fail as it starts, long before the others have started at all.
+constexpr auto kLongLinger = 60s;
 
 /// Otherwise those that find no room would be reported as missing, at the timeout.
 void check_file_limit(int ranks) {
@@ -37,13 +39,20 @@ void Meeting::watch(Poller& poller) const {
     poller.wake_by(Clock::now() < open_until_ ? open_until_ : concluded_ + kMaxDelivery);
 }
 
-void Meeting::serve(const Poller& poller) {
+void Meeting::admit(const Poller& poller) try {
   for (Listener::Guest& guest : listener_.admit(&poller)) {
     if (visitors_.size() >= size_t{kMaxRanks} * 2) break;
     visitors_.emplace(arrivals_,
                       Visitor{{std::move(guest.socket), guest.local, kMaxJoinBytes}, {}});
     waits_.wake(arrivals_++);
   }
+} catch (const Error& error) {
+  // Those that are told will leave, which makes room for the rest to be told.
+  fail({error.code(), text("in the process that made the unique id, {}", error.what())});
+}
+
+void Meeting::serve(const Poller& poller) {
+  admit(poller);
   for (const uint32_t key : waits_.take()) {
     const auto found = visitors_.find(key);
     if (found == visitors_.end()) continue;
@@ -85,6 +94,12 @@ void Meeting::hear(Visitor& visitor, const Frame& frame) {
     enrol(visitor, frame.body);
     return;
   }
+  if (frame.kind == Kind::Excuse && !visitor.claim) {
+    Reader reader(frame.body);
+    const auto claim = reader.get<Claim>();
+    excuse(claim, read_error(reader));
+    return;
+  }
   if (!visitor.claim) {
     visitor.channel.end("spoke out of turn");
     return;
@@ -92,20 +107,32 @@ void Meeting::hear(Visitor& visitor, const Frame& frame) {
   if (outcome_) return;
   Reader reader(frame.body);
   if (frame.kind == Kind::Expired) {
-    rf::fail(rfTimeout,
-             "{} didn't join within {} s; check that every rank starts and has the same unique id",
-             rank_list(missing()), reader.get<double>());
+    const std::string& trouble = listener_.trouble();
+    rf::fail(
+        rfTimeout,
+        "{} didn't join within {} s; check that every rank starts and has the same unique id{}{}",
+        rank_list(missing()), reader.get<double>(),
+        trouble.empty() ? "" : "; where the id was made, ", trouble);
   }
   rf::fail(rfRemoteError, "rank {} gave up while the ranks were meeting: {}", visitor.claim->rank,
            read_error(reader).what());
+}
+
+void Meeting::count(const Claim& claim) {
+  ++came_;
+  expected_ = std::max(expected_, claim.ranks);
+}
+
+void Meeting::excuse(const Claim& claim, const Error& error) {
+  count(claim);
+  fail({rfSystemError, text("rank {} failed: {}", claim.rank, error.what())});
 }
 
 void Meeting::enrol(Visitor& visitor, const Bytes& body) {
   Reader reader(body);
   const auto claim = reader.get<Claim>();
   visitor.claim = claim;
-  ++came_;
-  expected_ = std::max(expected_, claim.ranks);
+  count(claim);
   if (outcome_ && outcome_->kind == Kind::Roster) {
     Writer verdict;
     write_error(verdict, {rfRemoteError,
@@ -127,8 +154,11 @@ void Meeting::enrol(Visitor& visitor, const Bytes& body) {
              claim.ranks);
   }
   if (std::ssize(members_) < claim.ranks) return;
+  std::vector<Member> members;
+  for (const auto& [rank, member] : members_) members.push_back(member);
+  check_reachable(members, -1);
   Writer roster;
-  for (const auto& [rank, member] : members_) write_member(roster, member);
+  for (const Member& member : members) write_member(roster, member);
   conclude(Parcel(Kind::Roster, roster.take()), 0s);
 }
 
@@ -138,7 +168,8 @@ void Meeting::fail(const Error& error) {
   write_error(verdict, error);
   // Ranks start at slightly different times, and each should learn the cause.
   Clock::duration linger = 500ms;
-  if (error.code() == rfMismatch) linger = 2s;
+  if (error.code() == rfMismatch) linger = kLatecomerWait;
+  if (error.code() == rfSystemError) linger = kLongLinger;
   if (error.code() == rfTimeout) linger = 0s;
   conclude(Parcel(Kind::Verdict, verdict.take()), linger);
 }
@@ -166,7 +197,7 @@ Parcel Meeting::outcome_for(const Claim& claim) const {
 bool Meeting::over() const {
   if (!outcome_) return false;
   const Clock::time_point now = Clock::now();
-  if (now < open_until_ && came_ < expected_) return false;
+  if (now < open_until_ && came_ < std::max(expected_, 1)) return false;
   return unflushed_.empty() || now >= concluded_ + kMaxDelivery;
 }
 

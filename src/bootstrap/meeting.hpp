@@ -12,6 +12,9 @@
 
 namespace rf {
 
+/// How long the rank of the serving process stays for latecomers to learn why the meeting failed.
+inline constexpr std::chrono::seconds kLatecomerWait{2};
+
 class Meeting {
  public:
   explicit Meeting(Listener listener) : listener_(std::move(listener)) {}
@@ -20,6 +23,8 @@ class Meeting {
   void serve(const Poller& poller);
   /// Tells every rank, now and as it comes, unless the meeting has an outcome already.
   void fail(const Error& error);
+  /// The same, for a rank that has failed before it could join.
+  void excuse(const Claim& claim, const Error& error);
 
   [[nodiscard]] bool used() const { return came_ > 0; }
   [[nodiscard]] bool over() const;
@@ -30,6 +35,8 @@ class Meeting {
     std::optional<Claim> claim;
   };
 
+  void admit(const Poller& poller);
+  void count(const Claim& claim);
   void tend(Visitor& visitor);
   /// After any reading or writing.
   void await(uint32_t key, const Visitor& visitor);

@@ -17,12 +17,16 @@
 namespace rf {
 namespace {
 
+// What starts a member's entry in Mesh::meet_again: a Member follows, or an error.
+constexpr uint8_t kPresent = 0;
+constexpr uint8_t kExcused = 1;
+
 Member introduce(const Listener& listener, const Introduction& self) {
   if (self.info.size() > kMaxPeerInfoBytes) {
     fail(rfInternalError, "this rank's peer info has {} bytes; the limit is {}", self.info.size(),
          kMaxPeerInfoBytes);
   }
-  return {listener.endpoint(), this_process(), self.info};
+  return {listener.endpoint(), this_process(), self.info, listener.trouble()};
 }
 
 void check_message_size(const Bytes& body) {
@@ -58,7 +62,7 @@ void spread_roster(Dispatcher& dispatcher, const Deadline& deadline) {
   std::iota(everyone.begin(), everyone.end(), 0);
   Gathering gathering(dispatcher, everyone, {}, deadline);
   if (dispatcher.rank() != 0) {
-    dispatcher.complete_roster(read_members(gathering.await_values().value()));
+    dispatcher.set_roster(read_members(gathering.await_values().value()));
     gathering.pass_on();
     return;
   }
@@ -89,6 +93,13 @@ class Mesh::State : public Dispatcher {
  public:
   using Dispatcher::Dispatcher;
 
+  /// Fills in `member`, which is what the others need to reach it.
+  static std::unique_ptr<State> open(const Introduction& self, const Claim& claim, Member& member) {
+    Listener listener(self.interfaces);
+    member = introduce(listener, self);
+    return std::make_unique<State>(std::move(listener), claim.rank, claim.ranks);
+  }
+
   [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }
 
   Gathering::Key next_key(std::span<const int> members, uint64_t occasion) {
@@ -115,13 +126,22 @@ std::unique_ptr<Mesh> Mesh::meet(const rfUniqueId& id, int rank, int ranks,
   const Claim claim{.rank = rank, .ranks = ranks};
   check_claim(claim);
   const Endpoint server = read_unique_id(id);
-  Listener listener(self.interfaces);
-  const Member member = introduce(listener, self);
+  Member member;
+  std::unique_ptr<State> state;
+  try {
+    state = State::open(self, claim, member);
+    const bool local = server.host == member.endpoint.host;
+    require_descriptors("joining the other ranks", local ? 1 : server.all_addresses().size());
+  } catch (...) {
+    state.reset();  // the excuse needs its descriptors
+    excuse_from_rendezvous(server, claim);
+    throw;
+  }
   std::vector<Member> roster = join_rendezvous(server, claim, member, deadline);
   roster.resize(ranks);
   roster[rank] = member;
-  auto state = std::make_unique<State>(std::move(listener), std::move(roster), rank);
   state->set_timeout(deadline.seconds());
+  state->set_roster(std::move(roster));
   if (leader_hands_out_roster(ranks)) spread_roster(*state, deadline);
   return std::unique_ptr<Mesh>(new Mesh(std::move(state)));
 }
@@ -130,24 +150,62 @@ std::unique_ptr<Mesh> Mesh::meet(rfAllGatherFn all_gather, void* context, int ra
                                  const Introduction& self) {
   const Claim claim{.rank = rank, .ranks = ranks};
   check_claim(claim);
-  std::unique_ptr<Listener> listener;
+  std::unique_ptr<State> state;
   std::vector<Member> roster = join_by_all_gather(all_gather, context, claim, [&] {
-    listener = std::make_unique<Listener>(self.interfaces);
-    return introduce(*listener, self);
+    Member member;
+    state = State::open(self, claim, member);
+    return member;
   });
-  return std::unique_ptr<Mesh>(
-      new Mesh(std::make_unique<State>(std::move(*listener), std::move(roster), rank)));
+  state->set_roster(std::move(roster));
+  return std::unique_ptr<Mesh>(new Mesh(std::move(state)));
+}
+
+void Mesh::excuse(const rfUniqueId& id, int rank, int ranks) {
+  const Error error = current_error();
+  Endpoint server;
+  try {
+    server = read_unique_id(id);
+  } catch (const Error&) {
+    throw Error(error);  // nobody waits at such an id
+  }
+  if (ranks > 1) excuse_from_rendezvous(server, {.rank = rank, .ranks = ranks});
+  throw;
+}
+
+void Mesh::excuse(rfAllGatherFn all_gather, void* context, int rank, int ranks) {
+  join_by_all_gather(all_gather, context, {.rank = rank, .ranks = ranks},
+                     []() -> Member { throw; });
+  throw;
 }
 
 std::unique_ptr<Mesh> Mesh::meet_again(std::span<const int> members, const Introduction& self,
                                        const Deadline& deadline, Occasion occasion) {
-  Listener listener(self.interfaces);
+  check_members(members, rank(), ranks());
+  const Claim claim{.rank = static_cast<int>(std::ranges::find(members, rank()) - members.begin()),
+                    .ranks = static_cast<int>(members.size())};
+  std::unique_ptr<State> state;
+  std::optional<Error> own_error;
   Writer entry;
-  write_member(entry, introduce(listener, self));
-  std::vector<Member> roster = read_members(all_gather(members, entry.take(), deadline, occasion));
-  const auto new_rank = static_cast<int>(std::ranges::find(members, rank()) - members.begin());
-  auto state = std::make_unique<State>(std::move(listener), std::move(roster), new_rank);
+  try {
+    Member member;
+    state = State::open(self, claim, member);
+    write_member(entry.put(kPresent), member);
+  } catch (...) {
+    write_error(entry.put(kExcused), own_error.emplace(current_error()));
+  }
+  const std::vector<Bytes> entries = all_gather(members, entry.take(), deadline, occasion);
+  if (own_error) throw Error(*own_error);
+
+  std::vector<Member> roster;
+  for (size_t place = 0; place < members.size(); ++place) {
+    Reader reader(entries[place]);
+    if (reader.get<uint8_t>() == kExcused) {
+      fail(rfRemoteError, "rank {} failed: {}", members[place], read_error(reader).what());
+    }
+    roster.push_back(read_member(reader));
+  }
   state->set_timeout(deadline.seconds());
+  state->set_roster(std::move(roster));
   return std::unique_ptr<Mesh>(new Mesh(std::move(state)));
 }
 

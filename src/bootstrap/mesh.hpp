@@ -56,6 +56,10 @@ class Mesh {
                                     const Introduction& self, const Deadline& deadline);
   static std::unique_ptr<Mesh> meet(rfAllGatherFn all_gather, void* context, int rank, int ranks,
                                     const Introduction& self);
+  // Instead of `meet`, for a rank that has failed already: the others get the exception being
+  // handled as its reason, and it is thrown on.
+  [[noreturn]] static void excuse(const rfUniqueId& id, int rank, int ranks);
+  [[noreturn]] static void excuse(rfAllGatherFn all_gather, void* context, int rank, int ranks);
   /// Makes a new mesh of `members`, who all call with the same list, in their new rank order. It
   /// needs no other rank to be alive, and the result doesn't depend on this mesh.
   std::unique_ptr<Mesh> meet_again(std::span<const int> members, const Introduction& self,
@@ -99,7 +103,8 @@ class Mesh {
   };
   /// Called once for each peer whose connection ends or cannot be made, after its last message.
   void on_loss(std::function<void(const Loss&)> handler);
-  /// Called if the mesh's thread has ended with an exception, which closes every connection.
+  /// Called if the mesh has run out of descriptors, or its thread has ended with an exception. All
+  /// waits throw from then on, and the latter also closes every connection.
   void on_breakdown(std::function<void(const Error&)> handler);
   /// The loss of `peer`, once the handlers have had its last message. Never blocks on a handler.
   [[nodiscard]] std::optional<Loss> loss(int peer) const;

@@ -13,11 +13,13 @@
 #include <csignal>
 #include <mutex>
 #include <string>
+#include <system_error>
 #include <unordered_set>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/fd.hpp"
+#include "base/limits.hpp"
 
 namespace rf {
 namespace {
@@ -58,6 +60,26 @@ std::string kernel_identity() {
 }
 
 uint64_t hash_text(const std::string& words) { return hash_bytes(std::as_bytes(std::span(words))); }
+
+/// Counts without opening any, which would take them from other threads. The highest are the last
+/// to be used, so it starts there.
+bool has_free_descriptors(size_t count) {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  for (auto fd = static_cast<int>(limit.rlim_cur); fd-- > 0 && count > 0;) {
+    if (::fcntl(fd, F_GETFD) < 0) --count;
+  }
+  return count == 0;
+}
+
+size_t default_stack_bytes() {
+  size_t bytes = 0;
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_getstacksize(&attributes, &bytes);
+  ::pthread_attr_destroy(&attributes);
+  return bytes;
+}
 
 }  // namespace
 
@@ -114,24 +136,43 @@ void keep_room_above(int fd) {
   }
 }
 
+void require_descriptors(std::string_view who, size_t count) {
+  while (!has_free_descriptors(count)) {
+    if (raise_file_limit()) continue;
+    fail(rfSystemError, "{} needs {} more open files{}", who, count, file_limit_advice());
+  }
+}
+
+SignalsBlocked::SignalsBlocked() {
+  sigset_t all;
+  ::sigfillset(&all);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) ::sigdelset(&all, fault);
+  ::pthread_sigmask(SIG_BLOCK, &all, &before_);
+}
+
+SignalsBlocked::~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
 std::thread start_thread(const char* name, std::function<void()> body) {
-  struct Blocked {
-    sigset_t before{};
-    Blocked() {
-      sigset_t all;
-      ::sigfillset(&all);
-      for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) ::sigdelset(&all, fault);
-      ::pthread_sigmask(SIG_BLOCK, &all, &before);
-    }
-    Blocked(const Blocked&) = delete;
-    Blocked& operator=(const Blocked&) = delete;
-    ~Blocked() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  };
-  const Blocked inherited_by_the_thread;
-  return std::thread([name, run = std::move(body)] {
-    ::pthread_setname_np(::pthread_self(), name);
-    run();
-  });
+  const std::string what = text("starting the thread {}", name);
+  require_memory(what, default_stack_bytes());
+  const SignalsBlocked inherited_by_the_thread;
+  try {
+    return std::thread([name, run = std::move(body)] {
+      ::pthread_setname_np(::pthread_self(), name);
+      run();
+    });
+  } catch (const std::system_error& error) {
+    // The errno is the same for want of a stack, whose room another thread may just have taken.
+    require_memory(what, default_stack_bytes());
+    fail(rfSystemError, "{} failed: {}{}", what, error.code().message(), thread_limit_advice());
+  }
+}
+
+Error thread_failure() {
+  std::array<char, 16> name{};
+  ::pthread_getname_np(::pthread_self(), name.data(), name.size());
+  const Error error = current_error();
+  return {error.code(), text("the thread {} failed: {}", name.data(), error.what())};
 }
 
 uint64_t random_word() {

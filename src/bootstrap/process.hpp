@@ -2,10 +2,14 @@
 // keep, threads that take no signals, and its identity.
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string_view>
 #include <thread>
+
+#include "base/error.hpp"
 
 namespace rf {
 
@@ -36,9 +40,26 @@ class Descriptor {
 bool raise_file_limit();
 /// Raises the limit before it is reached: a descriptor that arrives without room is lost.
 void keep_room_above(int fd);
+/// Throws rfSystemError, naming the limit, unless `count` more files can be opened.
+void require_descriptors(std::string_view who, size_t count);
 
-/// A thread with asynchronous signals blocked, so that they go to the application's threads.
+/// While it exists this thread, and any that it starts, leaves asynchronous signals to the
+/// application's threads.
+class SignalsBlocked {
+ public:
+  SignalsBlocked();
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked();
+
+ private:
+  sigset_t before_{};
+};
+
+/// A thread with its signals blocked. If it cannot start, the rfSystemError names it and the limit.
 std::thread start_thread(const char* name, std::function<void()> body);
+/// The exception being handled, as the end of this thread, which start_thread has named.
+Error thread_failure();
 
 uint64_t random_word();
 uint64_t hash_bytes(std::span<const std::byte> bytes);

@@ -16,11 +16,42 @@ constexpr size_t kIdEndpointBytes = offsetof(Endpoint, unused);
 constexpr size_t kIdEndpointAt = kIdMark.size() + sizeof(uint32_t);
 static_assert(kIdEndpointAt + kIdEndpointBytes == RF_UNIQUE_ID_BYTES);
 
+constexpr size_t kV4Bytes = 4;
+
 std::string version_text(int32_t code) {
   return text("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 
 }  // namespace
+
+bool Endpoint::add(const Address& address) {
+  const bool bundles = address.is_v4() && address.port == addresses.front().port;
+  for (Address& entry : addresses) {
+    if (entry.port != 0) continue;
+    if (!bundles && entry.ip == Address{}.ip) {
+      entry = address;
+      return true;
+    }
+    // No address starts with a zero.
+    for (size_t at = 0; bundles && at < entry.ip.size(); at += kV4Bytes) {
+      if (entry.ip[at] != 0) continue;
+      std::ranges::copy(std::span(address.ip).last(kV4Bytes), &entry.ip[at]);
+      return true;
+    }
+  }
+  return false;
+}
+
+std::vector<Address> Endpoint::all_addresses() const {
+  std::vector<Address> all;
+  for (const Address& entry : addresses) {
+    if (entry.port != 0) all.push_back(entry);
+    for (size_t at = 0; entry.port == 0 && at < entry.ip.size(); at += kV4Bytes) {
+      if (entry.ip[at] != 0) all.push_back(Address::from_v4(&entry.ip[at], addresses.front().port));
+    }
+  }
+  return all;
+}
 
 rfUniqueId write_unique_id(const Endpoint& endpoint) {
   const auto bytes = std::as_bytes(std::span(&endpoint, 1)).first(kIdEndpointBytes);
@@ -45,15 +76,18 @@ Endpoint read_unique_id(const rfUniqueId& id) {
 }
 
 size_t max_member_bytes() {
-  return sizeof(Endpoint) + sizeof(uint64_t) + sizeof(uint32_t) + kMaxPeerInfoBytes;
+  return sizeof(Endpoint) + sizeof(uint64_t) + 2 * sizeof(uint32_t) + kMaxPeerInfoBytes +
+         kMaxReasonBytes;
 }
 
 void write_member(Writer& writer, const Member& member) {
   writer.put(member.endpoint).put(member.process).put_list(member.info);
+  writer.put_list(member.interface_trouble.substr(0, kMaxReasonBytes));
 }
 
 Member read_member(Reader& reader) {
-  Member member{reader.get<Endpoint>(), reader.get<uint64_t>(), reader.get_list<Bytes>()};
+  Member member{reader.get<Endpoint>(), reader.get<uint64_t>(), reader.get_list<Bytes>(),
+                reader.get_list<std::string>().substr(0, kMaxReasonBytes)};
   if (member.info.size() > kMaxPeerInfoBytes) {
     fail(rfRemoteError, "a peer's info has {} bytes; the limit is {}", member.info.size(),
          kMaxPeerInfoBytes);
@@ -100,6 +134,20 @@ void check_agreement(const Claim& first, const Claim& second) {
   if (low.ranks != high.ranks) {
     fail(rfMismatch, "rank {} was given {} ranks, but rank {} was given {}; pass the same nranks",
          low.rank, low.ranks, high.rank, high.ranks);
+  }
+}
+
+void check_reachable(std::span<const Member> roster, int self) {
+  const auto with_first = [&](const Member& member) {
+    return member.endpoint.host == roster.front().endpoint.host;
+  };
+  if (std::ranges::all_of(roster, with_first)) return;
+  const auto cut_off = [](const Member& member) {
+    return member.endpoint.addresses.front().port == 0 && !member.interface_trouble.empty();
+  };
+  if (self >= 0 && cut_off(roster[self])) fail(rfSystemError, "{}", roster[self].interface_trouble);
+  if (const auto found = std::ranges::find_if(roster, cut_off); found != roster.end()) {
+    fail(rfRemoteError, "rank {} failed: {}", found - roster.begin(), found->interface_trouble);
   }
 }
 

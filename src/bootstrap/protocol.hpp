@@ -16,6 +16,7 @@
 
 namespace rf {
 
+/// All that a unique id has room for. See Endpoint::addresses.
 inline constexpr size_t kMaxAddresses = 5;
 inline constexpr size_t kMaxReasonBytes = 2048;
 /// How many ranks one sends the roster, or the result of an all-gather, to.
@@ -27,9 +28,14 @@ using Token = std::array<uint64_t, 2>;
 struct Endpoint {
   Token token{};
   uint64_t host = 0;
-  uint64_t name = 0;                               ///< of its Unix socket; random
-  std::array<Address, kMaxAddresses> addresses{};  ///< those in use have a port
+  uint64_t name = 0;  ///< of its Unix socket; random
+  /// One without a port holds up to four IPv4 addresses instead, which have the first one's port.
+  std::array<Address, kMaxAddresses> addresses{};
   std::array<uint16_t, 3> unused{};
+
+  /// Returns false if there is no room for it.
+  bool add(const Address& address);
+  [[nodiscard]] std::vector<Address> all_addresses() const;
 };
 
 /// The first bytes on every connection. Its form is the same in all versions.
@@ -51,6 +57,7 @@ enum class Kind : uint8_t {
   Leave,    ///< the sender gives up, with its reason
   Gather,   ///< a step of Mesh::all_gather
   Leader,   ///< the Member of rank 0, which hands out the roster
+  Excuse,   ///< instead of a Join: a Claim, then why that rank has failed
 };
 
 /// Starts a Kind::Gather message. It names one call, whatever else each member has taken part in.
@@ -72,6 +79,7 @@ struct Member {
   Endpoint endpoint;
   uint64_t process = 0;
   Bytes info;
+  std::string interface_trouble{};  ///< see interface_trouble()
 };
 
 rfUniqueId write_unique_id(const Endpoint& endpoint);
@@ -93,5 +101,8 @@ Error read_error(Reader& reader);
 void check_claim(const Claim& claim);
 /// Throws rfMismatch, naming both, if the two cannot belong to one communicator.
 void check_agreement(const Claim& first, const Claim& second);
+/// Throws if the ranks are on several hosts and one has no address: rfSystemError if that is
+/// `self`.
+void check_reachable(std::span<const Member> roster, int self);
 
 }  // namespace rf

@@ -33,9 +33,16 @@ class Server {
     return changed_.wait_for(lock, time, [&] { return !doorbell_; });
   }
 
+  void excuse(const Claim& claim, const Error& error) {
+    const std::scoped_lock lock(mutex_);
+    excuses_.emplace_back(claim, error);
+    if (doorbell_) doorbell_->ring();
+  }
+
   void stop() {
     {
       const std::scoped_lock lock(mutex_);
+      stopping_ = true;
       if (doorbell_) doorbell_->ring();
     }
     const std::scoped_lock lock(join_mutex_);
@@ -43,18 +50,36 @@ class Server {
   }
 
  private:
+  /// Returns false once it must stop.
+  bool take_orders() {
+    doorbell_->clear();
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [claim, error] : std::exchange(excuses_, {})) meeting_->excuse(claim, error);
+    return !stopping_;
+  }
+
+  void serve() {
+    for (bool going = true; going && !meeting_->over();) {
+      Poller poller;
+      poller.watch(doorbell_->fd(), true);
+      meeting_->watch(poller);
+      poller.wait();
+      if (poller.ready(doorbell_->fd())) going = take_orders();
+      meeting_->serve(poller);
+      used_.store(meeting_->used(), std::memory_order_relaxed);
+    }
+    meeting_->fail({rfRemoteError, "the process that made the unique id gave up or exited"});
+  }
+
   void run() {
     try {
-      for (bool stopping = false; !stopping && !meeting_->over();) {
-        Poller poller;
-        poller.watch(doorbell_->fd(), true);
-        meeting_->watch(poller);
-        poller.wait();
-        meeting_->serve(poller);
-        used_.store(meeting_->used(), std::memory_order_relaxed);
-        stopping = poller.ready(doorbell_->fd());
+      try {
+        serve();
+      } catch (...) {
+        meeting_->fail({rfSystemError, text("in the process that made the unique id, {}",
+                                            thread_failure().what())});
+        serve();  // to tell the ranks that are yet to come
       }
-      meeting_->fail({rfRemoteError, "the process that made the unique id gave up or exited"});
     } catch (...) {
       // Closing the sockets fails the ranks.
       log(rfLogWarn, "a rendezvous failed: {}", current_error().what());
@@ -69,6 +94,8 @@ class Server {
   std::atomic<bool> used_{false};  ///< orders nothing, so it is relaxed
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::vector<std::pair<Claim, Error>> excuses_;
+  bool stopping_ = false;
   std::unique_ptr<Doorbell> doorbell_;  ///< null once the thread is done
   std::unique_ptr<Meeting> meeting_;
   std::mutex join_mutex_;
@@ -105,6 +132,14 @@ Servers& servers() {
   all.list.clear();
 }
 
+/// Null unless this process serves it.
+std::shared_ptr<Server> find_server(const Endpoint& endpoint) {
+  Servers& all = servers();
+  const std::scoped_lock lock(all.mutex);
+  const auto found = std::ranges::find(all.list, endpoint.name, &Server::name);
+  return found == all.list.end() ? nullptr : *found;
+}
+
 }  // namespace
 
 rfUniqueId make_unique_id(const std::string& interfaces) {
@@ -123,19 +158,23 @@ rfUniqueId make_unique_id(const std::string& interfaces) {
   return id;
 }
 
-void finish_rendezvous(const Endpoint& endpoint, const std::function<bool()>& hurry) {
-  Servers& all = servers();
-  std::unique_lock lock(all.mutex);
-  const auto found = std::ranges::find(all.list, endpoint.name, &Server::name);
-  if (found == all.list.end()) return;
-  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it must outlive the lock
-  const std::shared_ptr<Server> server = *found;
-  lock.unlock();
+void finish_rendezvous(const Endpoint& endpoint, const std::function<bool()>& hurry,
+                       Clock::time_point leave_at) {
+  const std::shared_ptr<Server> server = find_server(endpoint);
+  if (!server) return;
   while (!server->ends_within(Deadline::kPollInterval) && !hurry()) {
+    if (Clock::now() >= leave_at) return;
   }
   server->stop();
-  lock.lock();
+  Servers& all = servers();
+  const std::scoped_lock lock(all.mutex);
   std::erase(all.list, server);
+}
+
+bool excuse_at_own_rendezvous(const Endpoint& endpoint, const Claim& claim, const Error& error) {
+  const std::shared_ptr<Server> server = find_server(endpoint);
+  if (server) server->excuse(claim, error);
+  return server != nullptr;
 }
 
 }  // namespace rf

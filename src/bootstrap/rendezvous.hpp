@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 
+#include "base/deadline.hpp"
 #include "bootstrap/protocol.hpp"
 
 namespace rf {
@@ -14,7 +15,12 @@ namespace rf {
 inline constexpr size_t kMaxUnusedIds = 128;
 
 /// If this process serves that rendezvous, waits for its end, which comes early once `hurry`
-/// returns true. Its thread and sockets are then gone.
-void finish_rendezvous(const Endpoint& endpoint, const std::function<bool()>& hurry);
+/// returns true. Its thread and sockets are then gone. At `leave_at` it is left running instead.
+void finish_rendezvous(const Endpoint& endpoint, const std::function<bool()>& hurry,
+                       Clock::time_point leave_at = Clock::time_point::max());
+
+/// Tells that rendezvous of a rank's failure, which takes no descriptor. Returns false unless this
+/// process serves it.
+bool excuse_at_own_rendezvous(const Endpoint& endpoint, const Claim& claim, const Error& error);
 
 }  // namespace rf

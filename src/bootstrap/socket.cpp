@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <system_error>
 
 #include "base/text.hpp"
 
@@ -70,6 +69,6 @@ std::chrono::milliseconds time_to_silence(const Descriptor& socket,
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
-std::string errno_text(int code) { return std::generic_category().message(code); }
+bool out_of_descriptors() { return errno == EMFILE || errno == ENFILE; }
 
 }  // namespace rf

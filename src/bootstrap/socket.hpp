@@ -5,8 +5,8 @@
 
 #include <chrono>
 #include <cstdint>
-#include <string>
 
+#include "base/limits.hpp"
 #include "bootstrap/interfaces.hpp"
 #include "bootstrap/process.hpp"
 
@@ -32,7 +32,8 @@ void tune_tcp(const Descriptor& socket);
 std::chrono::milliseconds time_to_silence(const Descriptor& socket,
                                           std::chrono::milliseconds silence);
 
+// Both look at errno.
 bool would_block();
-std::string errno_text(int code);
+bool out_of_descriptors();
 
 }  // namespace rf

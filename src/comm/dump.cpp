@@ -3,6 +3,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "base/limits.hpp"
 #include "base/log.hpp"
 #include "comm/recorder.hpp"
 
@@ -43,8 +44,10 @@ void dump_records(const std::string& directory, uint64_t communicator, int rank,
   // Renamed into place, so that a reader never sees half of it.
   const std::string path = text("{}/ringfence-{:016x}-rank{}.json", directory, communicator, rank);
   const std::string draft = path + ".part";
-  std::ofstream file(draft);
-  file << json.dump(1, ' ', false, Json::error_handler_t::replace) << '\n';
+  const std::string content = json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+  std::ofstream file;
+  if (fits_in_a_file(content.size())) file.open(draft);
+  file << content;
   file.close();
   if (!file || std::rename(draft.c_str(), path.c_str()) != 0) {
     (void)std::remove(draft.c_str());

@@ -19,11 +19,15 @@ void Mapper::request(Message message) {
       .get<WindowMessage>();  // one that is cut short counts against its sender
   const std::scoped_lock lock(mutex_);
   requests_.push_back(std::move(message));
-  if (!thread_.joinable()) thread_ = start_thread("rf-mapper", [this] { serve(); });
+  try {
+    if (!thread_.joinable()) thread_ = start_thread("rf-mapper", [this] { serve(); });
+  } catch (...) {
+    health_.fail(current_error());  // thrown on, it would count against the sender
+  }
   changed_.notify_all();
 }
 
-void Mapper::serve() {
+void Mapper::serve() try {
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [&] { return closed_ || !requests_.empty(); });
@@ -50,6 +54,8 @@ void Mapper::serve() {
     }
     lock.lock();
   }
+} catch (...) {
+  health_.fail(thread_failure());
 }
 
 void Mapper::carry_out(const Message& message, const WindowMessage& body) {

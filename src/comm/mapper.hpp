@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "bootstrap/mesh.hpp"
+#include "comm/health.hpp"
 #include "executor/executor.hpp"
 
 namespace rf {
@@ -30,10 +31,12 @@ class Mapper {
   /// Takes the answers to this rank's own windows, on the mapper's thread.
   using OnAnswer = std::function<void(int peer, const WindowMessage& answer)>;
 
-  Mapper(Mesh& mesh, const Links& links, Executor& executor, int device, OnAnswer on_answer)
+  Mapper(Mesh& mesh, const Links& links, Executor& executor, Health& health, int device,
+         OnAnswer on_answer)
       : mesh_(mesh),
         links_(links),
         executor_(executor),
+        health_(health),
         device_(device),
         on_answer_(std::move(on_answer)) {}
   Mapper(const Mapper&) = delete;
@@ -50,6 +53,7 @@ class Mapper {
   Mesh& mesh_;
   const Links& links_;
   Executor& executor_;
+  Health& health_;
   int device_;
   OnAnswer on_answer_;
   std::map<std::pair<int, uint32_t>, std::shared_ptr<void>> mappings_;

@@ -23,12 +23,19 @@ CheckedSpan check_buffer(const Engine& engine, const char* argument, const void*
   return span;
 }
 
-/// In place, the shorter buffer is this rank's own part of the longer.
-bool is_in_place(const Job& job, int rank) {
+/// For buffers that overlap. In place, the shorter one is this rank's own part of the longer.
+void require_in_place(const Job& job, Collective collective, int rank) {
   const bool input_is_part = job.input.size() < job.output.size();
   const CheckedSpan& part = input_is_part ? job.input : job.output;
   const CheckedSpan& whole = input_is_part ? job.output : job.input;
-  return part.data() == whole.data() + (part.size() == whole.size() ? 0 : rank * part.size());
+  const auto needed = static_cast<ptrdiff_t>(part.size() == whole.size() ? 0 : rank * part.size());
+  const ptrdiff_t passed = part.data() - whole.data();
+  if (passed == needed) return;
+  fail(rfInvalidBuffer,
+       "sendbuff and recvbuff overlap, but not in the way that makes {} in place: that needs {} at "
+       "offset {} of {}, and it is at offset {} (in bytes)",
+       name(collective), input_is_part ? "sendbuff" : "recvbuff", needed,
+       input_is_part ? "recvbuff" : "sendbuff", passed);
 }
 
 Transfer transfer_of(const Engine& engine, Collective direction, int peer,
@@ -201,11 +208,7 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
   }
   const bool overlaps = overlap(job.input, job.output);
   const bool swaps = overlaps && collective == Collective::AlltoAll;
-  if (overlaps && !is_in_place(job, rank)) {
-    fail(rfInvalidBuffer,
-         "sendbuff and recvbuff overlap, but not in the way that makes {} in place",
-         name(collective));
-  }
+  if (overlaps) require_in_place(job, collective, rank);
   if (swaps && placement.nodes.size() > 1) {
     fail(rfInvalidBuffer, "sendbuff is recvbuff, which works on one node only; use two buffers");
   }

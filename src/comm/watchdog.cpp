@@ -103,8 +103,7 @@ void Watchdog::watch() {
     if (await_failure()) attend_failure();
     health_.dump();  // even if nobody asks for the error, or the rank is freed at once
   } catch (...) {
-    const Error error = current_error();
-    health_.fail({error.code(), text("its thread rf-watchdog failed: {}", error.what())});
+    health_.fail(thread_failure());
   }
   hold_.release();
 }

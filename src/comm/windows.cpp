@@ -25,7 +25,7 @@ Windows::Windows(Mesh& mesh, const Links& links, Executor& executor, Health& hea
       sharing_(sharing),
       one_gpu_(one_gpu),
       timeout_seconds_(timeout_seconds),
-      mapper_(mesh, links, executor, device,
+      mapper_(mesh, links, executor, health, device,
               [this](int peer, const WindowMessage& answer) { hear_answer(peer, answer); }) {
   if (sharing_ != Sharing::Windows && network_ == nullptr) return;
   for (uint32_t window = 0; window < kMaxWindows; ++window) free_names_.push_back({window, 0});

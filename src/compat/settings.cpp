@@ -11,10 +11,10 @@ namespace {
 
 constexpr int kMostBlocks = 64;
 
-/// Null if it is unset or empty.
+/// Null if it is unset or blank.
 const char* variable(const char* name) {
   const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : nullptr;
+  return value != nullptr && value[std::strspn(value, " \t\r\n")] != '\0' ? value : nullptr;
 }
 
 }  // namespace

@@ -42,8 +42,7 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   InboxLayout& layout = sizing.layout;
   layout.start = settings.knob("start", 0);
   layout.channels = choose_channels(placement, census);
-  if (!census.any_gpu)
-    layout.channels = settings.sized_knob("channels", layout.channels, 1, kMaxBlocks);
+  if (!census.any_gpu) layout.channels = settings.knob("channels", layout.channels);
   layout.pair_queues = std::min(layout.channels, kMaxPairQueues);
 
   const uint64_t slots = uint64_t{layout.queues()} * kSlotsPerLink;
@@ -56,11 +55,10 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
     // evenly over the adapters.
     if (!census.any_gpu) largest = census.rdma ? 128 * kKiB : kMiB;
     if (census.any_gpu && !census.rdma) largest = 256 * kKiB;
-    sizing.least_tile = settings.sized_knob("least_tile", 32 * kKiB, 16, 4 * kMiB);
+    sizing.least_tile = settings.knob("least_tile", 32 * kKiB);
   }
-  layout.slot_bytes = settings.sized_knob(
-      "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest), 256,
-      4 * kMiB);
+  layout.slot_bytes = settings.knob(
+      "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest));
   const uint64_t blocks = uint64_t{layout.channels} * (census.one_gpu ? placement.ranks : 1);
   sizing.step_bytes =
       settings.knob("step_bytes", census.any_gpu ? kStepBytesPerGpu / blocks : 128 * kKiB);
@@ -68,8 +66,7 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   if (!census.any_cpu && settings.peer_mapping) {
     layout.packet_bytes =
         static_cast<uint32_t>(std::min(std::bit_floor(kPacketBudget / (2 * peers)), 2 * kMiB));
-    sizing.packet_limit =
-        std::min(settings.knob("packet_limit", kPacketBytesPerBlock * layout.channels), 64 * kMiB);
+    sizing.packet_limit = settings.knob("packet_limit", kPacketBytesPerBlock * layout.channels);
   }
   sizing.streaming_bytes = settings.knob("streaming_bytes", 4 * kMiB);
   sizing.streaming_keep = static_cast<uint8_t>(settings.knob("keep", 0b00'01'01));

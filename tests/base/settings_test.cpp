@@ -70,32 +70,62 @@ TEST_F(SettingsTest, EachVariableSetsItsField) {
   EXPECT_EQ(with("RINGFENCE_NODE_SIZES", "3,1").node_sizes, (std::vector{3, 1}));
   EXPECT_EQ(with("RINGFENCE_TOPOLOGY", "a b.xml").topology_file, "a b.xml");
   EXPECT_EQ(with("RINGFENCE_DUMP_DIR", "dumps").dump_directory, "dumps");
-  const Settings knobs = with("RINGFENCE_KNOBS", "a=1,b=18446744073709551615");
-  EXPECT_EQ(knobs.knob("b", 7), UINT64_MAX);
-  EXPECT_EQ(knobs.knob("c", 7), 7U);
+  const Settings knobs = with("RINGFENCE_KNOBS", "rma=1,start=18446744073709551615");
+  EXPECT_EQ(knobs.knob("start", 7), UINT64_MAX);
+  EXPECT_EQ(knobs.knob("part", 7), 7U);
 }
 
 TEST_F(SettingsTest, ABadValueIsRefusedWithTheGoodOnes) {
   EXPECT_TRUE(throws(rfInvalidArgument, "RINGFENCE_ALGO is \"rng\"; use auto, ring, tree or direct",
                      [] { with("RINGFENCE_ALGO", "rng"); }));
   const std::vector<std::pair<const char*, std::vector<const char*>>> bad{
-      {"RINGFENCE_BACKEND", {"cuda", "host ", "{}"}},
-      {"RINGFENCE_TIMEOUT", {"0", "-1", "nan", "inf", "1e8", "5s", " 5"}},
+      {"RINGFENCE_BACKEND", {"cuda", "{}"}},
+      {"RINGFENCE_TIMEOUT", {"0", "-1", "nan", "inf", "1e8", "5s", "5 5"}},
       {"RINGFENCE_LOG", {"1"}},
       {"RINGFENCE_P2P", {"2", "no"}},
       {"RINGFENCE_MAX_BLOCKS", {"0", "65", "4294967297", "1.5"}},
       {"RINGFENCE_NODE_SIZES", {"0", "65", "2,", ",2", "2;2"}},
       {"RINGFENCE_IB_TC", {"256", "high"}},
       {"RINGFENCE_GPU_DIRECT", {"2"}},
-      {"NCCL_IB_DISABLE", {"true", "1x", " "}},
+      {"NCCL_IB_DISABLE", {"true", "1x"}},
       {"NCCL_IB_HCA", {"mlx5_0:one", "mlx5_0 mlx5_1", "mlx5_0:1;mlx5_1:1", "\"mlx5\""}},
       {"NCCL_IB_GID_INDEX", {"256", "3.0", "99999999999999999999"}},
-      {"RINGFENCE_KNOBS", {"a", "a=", "a=-1", "a=18446744073709551616"}}};
+      {"RINGFENCE_KNOBS", {"rma", "rma=", "rma=-1", "start=18446744073709551616"}}};
   for (const auto& row : bad) {
     for (const char* value : row.second) {
       EXPECT_TRUE(throws(rfInvalidArgument, row.first, [&] { with(row.first, value); })) << value;
     }
   }
+}
+
+TEST_F(SettingsTest, BlanksAndLetterCaseChangeNothing) {
+  EXPECT_EQ(with("RINGFENCE_BACKEND", " Host\r").backend, rfBackendHost);
+  EXPECT_EQ(with("RINGFENCE_ALGO", "\r").algorithm, rfAlgoAuto);
+  EXPECT_EQ(with("RINGFENCE_TIMEOUT", "\t5 \r\n").timeout_seconds, 5);
+  EXPECT_EQ(with("RINGFENCE_NODE_SIZES", "3, 1\r").node_sizes, (std::vector{3, 1}));
+  EXPECT_EQ(with("RINGFENCE_DUMP_DIR", "my dumps\r").dump_directory, "my dumps");
+  EXPECT_EQ(with("RINGFENCE_KNOBS", "RMA = 1, Part=512\r").knobs,
+            (KnobValues{{"rma", 1}, {"part", 512}}));
+}
+
+TEST_F(SettingsTest, AKnobIsRefusedWithItsRangeOrTheKnownNames) {
+  for (const Knob& knob : known_knobs()) {
+    const auto load = [&](const std::string& value) {
+      return with("RINGFENCE_KNOBS", text("{}={}", knob.name, value).c_str()).knob(knob.name, 7);
+    };
+    EXPECT_EQ(load(std::to_string(knob.least)), knob.least);
+    EXPECT_EQ(load(std::to_string(knob.most)), knob.most);
+    std::vector<std::string> bad{"-1", "99999999999999999999"};
+    if (knob.least != 0) bad.emplace_back("0");
+    if (knob.most != UINT64_MAX) bad.push_back(std::to_string(knob.most + knob.unit));
+    if (knob.unit != 1) bad.push_back(std::to_string(knob.least + 1));
+    const std::string range = text("use {} to {} for {}", knob.least, knob.most, knob.name);
+    for (const std::string& value : bad) {
+      EXPECT_TRUE(throws(rfInvalidArgument, range, [&] { load(value); })) << value;
+    }
+  }
+  EXPECT_TRUE(throws(rfInvalidArgument, "with these names: packet_limit slot_bytes",
+                     [] { with("RINGFENCE_KNOBS", "slots=256"); }));
 }
 
 TEST_F(SettingsTest, NcclsVariablesAreReadAsNcclReadsThem) {

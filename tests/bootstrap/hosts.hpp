@@ -17,7 +17,10 @@ struct Hosts {
     }
   }
   std::unique_ptr<Dispatcher> start(int rank) {
-    return std::make_unique<Dispatcher>(std::move(listeners[rank]), roster, rank);
+    auto dispatcher = std::make_unique<Dispatcher>(std::move(listeners[rank]), rank,
+                                                   static_cast<int>(roster.size()));
+    dispatcher->set_roster(roster);
+    return dispatcher;
   }
 
   std::vector<Listener> listeners;

@@ -266,6 +266,14 @@ TEST(Meeting, SpreadsFailuresThroughTheCallersAllGather) {
                        rfSystemError, "returned 7"));
 }
 
+TEST(Interfaces, AreBlamedUnderTheNameThatTheUserSet) {
+  EXPECT_TRUE(interface_trouble("nothing0").starts_with("config.interfaces=\"nothing0\""));
+  ::setenv("NCCL_SOCKET_IFNAME", "nothing0\r", 1);
+  EXPECT_TRUE(interface_trouble("nothing0\r").starts_with("NCCL_SOCKET_IFNAME=\"nothing0\""));
+  ::unsetenv("NCCL_SOCKET_IFNAME");
+  EXPECT_EQ(interface_trouble(" =lo\r"), "");
+}
+
 TEST(Interfaces, FollowTheFilter) {
   EXPECT_TRUE(allows_interface("", "eth0"));
   EXPECT_TRUE(allows_interface("ib,eth", "eth10"));

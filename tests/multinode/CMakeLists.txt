@@ -8,6 +8,9 @@ foreach(case
     survivors_of_a_killed_node_shrink
     survivors_of_a_cut_link_shrink
     useless_interfaces_are_passed_over
+    the_good_interface_may_be_the_last_of_many
+    a_named_interface_that_is_useless_is_explained_on_every_rank
+    link_local_ipv6_alone_is_said_to_be_unsupported
     ipv6_alone_is_enough
     one_node_needs_no_network_and_no_dev_shm
     strangers_are_ignored_and_two_nodes_need_no_dev_shm

@@ -191,6 +191,68 @@ def useless_interfaces_are_passed_over() -> None:
     expect_right_sums(launch(cluster.plug_in(), [0, 1, 1], "sum"), 2)
 
 
+def add_dead_interfaces(cluster: Cluster, count: int) -> None:
+    """Each is up, and swallows every packet to the other of two nodes."""
+    for node, name in enumerate(cluster.names):
+        commands = "".join(
+            f"link add dead{i} up type veth peer name end{i}\n"
+            f"link set end{i} up\n"
+            f"address add 10.80.{i}.{node + 1}/24 dev dead{i}\n"
+            f"neighbour add 10.80.{i}.{2 - node} lladdr 02:00:00:00:00:01 dev dead{i}\n"
+            for i in range(count)
+        )
+        subprocess.run(["ip", "-n", name, "-batch", "-"], input=commands, text=True, check=True)
+
+
+def the_good_interface_may_be_the_last_of_many() -> None:
+    cluster = Cluster(2)
+    add_dead_interfaces(cluster, 30)  # more than an id has room for
+    cluster.environment["RINGFENCE_TIMEOUT"] = "20"
+    expect_right_sums(launch(cluster.plug_in(), [0, 1], "sum"), 2)
+
+
+def require_words(message: str, *facts: str) -> None:
+    for fact in facts:
+        require(fact in message, f"no '{fact}' in '{message}'")
+
+
+def a_named_interface_that_is_useless_is_explained_on_every_rank() -> None:
+    cluster = Cluster(2).plug_in()
+    cluster.ip(1, "link add off0 type veth peer name off1")
+    cluster.ip(1, "link add bare0 type veth peer name bare1")
+    for name in ("bare0", "bare1"):
+        cluster.ip(1, f"link set {name} addrgenmode none")
+        cluster.ip(1, f"link set {name} up")
+    deadline = time.monotonic() + PATIENCE
+    while b"state UP" not in subprocess.check_output(cluster.on(1, ["ip", "link", "show", "bare0"])):
+        require(time.monotonic() < deadline, "bare0 doesn't come up")
+    for setting, flaw in (
+        ("ib0", "ib0 is absent"),
+        ("=off0", "off0 is down"),
+        ("bare0", "bare0 has no address"),
+    ):
+        command = [program("multinode_rank"), str(cluster.folder / setting), "sum"]
+        ranks = [
+            Process(cluster, 0, command, RANK="0", WORLD_SIZE="2"),
+            Process(cluster, 1, command, RANK="1", WORLD_SIZE="2", RINGFENCE_SOCKET_IFNAME=setting),
+        ]
+        for rank in ranks:
+            spelling = f'RINGFENCE_SOCKET_IFNAME="{setting}"'
+            require_words(rank.expect("error"), "rank 1", spelling, flaw, "would do: lo, eth0")
+
+
+def link_local_ipv6_alone_is_said_to_be_unsupported() -> None:
+    if not Path("/proc/net/if_inet6").exists():
+        skip("needs IPv6")
+    cluster = Cluster(2).plug_in()
+    for node in range(2):
+        cluster.ip(node, "address flush dev eth0")
+        cluster.ip(node, f"address add fe80::{node + 1}/64 nodad dev eth0")
+    cluster.environment["RINGFENCE_TIMEOUT"] = "0.5"
+    for rank in launch(cluster, [0, 1], "sum"):
+        require_words(rank.expect("error"), "eth0", "IPv6 link-local one, which isn't supported")
+
+
 def ipv6_alone_is_enough() -> None:
     if not Path("/proc/net/if_inet6").exists():
         skip("needs IPv6")
@@ -232,6 +294,9 @@ CASES: list[Callable[[], None]] = [
     survivors_of_a_killed_node_shrink,
     survivors_of_a_cut_link_shrink,
     useless_interfaces_are_passed_over,
+    the_good_interface_may_be_the_last_of_many,
+    a_named_interface_that_is_useless_is_explained_on_every_rank,
+    link_local_ipv6_alone_is_said_to_be_unsupported,
     ipv6_alone_is_enough,
     one_node_needs_no_network_and_no_dev_shm,
     strangers_are_ignored_and_two_nodes_need_no_dev_shm,

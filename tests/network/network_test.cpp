@@ -137,6 +137,50 @@ TEST_F(Links, OutliveAStoppedPeer) {
   EXPECT_EQ(node.broken(), "");
 }
 
+TEST_F(Links, LeaveAStoppedPeerAllThatItNeeds) {
+  constexpr InboxLayout kSmall{.pair_queues = 1, .channels = 1, .slot_bytes = 4096};
+  ChildRank child([&](const rfUniqueId& id) {
+    const auto mesh = join(id, 1, 2);
+    Node node(*mesh, kSmall);
+    node.open();
+    node.await();
+    for (uint32_t i = 0; i < kSlotsPerLink; ++i) {
+      const Bytes wanted = sample_message(kSmall.slot_bytes, 0, i);
+      if (node.receive(wanted.size()) != wanted) fail(rfInternalError, "message {} is wrong", i);
+    }
+  });
+  const rfUniqueId id = make_unique_id("=lo");
+  child.start(id);
+  {
+    const auto mesh = join(id, 0, 2);
+    Node node(*mesh, kSmall);
+    node.open();
+    node.await();
+    node.network->drain(ample());
+    child.stop();
+    node.step(kSlotsPerLink);
+    node.network->drain(ample());
+  }
+  child.resume();
+  EXPECT_EQ(child.wait(), 0);
+}
+
+TEST_F(Links, WaitForALivingPeerHoweverLongItsReceiptTakes) {
+  Pair pair;
+  Node& sender = pair.connect().sender();
+  Node& receiver = pair.receiver();
+  sender.network->drain(ample());
+  // The receiver's proxy applies the first message, and is then held up in telling its rank.
+  receiver.held = true;
+  const int before = receiver.arrivals;
+  ASSERT_TRUE(sender.put(locator::in_slots(0), sender.slots(0).slot(0), 100));
+  EXPECT_TRUE(eventually([&] { return receiver.arrivals > before; }));
+  EXPECT_TRUE(is_error(outcome_of([&] { sender.network->drain(Deadline(2.4)); }), rfTimeout,
+                       "rank 1 didn't confirm"));
+  receiver.held = false;
+  sender.network->drain(ample());
+}
+
 TEST_F(Links, CarryMessagesAndHeadersWithAndWithoutTheRanksHelp) {
   const std::vector<std::pair<InboxLayout, Knobs>> cases{
       {kHostLike, {}},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <random>
+#include <thread>
 
 namespace rf::test {
 
@@ -34,7 +35,10 @@ Node::Node(Mesh& mesh, const InboxLayout& layout,
   options.on_failure = [record](const Error& error) { record(-1, error.what()); };
   options.on_warning = [record](const std::string& warning) { record(-1, warning); };
   network = Network::open(mesh, options, ample());
-  network->start(layout, [this] { ++arrivals; });
+  network->start(layout, [this] {
+    ++arrivals;
+    while (held) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
   network->expect_replays();  // this rank gives no notice of its requests either
   port = {layout, nullptr, network->requests(), &tickets_, &stop_};
 }

@@ -24,7 +24,10 @@ class Node {
        std::map<std::string, uint64_t, std::less<>> knobs = {});
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
-  ~Node() { network.reset(); }
+  ~Node() {
+    held = false;
+    network.reset();
+  }
 
   void open();
   /// Waits for the peer's test pattern.
@@ -51,6 +54,7 @@ class Node {
   Network::Pointer network;
   Port port{};
   std::atomic<int> arrivals = 0;
+  std::atomic<bool> held = false;  ///< keeps the proxy from going on after an arrival
 
  private:
   int peer_;

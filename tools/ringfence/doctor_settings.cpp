@@ -62,11 +62,11 @@ std::string environment(const char* variable) {
 Settings check_settings(const Findings& findings) {
   Settings settings;
   for (const Variable& variable : variables()) {
-    const std::string value = environment(variable.spelling());
-    if (!value.empty() && !variable.parse(value, settings)) {
+    if (const std::string advice = variable.read(settings); !advice.empty()) {
+      const char* name = variable.spelling();
       findings.problem(Status::Error, "settings",
-                       text("{} is \"{:.200}\"", variable.spelling(), value),
-                       text("Use {}.", variable.values));
+                       text("{} is \"{:.200}\"", name, environment_value(name)),
+                       text("Use {}.", advice));
     }
   }
   if (!settings.topology_file.empty()) check_topology_file(settings.topology_file, findings);

@@ -329,7 +329,7 @@ void UcxEndpoint::send(Operation& operation) {
 bool UcxEndpoint::receive(std::span<const std::byte> header, std::span<const std::byte> payload,
                           Receiver* receiver) {
   const Envelope envelope = envelope_of(header);
-  if (closed_ || envelope.secret != secret_) return false;
+  if (deaf_ || envelope.secret != secret_) return false;
   heard_ = true;
   if (static_cast<int32_t>(envelope.received - last_news_) >= 0) awaits_receipt_ = false;
   if (envelope.kind == Envelope::Kind::AskKey) {
@@ -356,7 +356,7 @@ bool UcxEndpoint::receive(std::span<const std::byte> header, std::span<const std
 
 bool UcxEndpoint::catch_up() {
   bool applied = false;
-  while (!closed_ && stash_.contains(received_)) {
+  while (!deaf_ && stash_.contains(received_)) {
     // It stays in the stash meanwhile, and so keeps the later ones there.
     const Stashed& next = stash_.at(received_);
     const Envelope envelope = envelope_of(next.header);

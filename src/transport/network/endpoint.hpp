@@ -35,8 +35,10 @@ class UcxEndpoint {
   [[nodiscard]] const Registration& slots() const { return slots_; }
   [[nodiscard]] ucp_ep_h handle() const { return handle_; }
   void connect(ucp_ep_h handle, uint64_t peers_secret, const Bytes& slots_key);
+  /// What the peer has sent is still applied, since it may have left without a receipt.
+  void stop_sending() { closed_ = true; }
   /// Sends and applies nothing more.
-  void close() { closed_ = true; }
+  void close() { closed_ = deaf_ = true; }
   [[nodiscard]] bool closed() const { return closed_; }
   /// Before the worker ends.
   void drop_keys() { keys_.clear(); }
@@ -62,6 +64,9 @@ class UcxEndpoint {
   [[nodiscard]] bool confirmed() const {
     return closed_ || (sent_ == operations_.size() && !awaits_receipt_);
   }
+
+  /// The kernel or the adapter has them.
+  [[nodiscard]] bool handed_over() const { return closed_ || operations_.empty(); }
 
   bool listed = false;  ///< the worker's: it is among those to pump
 
@@ -130,7 +135,8 @@ class UcxEndpoint {
   bool hailed_ = false;  ///< see `hail`
   bool heard_ = false;
   bool used_ = false;
-  bool closed_ = false;
+  bool closed_ = false;  ///< for sending
+  bool deaf_ = false;
 
   std::deque<Operation> operations_;  ///< UCX holds pointers to those that have been started
   size_t started_ = 0;

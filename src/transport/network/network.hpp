@@ -66,7 +66,8 @@ class Network {
   virtual std::vector<uint32_t> send_test_patterns(
       std::span<const ConnectionMemory* const> connections, uint32_t bytes,
       const Deadline& deadline) = 0;
-  /// Waits until all that the rank has sent has reached its peers, or their links are broken.
+  /// Waits until all that the rank has sent has reached its peers, or their links are broken. A
+  /// peer that has stopped cannot confirm it, so for that one it need only have left this process.
   virtual void drain(const Deadline& deadline) = 0;
 
   /// Lets puts come from, and go to, the window that `where` names. False if they cannot.

@@ -10,9 +10,14 @@ namespace rf {
 namespace {
 
 /// What ranks say on Topic::Network.
-enum class Word : uint8_t { Greeting, Closed, Broken };
+enum class Word : uint8_t { Greeting, Closed, Broken, Ping, Pong };
 
 constexpr std::chrono::seconds kClosedWordWait{1};
+/// A living peer's mesh thread answers at once, however slow its rank or long its queue of data.
+constexpr std::chrono::seconds kStoppedAfter{2};
+constexpr std::chrono::milliseconds kPingInterval{100};
+/// Both ends may dial, before one of the two connections is dropped.
+constexpr size_t kDescriptorsPerStream = 2;
 constexpr size_t kMaxAddressBytes = 65536;
 constexpr size_t kMaxCauseBytes = 1024;
 
@@ -44,6 +49,11 @@ void Peers::hear(const Message& message) {
   if (peer.over) return;
   if (word == Word::Closed) {
     end(message.from, peer, "it has closed the link");
+  } else if (word == Word::Ping) {
+    mesh_.send(message.from, Topic::Network, Writer().put(Word::Pong).take());
+  } else if (word == Word::Pong) {
+    peer.pinged_at.reset();
+    peer.ping_at.reset();
   } else if (word == Word::Broken) {
     report(message.from, peer,
            "it reports: " + reader.get_list<std::string>().substr(0, kMaxCauseBytes));
@@ -73,7 +83,14 @@ bool Peers::introduce() {
     }
   };
   std::erase_if(unrouted_, [&](int rank) {
-    return attempt(rank, [&](Peer& peer) { return greet(rank, peer); });
+    return attempt(rank, [&](Peer& peer) {
+      try {
+        return greet(rank, peer);
+      } catch (...) {
+        options_.on_failure(current_error());  // the peer has had no part in it
+        throw;
+      }
+    });
   });
   for (const int rank : std::exchange(greeted_, {})) {
     attempt(rank, [&](Peer& peer) {
@@ -88,6 +105,7 @@ bool Peers::greet(int rank, Peer& peer) {
   std::string how;
   const std::vector<Workers::Member*> members = workers_.towards(rank, peer.memory->favoured, how);
   if (members.empty()) return false;
+  require_descriptors("UCX", kDescriptorsPerStream * members.size());
   log(rfLogInfo, "rank {}: UCX {} reaches rank {} by {}", mesh_.rank(), ucx_version(), rank, how);
   const uint64_t secret = random_word();
   Writer greeting;
@@ -169,11 +187,12 @@ void Peers::tend(Clock::time_point now) {
 void Peers::end(int rank, Peer& peer, const std::string& cause) {
   peer.over = true;
   peer.ending = cause;
-  for (Workers::Member* member : peer.own) member->worker->close(rank);
+  for (Workers::Member* member : peer.own) member->worker->stop_sending(rank);
 }
 
 void Peers::report(int rank, Peer& peer, const std::string& cause) {
   end(rank, peer, cause);
+  for (Workers::Member* member : peer.own) member->worker->close(rank);
   options_.on_broken(rank, cause);
   mesh_.send(rank, Topic::Network, Writer().put(Word::Broken).put_list(cause).take());
 }
@@ -198,17 +217,28 @@ size_t Peers::streams(int rank) const {
   return peer.streams;
 }
 
-std::vector<int> Peers::unconfirmed() const {
+bool Peers::has_stopped(int rank, Peer& peer, Clock::time_point now) {
+  if (!peer.ping_at) peer.ping_at = now + kPingInterval;
+  if (!peer.pinged_at && now >= *peer.ping_at) {
+    mesh_.send(rank, Topic::Network, Writer().put(Word::Ping).take());
+    peer.pinged_at = now;
+  }
+  return peer.pinged_at && now - *peer.pinged_at >= kStoppedAfter;
+}
+
+std::vector<int> Peers::awaited(Clock::time_point now) {
   std::vector<int> ranks;
-  for (const auto& [rank, peer] : peers_) {
-    const auto confirmed = [rank = rank](const Workers::Member* member) {
-      return member->worker->confirmed(rank);
+  for (auto& [rank, peer] : peers_) {
+    if (peer.over) continue;
+    const auto all_have = [&own = peer.own, rank = rank](bool (Worker::*done)(int)) {
+      return std::ranges::all_of(own,
+                                 [&](const auto* member) { return (*member->worker.*done)(rank); });
     };
     // A broken link has lost what it held, unless the peer turns out to have closed it.
-    if (!peer.over &&
-        (peer.broken_at || !peer.waiting.empty() || !std::ranges::all_of(peer.own, confirmed))) {
-      ranks.push_back(rank);
-    }
+    const bool done = !peer.broken_at && peer.waiting.empty() &&
+                      (all_have(&Worker::confirmed) ||
+                       (all_have(&Worker::handed_over) && has_stopped(rank, peer, now)));
+    if (!done) ranks.push_back(rank);
   }
   std::ranges::sort(ranks);
   return ranks;

@@ -32,8 +32,9 @@ class Peers {
   /// Over how many workers the queues of that connection are spread; 0 until it is connected.
   /// Throws if it has ended.
   [[nodiscard]] size_t streams(int peer) const;
-  /// Those that may lack something that this rank has sent.
-  [[nodiscard]] std::vector<int> unconfirmed() const;
+  /// Those that may lack something that this rank has sent, but for one that has stopped and will
+  /// find it all in its socket or adapter. Call it until there are none.
+  std::vector<int> awaited(Clock::time_point now);
 
  private:
   /// What each end needs of the other.
@@ -55,9 +56,13 @@ class Peers {
     /// UCX saw the connection end. The peer's word that it has closed it may be on its way.
     std::optional<Clock::time_point> broken_at;
     bool over = false;
+    // While its receipt is overdue.
+    std::optional<Clock::time_point> ping_at;
+    std::optional<Clock::time_point> pinged_at;
   };
 
   bool greet(int rank, Peer& peer);
+  bool has_stopped(int rank, Peer& peer, Clock::time_point now);
   void connect(int rank, Peer& peer);
   void end(int rank, Peer& peer, const std::string& cause);
   void report(int rank, Peer& peer, const std::string& cause);

@@ -87,7 +87,7 @@ class Proxy final : public Network {
                                            uint32_t bytes, const Deadline& deadline) override {
     std::vector<uint32_t> queues(connections.size());
     std::vector<int> missing;
-    const bool done = wait_until(deadline, [&] {
+    const auto all_came = [&] {
       missing.clear();
       for (size_t i = 0; i < connections.size(); ++i) {
         if (!test(*connections[i], bytes, queues[i])) {
@@ -95,8 +95,12 @@ class Proxy final : public Network {
         }
       }
       return missing.empty();
-    });
-    if (done) return queues;
+    };
+    // UCX reports neither a connection that it cannot accept nor a buffer that it cannot get.
+    const auto check_room = [&] {
+      require_room_for_ucx(UcxOptions(options_.settings).growth_bytes(), 1);
+    };
+    if (wait_until(deadline, all_came, check_room)) return queues;
     fail(rfTimeout,
          "no test pattern came from {} over UCX within {} s; check the firewall and the MTU, or "
          "choose devices with {} or UCX_NET_DEVICES",
@@ -112,7 +116,7 @@ class Proxy final : public Network {
         if (member.worker->ask_receipts())
           (member.thread ? member.thread->interrupt() : doorbell_.ring());
       }
-      return (missing = peers_.unconfirmed()).empty();
+      return (missing = peers_.awaited(Clock::now())).empty();
     });
     if (done) return;
     fail(rfTimeout, "{} didn't confirm this rank's last messages within {} s", rank_list(missing),
@@ -192,7 +196,8 @@ class Proxy final : public Network {
   }
 
   /// Returns false at the deadline. `done` is asked under the lock.
-  bool wait_until(const Deadline& deadline, const std::function<bool()>& done) {
+  bool wait_until(const Deadline& deadline, const std::function<bool()>& done,
+                  const std::function<void()>& on_delay = {}) {
     hand_over();
     for (;;) {
       Lock lock(mutex_);
@@ -200,6 +205,7 @@ class Proxy final : public Network {
       if (changed_.wait_for(lock, Deadline::kPollInterval, done)) return true;
       lock.unlock();
       if (deadline.expired()) return false;
+      if (on_delay) on_delay();
     }
   }
 
@@ -352,8 +358,7 @@ class Proxy final : public Network {
       ::prctl(PR_SET_TIMERSLACK, 1000UL);  // the default would double each nap
       serve();
     } catch (...) {
-      const Error error = current_error();
-      options_.on_failure({error.code(), text("its network proxy failed: {}", error.what())});
+      options_.on_failure(thread_failure());
       halt();
     }
   }

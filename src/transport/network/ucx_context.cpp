@@ -13,6 +13,10 @@
 namespace rf {
 namespace {
 
+// What a context and its worker take, besides the buffers for TCP.
+constexpr size_t kWorkerDescriptors = 16;
+constexpr size_t kWorkerBytes = size_t{16} << 20;
+
 bool user_has_set(const std::string& setting) {
   return std::getenv(("UCX_" + setting).c_str()) != nullptr;
 }
@@ -27,7 +31,7 @@ std::string device_of(const Interface& interface) {
 UcxOptions::UcxOptions(const Settings& settings)
     : gid_index(settings.ib_gid_index),
       traffic_class(settings.ib_traffic_class),
-      part_bytes(settings.sized_knob("part", 524288, 256, 64 << 20)),
+      part_bytes(settings.knob("part", 524288)),
       always_rma(settings.knob("rma", 0) != 0),
       always_read_back(settings.knob("flush_reads", 0) != 0) {}
 
@@ -45,6 +49,7 @@ std::string interface_towards(const Address& route, const std::string& filter) {
 
 UcxContext make_ucx_context(const UcxOptions& options) {
   const UcxCall call;
+  require_room_for_ucx(kWorkerBytes + 2 * options.growth_bytes(), kWorkerDescriptors);
   ucp_config_t* config = nullptr;
   check_ucx(ucx().ucp_config_read(nullptr, nullptr, &config), "read its settings");
   const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> owner(config,

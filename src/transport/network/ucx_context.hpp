@@ -15,6 +15,9 @@ namespace rf {
 struct UcxOptions {
   explicit UcxOptions(const Settings& settings);
 
+  /// What UCX allocates when it runs out of buffers to send from, or of those to receive into.
+  [[nodiscard]] size_t growth_bytes() const { return size_t{8} * part_bytes; }
+
   std::string devices;  ///< as in UCX_NET_DEVICES
   bool for_rdma = false;
   bool gpu_memory = false;  ///< it may be registered

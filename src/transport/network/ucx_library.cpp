@@ -1,20 +1,25 @@
 #include "transport/network/ucx_library.hpp"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
+#include <clocale>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <list>
+#include <mutex>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/log.hpp"
+#include "bootstrap/process.hpp"
 #include "transport/network/support.hpp"
 
 namespace rf {
@@ -26,6 +31,25 @@ constexpr int kStopLogging = 0;
 constexpr int kContinueLogging = 1;
 using UcxLogHandler = int (*)(const char* file, unsigned line, const char* function, int level,
                               const void* component, const char* pattern, va_list arguments);
+
+// For its libraries, their modules and what those link, with room to spare.
+constexpr size_t kLoadingBytes = size_t{16} << 20;
+constexpr size_t kLoadingDescriptors = 4;
+
+/// A copy of UCX in this process.
+struct Loaded {
+  Ucx functions;
+  /// That of its own C library, if it has one.
+  decltype(&::uselocale) use_locale = nullptr;
+  const Loaded* inherited = nullptr;  ///< the one before, which must not be used or freed
+};
+
+std::mutex loading;
+const Loaded* latest = nullptr;  ///< guarded by `loading`
+/// Released once it is whole, which pairs with the load in `loaded`.
+std::atomic<const Loaded*> usable{nullptr};
+std::atomic<int> users{0};
+bool spoiled_by_fork = false;  ///< written only in a new child, which has one thread
 
 thread_local int calls_on_this_thread = 0;
 thread_local std::array<char, 256> last_ucx_error{};
@@ -103,22 +127,31 @@ class LoadingEnvironment {
 };
 
 void* open_library() {
-  const bool loaded = ::dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) != nullptr;
+  require_room_for_ucx(kLoadingBytes, kLoadingDescriptors);
+  const bool shared =
+      !spoiled_by_fork && ::dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) != nullptr;
   std::optional<LoadingEnvironment> environment;
-  if (!loaded) environment.emplace();
-  void* library = ::dlopen("libucp.so.0", RTLD_NOW);
-  if (library == nullptr) library = ::dlopen(RF_UCP_FOLDER "/libucp.so.0", RTLD_NOW);
-  if (library == nullptr) {
+  if (!shared) environment.emplace();
+  for (const char* path : {"libucp.so.0", RF_UCP_FOLDER "/libucp.so.0"}) {
+    void* library =
+        spoiled_by_fork ? ::dlmopen(LM_ID_NEWLM, path, RTLD_NOW) : ::dlopen(path, RTLD_NOW);
+    if (library == nullptr) continue;
+    sole_user.store(!shared, std::memory_order_relaxed);
+    return library;
+  }
+  if (spoiled_by_fork) {
     fail(rfUnsupported,
-         "several nodes need UCX, which cannot be loaded ({}); install it (libucx0), or add its "
-         "folder to LD_LIBRARY_PATH",
+         "this process was forked while UCX was in use, and cannot load it again ({}); start it "
+         "with exec instead",
          ::dlerror());
   }
-  sole_user.store(!loaded, std::memory_order_relaxed);
-  return library;
+  fail(rfUnsupported,
+       "several nodes need UCX, which cannot be loaded ({}); install it (libucx0), or add its "
+       "folder to LD_LIBRARY_PATH",
+       ::dlerror());
 }
 
-Ucx load_ucx() {
+Loaded load_ucx() {
   void* library = open_library();
   Ucx functions;
 #define RF_UCX_LOAD(name)                                                        \
@@ -134,17 +167,49 @@ Ucx load_ucx() {
     push(take_log_line);
     pop_log_handler.store(pop, std::memory_order_relaxed);
   }
-  return functions;
+  return {functions,
+          spoiled_by_fork ? find_function<decltype(&::uselocale)>(library, "uselocale") : nullptr,
+          latest};
+}
+
+void after_fork_in_child() {
+  if (users.exchange(0) == 0) return;
+  spoiled_by_fork = true;
+  usable.store(nullptr, std::memory_order_relaxed);
+  std::construct_at(&loading);  // whoever held it isn't here
+}
+
+[[gnu::constructor]] void watch_for_forks() {
+  ::pthread_atfork(nullptr, nullptr, after_fork_in_child);
+}
+
+const Loaded& loaded() {
+  if (const Loaded* known = usable.load(std::memory_order_acquire)) return *known;
+  const UcxInUse in_use;
+  const std::scoped_lock lock(loading);
+  if (usable.load(std::memory_order_relaxed) == nullptr) {
+    latest = new Loaded(load_ucx());
+    usable.store(latest, std::memory_order_release);
+  }
+  return *latest;
 }
 
 }  // namespace
 
-const Ucx& ucx() {
-  static const Ucx functions = load_ucx();
-  return functions;
+const Ucx& ucx() { return loaded().functions; }
+
+UcxInUse::UcxInUse() { ++users; }
+
+UcxInUse::~UcxInUse() { --users; }
+
+void require_room_for_ucx(size_t bytes, size_t descriptors) {
+  require_descriptors("UCX", descriptors);
+  require_memory("finding room for UCX", bytes);
 }
 
 UcxCall::UcxCall() {
+  // A second C library knows nothing of this thread, and its isdigit would follow a null pointer.
+  if (const auto use_locale = loaded().use_locale) use_locale(LC_GLOBAL_LOCALE);
   if (calls_on_this_thread++ == 0) last_ucx_error[0] = '\0';
 }
 

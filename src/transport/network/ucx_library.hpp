@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ucp/api/ucp.h>
+#include <ucs/async/async_fwd.h>
 
 #include <memory>
 #include <string>
@@ -38,6 +39,8 @@ namespace rf {
   X(ucp_worker_progress)            \
   X(ucp_worker_release_address)     \
   X(ucp_worker_set_am_recv_handler) \
+  X(ucs_async_remove_handler)       \
+  X(ucs_async_set_event_handler)    \
   X(ucs_status_string)
 
 struct Ucx {
@@ -49,6 +52,20 @@ struct Ucx {
 
 /// Throws rfUnsupported, with the remedy, if UCX is missing or too old.
 const Ucx& ucx();
+
+/// While one exists UCX may have its thread, or hold its locks. A child that is forked then has
+/// neither, and shares that thread's epoll set with its parent, so it loads another copy of UCX.
+class UcxInUse {
+ public:
+  UcxInUse();
+  UcxInUse(const UcxInUse&) = delete;
+  UcxInUse& operator=(const UcxInUse&) = delete;
+  ~UcxInUse();
+};
+
+/// Throws rfSystemError, naming the limit, unless UCX has room for `bytes` and that many
+/// descriptors. Without them it aborts the process, or tries again for ever.
+void require_room_for_ucx(size_t bytes, size_t descriptors);
 
 /// While one exists, what UCX logs on this thread goes to Ringfence's log.
 class UcxCall {

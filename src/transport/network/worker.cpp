@@ -142,6 +142,13 @@ void Worker::close(int peer) {
   list(endpoint);
 }
 
+void Worker::stop_sending(int peer) {
+  const Lock lock(mutex_);
+  UcxEndpoint& endpoint = endpoints_.at(peer);
+  endpoint.stop_sending();
+  list(endpoint);
+}
+
 bool Worker::ask_receipts() {
   const Lock lock(mutex_);
   bool asked = false;
@@ -156,6 +163,11 @@ bool Worker::ask_receipts() {
 bool Worker::confirmed(int peer) {
   const Lock lock(mutex_);
   return !has_submissions() && endpoints_.at(peer).confirmed();
+}
+
+bool Worker::handed_over(int peer) {
+  const Lock lock(mutex_);
+  return !has_submissions() && endpoints_.at(peer).handed_over();
 }
 
 // ---- Memory ----
@@ -273,7 +285,7 @@ void Worker::attempt(UcxEndpoint& endpoint, Body body) {
 
 void Worker::lose(UcxEndpoint& endpoint, ucs_status_t status) {
   if (endpoint.closed()) return;
-  endpoint.close();
+  endpoint.stop_sending();
   list(endpoint);
   events_.losses.push_back({endpoint.peer(), "UCX: " + describe_ucx_status(status), false});
 }

@@ -40,9 +40,12 @@ class Worker {
   EndpointInfo add_peer(int peer, const ConnectionMemory& memory, uint64_t secret, uint32_t start);
   void connect(int peer, const EndpointInfo& info, uint64_t peers_secret);
   void close(int peer);
+  /// See UcxEndpoint::stop_sending.
+  void stop_sending(int peer);
   /// Returns whether that leaves something for `progress` to send.
   bool ask_receipts();
   bool confirmed(int peer);
+  bool handed_over(int peer);
 
   /// Throws if the adapter refuses the memory.
   void expose(uint64_t where, std::span<std::byte> memory, bool on_gpu);

@@ -10,7 +10,7 @@ WorkerThread::WorkerThread(Worker& worker, const NetworkOptions& options, Report
           bind_thread_near(options.seat.pci_address);
           serve(to);
         } catch (...) {
-          options.on_failure(current_error());
+          options.on_failure(thread_failure());
         }
       })) {}
 

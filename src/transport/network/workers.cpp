@@ -30,6 +30,12 @@ void require_lockable(size_t bytes) {
        bytes >> 20, limit.rlim_cur >> 10);
 }
 
+std::vector<int> all_ranks(const Mesh& mesh) {
+  std::vector<int> ranks(mesh.ranks());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
 /// Before 1.16, UCX puts short messages with the CPU whatever their memory.
 bool ucx_puts_from_gpus() {
   const std::string version = ucx_version();
@@ -40,11 +46,13 @@ bool ucx_puts_from_gpus() {
 
 Workers::Workers(Mesh& mesh, const NetworkOptions& options, const Deadline& deadline,
                  WorkerThread::Report report)
-    : mesh_(mesh), options_(options), report_(std::move(report)) {
+    : mesh_(mesh),
+      options_(options),
+      report_(std::move(report)),
+      ucx_thread_([&] { mesh.all_gather(all_ranks(mesh), {}, deadline); }) {
   std::optional<Error> failure;
   std::string why_not;
   try {
-    ucx();
     why_not = open_ports();
   } catch (...) {
     failure = current_error();
@@ -93,10 +101,9 @@ std::string Workers::open_ports() {
 void Workers::agree(const std::optional<Error>& failure, std::string why_not,
                     const Deadline& deadline) {
   const int spare_cores = options_.device == kHost ? 1 : options_.cores - 1;
-  const auto tcp_streams = static_cast<uint32_t>(options_.settings.sized_knob(
-      "streams", std::clamp(spare_cores, 1, kMostTcpStreams), 1, kMaxPairQueues));
-  std::vector<int> everyone(mesh_.ranks());
-  std::iota(everyone.begin(), everyone.end(), 0);
+  const auto tcp_streams = static_cast<uint32_t>(
+      options_.settings.knob("streams", std::clamp(spare_cores, 1, kMostTcpStreams)));
+  const std::vector<int> everyone = all_ranks(mesh_);
   const Bytes mine =
       Writer()
           .put(static_cast<uint32_t>(members_.size()))

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "topology/rdma_ports.hpp"
+#include "transport/network/ucx_thread.hpp"
 #include "transport/network/worker_thread.hpp"
 
 namespace rf {
@@ -55,6 +56,7 @@ class Workers {
   Mesh& mesh_;
   const NetworkOptions& options_;
   WorkerThread::Report report_;
+  UcxThread ucx_thread_;
   std::vector<RdmaPort> ports_;
   bool gpu_direct_ = false;
   uint32_t streams_ = 1;
