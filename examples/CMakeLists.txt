@@ -29,6 +29,10 @@ add_example(data_parallel data_parallel.cpp)
 test_example(DataParallelOnCpus "3 ranks have the same weights"
              $<TARGET_FILE:example_data_parallel> 3)
 
+set(regrown "3 ranks train from step 0 .*2 ranks are left.*3 ranks train from step [45][09] .*same weights")
+add_example(elastic elastic.cpp)
+test_example(ElasticOnCpus ${regrown} $<TARGET_FILE:example_elastic> 3)
+
 if(TARGET MPI::MPI_C AND MPIEXEC_EXECUTABLE)
   add_example(mpi_pi mpi_pi.c)
   target_link_libraries(example_mpi_pi PRIVATE MPI::MPI_C)
@@ -44,7 +48,7 @@ else()
 endif()
 
 if(RF_GPU STREQUAL "none")
-  foreach(test DataParallelOnGpus CaffeMistakes)
+  foreach(test DataParallelOnGpus ElasticOnGpus CaffeMistakes)
     test_example(${test} . sh -c "echo skipped: this build has no GPU backend && exit 77")
   endforeach()
   return()
@@ -57,12 +61,15 @@ if(RF_GPU STREQUAL "cuda")
 endif()
 list(APPEND RF_KERNEL_FLAGS -DEXAMPLES_ON_GPU)
 add_example(data_parallel_gpu)
+add_example(elastic_gpu)
 add_example(caffe_mistakes)
 rf_add_kernels(example_data_parallel_gpu data_parallel.cpp)
+rf_add_kernels(example_elastic_gpu elastic.cpp)
 rf_add_kernels(example_caffe_mistakes caffe_mistakes.hip)
-set_target_properties(example_data_parallel_gpu example_caffe_mistakes PROPERTIES
+set_target_properties(example_data_parallel_gpu example_elastic_gpu example_caffe_mistakes PROPERTIES
   LINKER_LANGUAGE CXX)
 test_example(DataParallelOnGpus "2 ranks have the same weights"
              $<TARGET_FILE:example_data_parallel_gpu> 2)
+test_example(ElasticOnGpus ${regrown} $<TARGET_FILE:example_elastic_gpu> 3)
 test_example(CaffeMistakes "pageable host memory.*allocation ends.*the sum is right"
              $<TARGET_FILE:example_caffe_mistakes>)

@@ -7,89 +7,15 @@
 #include <ringfence/ringfence.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <vector>
 
-#include "devices.hpp"
+#include "linear_model.hpp"
 
 namespace {
 
-constexpr int kFeatures = 64;
-constexpr int kSamples = 256;  // on each rank
 constexpr int kSteps = 200;
-constexpr float kRate = 1.0F;
-
-/// Between -1 and 1.
-ANYWHERE float noise(uint32_t seed) {
-  for (int round = 0; round < 3; ++round) seed = (seed ^ seed >> 15) * 0x2c1b3c6dU + 1;
-  return static_cast<float>(seed >> 8) * 0x1p-23F - 1;
-}
-
-/// What the model has to find.
-ANYWHERE float true_weight(int feature) { return noise(~static_cast<uint32_t>(feature)); }
-
-/// One rank's state, in its device's memory.
-struct Replica {
-  float inputs[kSamples][kFeatures];
-  float labels[kSamples];
-  float errors[kSamples];
-  float weights[kFeatures];
-  float gradient[kFeatures];
-};
-
-struct MakeSample {
-  Replica* replica;
-  int rank;
-  ANYWHERE void operator()(int sample) const {
-    float label = 0;
-    for (int feature = 0; feature < kFeatures; ++feature) {
-      const float input = noise((rank * kSamples + sample) * kFeatures + feature);
-      replica->inputs[sample][feature] = input;
-      label += input * true_weight(feature);
-    }
-    replica->labels[sample] = label;
-  }
-};
-
-struct Guess {
-  Replica* replica;
-  int rank;
-  ANYWHERE void operator()(int feature) const {
-    replica->weights[feature] = noise(rank * kFeatures + feature);
-  }
-};
-
-struct Forward {
-  Replica* replica;
-  ANYWHERE void operator()(int sample) const {
-    float output = 0;
-    for (int feature = 0; feature < kFeatures; ++feature) {
-      output += replica->inputs[sample][feature] * replica->weights[feature];
-    }
-    replica->errors[sample] = output - replica->labels[sample];
-  }
-};
-
-struct Backward {
-  Replica* replica;
-  ANYWHERE void operator()(int feature) const {
-    float sum = 0;
-    for (int sample = 0; sample < kSamples; ++sample) {
-      sum += replica->errors[sample] * replica->inputs[sample][feature];
-    }
-    replica->gradient[feature] = sum / kSamples;
-  }
-};
-
-struct Update {
-  Replica* replica;
-  ANYWHERE void operator()(int feature) const {
-    replica->weights[feature] -= kRate * replica->gradient[feature];
-  }
-};
 
 struct Rank {
   Device device;
@@ -105,7 +31,7 @@ std::vector<Rank> start(int count) {
 
   std::vector<Rank> ranks;
   for (int rank = 0; rank < count; ++rank) {
-    void* memory = nullptr;  // peers use memory from rfMemAlloc in place, with no staging
+    void* memory = nullptr;  // peers use memory from rfMemAlloc zero-copy
     check(rfMemAllocOn(&memory, sizeof(Replica), ordinals[rank]));
     auto* replica = static_cast<Replica*>(memory);
     ranks.push_back({Device(ordinals[rank]), comms[rank], replica});
@@ -159,12 +85,8 @@ int main(int argc, char** argv) {
   for (const auto& [device, comm, replica] : ranks) check(rfCommDestroy(comm));
   for (const auto& [device, comm, replica] : ranks) check(rfMemFree(replica));
 
-  float squares = 0;
-  for (int feature = 0; feature < kFeatures; ++feature) {
-    squares += std::pow(models[0][feature] - true_weight(feature), 2.0F);
-  }
   const bool same = std::count(models.begin(), models.end(), models[0]) == count;
   std::printf("%ld ranks have %s weights, %.1e away from the true ones\n", count,
-              same ? "the same" : "different", std::sqrt(squares));
-  return same && squares < 1e-6F ? 0 : 1;
+              same ? "the same" : "different", distance(models[0]));
+  return same && distance(models[0]) < 1e-3F ? 0 : 1;
 }

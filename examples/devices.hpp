@@ -60,12 +60,15 @@ class Device {
     check(hipGetLastError());
   }
 
+  void synchronize() const { check(hipStreamSynchronize(stream())); }
+
   /// Waits for everything enqueued so far.
-  [[nodiscard]] std::vector<float> read(const float* data, size_t count) const {
-    std::vector<float> copy(count);
+  template <class T>
+  [[nodiscard]] std::vector<T> read(const T* data, size_t count) const {
+    std::vector<T> copy(count);
     check(hipSetDevice(ordinal_));
-    check(hipMemcpyAsync(copy.data(), data, count * sizeof(float), hipMemcpyDefault, stream()));
-    check(hipStreamSynchronize(stream()));
+    check(hipMemcpyAsync(copy.data(), data, count * sizeof(T), hipMemcpyDefault, stream()));
+    synchronize();
     return copy;
   }
 
@@ -92,7 +95,10 @@ class Device {
     for (int item = 0; item < items; ++item) work(item);
   }
 
-  [[nodiscard]] std::vector<float> read(const float* data, size_t count) const {
+  void synchronize() const {}
+
+  template <class T>
+  [[nodiscard]] std::vector<T> read(const T* data, size_t count) const {
     return {data, data + count};
   }
 };

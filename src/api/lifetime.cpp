@@ -16,7 +16,7 @@ using CommPtr = std::shared_ptr<Communicator>;
 
 /// Lets other threads' calls notice a failure and return, so that this thread frees the rank.
 void let_go(CommPtr comm) {
-  comm->hold().release();
+  comm->hold().end();
   const Clock::time_point deadline = Clock::now() + 200ms;
   while (comm.use_count() > 1 && Clock::now() < deadline) std::this_thread::sleep_for(100us);
   comm.reset();

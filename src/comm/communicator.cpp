@@ -41,7 +41,7 @@ Communicator::Communicator(Settings settings, int device, int rank)
       hold_(std::make_shared<Hold>(settings_.timeout_seconds)) {}
 
 Communicator::~Communicator() {
-  hold_->release();
+  hold_->end();
   if (!engine_ || device_ == kHost) return;
   try {
     if (health_->failed()) {
@@ -250,7 +250,7 @@ void Communicator::abort() {
   // A peer may still be in a call that this rank has finished.
   const bool harmless = health_->failed() || finish_calls();
   harmless ? health_->withdraw(error) : health_->fail(error);
-  hold_->release();
+  hold_->end();
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Communicator> child = abortable_.lock();
   lock.unlock();

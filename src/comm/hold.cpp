@@ -7,6 +7,7 @@ namespace {
 // synchronizes first, so even that wait must end.
 constexpr std::chrono::milliseconds kForUnseenWatchdog{500};
 constexpr std::chrono::milliseconds kForSeenWatchdog{5000};
+constexpr std::chrono::milliseconds kAfterWatchdogsAbort{2000};
 constexpr size_t kMostCallers = 1024;
 
 // They order nothing.
@@ -42,6 +43,15 @@ void Hold::release() {
   publish();
 }
 
+void Hold::end() {
+  const std::scoped_lock lock(mutex_);
+  if (told_.contains(this_thread())) {
+    ends_at_ = ends_at_.value_or(Clock::now() + kAfterWatchdogsAbort);
+  }
+  released_ |= !ends_at_;
+  publish();
+}
+
 void Hold::publish() const {
   if (status_ == nullptr) return;
   // It orders nothing.
@@ -61,13 +71,14 @@ void Hold::note_poll(bool failed) {
   // Before the first call, the thread that polls is waiting for creation.
   if (callers_.empty() || callers_.contains(this_thread())) return;
   watched_ = true;
-  reported_ |= failed;
+  if (failed && told_.size() < kMostCallers) told_.insert(this_thread());
 }
 
 bool Hold::lasts(Clock::duration since_failure) {
   const std::scoped_lock lock(mutex_);
-  const bool wanted = when_ == When::Always || reported_ ||
+  const bool wanted = when_ == When::Always || !told_.empty() ||
                       since_failure < (watched_ ? kForSeenWatchdog : kForUnseenWatchdog);
+  released_ |= ends_at_ && Clock::now() >= *ends_at_;
   released_ |= when_ == When::Never || !wanted || since_failure >= timeout_ || recoveries > 0;
   publish();
   return !released_;

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "base/deadline.hpp"
@@ -32,6 +33,9 @@ class Hold {
   void attach(Status* status);
   /// For good.
   void release();
+  /// For abort and destroy. A watchdog that aborts goes on to end the process, and the program must
+  /// not save a checkpoint first, so from that thread the release comes a little later.
+  void end();
 
   /// This thread makes a call.
   void note_call() {
@@ -56,7 +60,8 @@ class Hold {
   When when_ = When::Never;
   bool released_ = false;
   bool watched_ = false;
-  bool reported_ = false;  ///< to a watchdog
+  std::set<uint64_t> told_;  ///< the watchdogs that have got the error
+  std::optional<Clock::time_point> ends_at_;
   std::set<uint64_t> callers_;
 };
 

@@ -8,7 +8,7 @@
 namespace rf {
 namespace {
 
-std::vector<Bytes> exchange(const Communicator& comm, const Bytes& mine = {}) {
+std::vector<Bytes> tell_all(const Communicator& comm, const Bytes& mine = {}) {
   Mesh& mesh = comm.engine().mesh();
   const Deadline deadline(comm.settings().timeout_seconds, [&] {
     if (comm.state() != rfSuccess) throw comm.health().cause();
@@ -37,12 +37,12 @@ void suspend(Communicator& comm) {
     comm.await_calls();
     const Bytes needed{std::byte{1}};
     const std::vector<Bytes> answers =
-        exchange(comm, engine.executor().graphs_have_connections() ? needed : Bytes());
+        tell_all(comm, engine.executor().graphs_have_connections() ? needed : Bytes());
     comm.check();
     engine.executor().close();
     if (std::ranges::count(answers, needed) != 0) return;
     engine.links().unmap_peers();
-    exchange(comm);
+    tell_all(comm);
     engine.links().free_inboxes();
   });
 }
@@ -59,7 +59,7 @@ void resume(Communicator& comm) {
     } catch (...) {
       refusal = current_error();
     }
-    std::vector<Bytes> offers = exchange(
+    std::vector<Bytes> offers = tell_all(
         comm,
         Writer().put_list(std::string(refusal ? refusal->what() : "")).put_list(offer).take());
     for (size_t rank = 0; rank < offers.size(); ++rank) {
@@ -72,7 +72,7 @@ void resume(Communicator& comm) {
     }
     if (refusal) return engine.links().free_inboxes();
     engine.links().remap_peers(offers);
-    exchange(comm);  // or a rank that destroys at once would free what a peer is about to map
+    tell_all(comm);  // or a rank that destroys at once would free what a peer is about to map
     comm.check();
     engine.executor().reopen();
   });

@@ -2,7 +2,7 @@ if(NOT TARGET ringfence_compat)
   return()
 endif()
 
-rf_test(compat_test SOURCES compat_test.cpp USES ringfence_compat ${CMAKE_DL_LIBS})
+rf_test(compat_test SOURCES compat_test.cpp recovery_test.cpp USES ringfence_compat ${CMAKE_DL_LIBS})
 
 add_library(compat_bundled SHARED bundled.c)
 foreach(property OUTPUT_NAME SOVERSION)
@@ -38,6 +38,9 @@ if(NOT RF_GPU STREQUAL "none")
   set(launch launch.py --ranks 2 --preload $<TARGET_FILE:ringfence_compat> --needs)
   set(meet --init-method file://{folder}/store)
   rf_python_test(DropIn.PyTorch ${launch} torch ${CMAKE_CURRENT_SOURCE_DIR}/torch_checks.py ${meet})
+  rf_python_test(DropIn.PyTorchLosesAPeer launch.py --ranks 1
+                 --preload $<TARGET_FILE:ringfence_compat> --needs torch
+                 ${CMAKE_CURRENT_SOURCE_DIR}/torch_faults.py)
   rf_python_test(DropIn.CuPy ${launch} cupy ${CMAKE_CURRENT_SOURCE_DIR}/cupy_checks.py {folder})
   rf_python_test(Examples.PyTorchDdp ${launch} torch
                  ${PROJECT_SOURCE_DIR}/examples/pytorch_ddp.py ${meet})

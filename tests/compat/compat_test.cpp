@@ -6,73 +6,15 @@
 #include <barrier>
 #include <cstdlib>
 #include <cstring>
-#include <functional>
 #include <sstream>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "compat/nccl.hpp"
+#include "compat/fixture.hpp"
 
 namespace nccl {
 namespace {
-
-using Ints = std::vector<int>;
-
-testing::AssertionResult gives(int wanted, int result, const char* words = "") {
-  if (result == kSuccess && wanted == kSuccess) return testing::AssertionSuccess();
-  const std::string message = ncclGetLastError(nullptr);
-  return testing::AssertionResult(result == wanted && message.find(words) != std::string::npos)
-         << "code " << result << ": " << message;
-}
-#define EXPECT_OK(call) EXPECT_TRUE(gives(kSuccess, call))
-
-void on_threads(int ranks, const std::function<void(int)>& body) {
-  std::vector<std::jthread> threads;
-  for (int rank = 0; rank < ranks; ++rank) threads.emplace_back(body, rank);
-}
-
-Id new_id() {
-  Id id{};
-  EXPECT_OK(ncclGetUniqueId(&id));
-  return id;
-}
-
-void on_ranks(int ranks, const std::function<void(int, Comm)>& body) {
-  const Id id = new_id();
-  std::barrier done(ranks);
-  on_threads(ranks, [&](int rank) {
-    Comm comm = nullptr;
-    EXPECT_OK(ncclCommInitRank(&comm, ranks, id, rank));
-    if (comm != nullptr) body(rank, comm);
-    done.arrive_and_wait();
-    EXPECT_OK(ncclCommAbort(comm));
-  });
-}
-
-int sum_of(int value, Comm comm) {
-  EXPECT_OK(ncclAllReduce(&value, &value, 1, kInt32, kSum, comm, nullptr));
-  return value;
-}
-
-int settled_state(Comm comm) {
-  int state = kInProgress;
-  while (state == kInProgress && ncclCommGetAsyncError(comm, &state) == kSuccess) {
-    std::this_thread::yield();  // RINGFENCE_TIMEOUT bounds this
-  }
-  return state;
-}
-
-class DropIn : public testing::Test {
- protected:
-  void SetUp() override {
-    GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, in which nothing has logged
-    ::setenv("RINGFENCE_BACKEND", "host", 1);
-    ::setenv("RINGFENCE_TIMEOUT", "20", 1);
-    ::setenv("RINGFENCE_SOCKET_IFNAME", "lo", 1);
-    for (const char* name : {"NCCL_SOCKET_IFNAME", "NCCL_DEBUG", "RINGFENCE_LOG"}) ::unsetenv(name);
-  }
-};
 
 TEST_F(DropIn, EveryNameThatFrameworksImportResolves) {
   std::istringstream names(

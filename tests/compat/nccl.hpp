@@ -3,11 +3,13 @@
 
 #include <climits>
 #include <cstddef>
+#include <cstdint>
 
 namespace nccl {
 
 enum : int { kSuccess, kInvalidArgument = 4, kInvalidUsage, kRemoteError, kInProgress };
 enum : int { kInt32 = 2, kFloat32 = 7 };
+enum : int { kShrinkAbort = 1, kSuspendMem = 1, kStatSuspended = 1 };
 enum : int { kSum = 0, kMax = 2 };
 
 using Comm = void*;
@@ -38,6 +40,12 @@ int ncclCommInitRankScalable(Comm*, int, int, int, Id*, const void*);
 int ncclCommInitAll(Comm*, int, const int*);
 int ncclCommSplit(Comm, int, int, Comm*, const void*);
 int ncclCommShrink(Comm, int*, int, Comm*, const void*, int);
+int ncclCommGetUniqueId(Comm, Id*);
+int ncclCommGrow(Comm, int, const Id*, int, Comm*, const void*);
+int ncclCommRevoke(Comm, int);
+int ncclCommSuspend(Comm, int);
+int ncclCommResume(Comm);
+int ncclCommMemStats(Comm, int, uint64_t*);
 int ncclCommFinalize(Comm);
 int ncclCommDestroy(Comm);
 int ncclCommAbort(Comm);

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <thread>
 
+#include "comm/renumber.hpp"
 #include "faults/faults.hpp"
 
 namespace rf::test {
@@ -116,6 +117,12 @@ TEST_P(RecoveryOfThree, AShrinkThatFailedCanBeTriedAgain) {
     if (!is_last(me)) expect_shrink_recovers(me, comm.get(), last);
     me.meet();
   });
+}
+
+TEST(Renumbering, ChangesRanksAndNoOtherNumber) {
+  const std::array numbers{7, 5, 30};
+  EXPECT_EQ(renumber("rank 2 waited 1 s for ranks 0, 1 and 2 more; rank 3; rank x", numbers),
+            "rank 30 waited 1 s for ranks 7, 5 and 2 more; rank 3; rank x");
 }
 
 // The keys turn the ranks round, so rank 0 is the child's last.

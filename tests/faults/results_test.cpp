@@ -109,6 +109,23 @@ TEST_P(ResultsInStreams, OnceAWatchdogHasTheErrorTheStreamIsHeldUntilRevoke) {
   });
 }
 
+TEST_P(ResultsInStreams, AWatchdogThatAbortsHasTimeToEndTheProcessBeforeTheStreamGoesOn) {
+  run([](Rank& me) {
+    Comm comm(me);
+    require(rfCommSetFailureMode(comm.get(), RF_FAILURE_HOLD_IF_WATCHED), "rfCommSetFailureMode");
+    const Floats floats(me, 100);
+    if (deserts(me, comm)) return me.meet();
+    require(floats.sum(comm.get()), "rfAllReduce");
+    std::jthread([&] {
+      await_failure(comm.get());
+      EXPECT_EQ(rfCommAbort(comm.release()), rfSuccess);
+    }).join();
+    EXPECT_FALSE(gpu::is_idle(me.stream()));
+    floats.expect_all(NAN);
+    me.meet();
+  });
+}
+
 TEST_P(ResultsInStreams, AProgramThatSynchronizesAndThenAsksIsNotHeld) {
   run([](Rank& me) {
     Comm comm(me);

@@ -16,7 +16,6 @@ constexpr int kRanks = 3;
 constexpr int kMostSteps = 100;
 constexpr rlim_t kMiB = 1 << 20;
 constexpr rlim_t kLockable = 1024 * kMiB;
-static double fine() { return getenv("FINE") ? atof(getenv("FINE")) : 1; }
 
 void set_limit(int resource, rlim_t value) {
   const rlimit limit{value, value};
@@ -45,7 +44,7 @@ class Ulimit : public testing::TestWithParam<Nodes> {
   /// Returns all the errors. With a negative `victim`, every rank is restricted.
   static std::string sweep(const Sweep& how, int victim) {
     std::string errors;
-    for (int step = 0; step < kMostSteps * fine() && !HasFailure(); ++step) {
+    for (int step = 0; step < kMostSteps && !HasFailure(); ++step) {
       const std::vector<Error> outcomes = in_processes(kRanks, GetParam(), [&](int rank) {
         how.prepare(rank == victim);
         const rfUniqueId id = common_id(rank);
@@ -54,8 +53,6 @@ class Ulimit : public testing::TestWithParam<Nodes> {
         check_sum(comm);
         check(rfCommDestroy(comm));
       });
-      if (getenv("SHOW"))
-        for (auto& o : outcomes) printf("%d %d: %s\n", victim, step, o.what());
       if (std::ranges::all_of(outcomes, [](const Error& end) { return end.code() == rfSuccess; })) {
         EXPECT_GT(step, 0) << "the limit never ran out";
         return errors;
@@ -83,9 +80,9 @@ TEST_P(Ulimit, OnOpenFilesIsNamedOnEveryRank) {
 
 TEST_P(Ulimit, OnAddressSpaceIsNamedOnEveryRank) {
   const Sweep space{"`ulimit -v`", [](int step) {
-                      set_limit(RLIMIT_AS, mapped_bytes() + kMiB + step * 7 * kMiB / fine());
+                      set_limit(RLIMIT_AS, mapped_bytes() + kMiB + step * 7 * kMiB);
                     }};
-  sweep(space, getenv("V") ? atoi(getenv("V")) : 1);
+  sweep(space, 1);
 }
 
 TEST_P(Ulimit, OnFileSizeIsNamedOnEveryRank) {
@@ -100,7 +97,7 @@ TEST_P(Ulimit, OnLockedMemoryIsNamedOnEveryRank) {
   }
   // Without RDMA, memory is locked only in a process that asks for all of it to be.
   const auto lock = [](int step) {
-    set_limit(RLIMIT_MEMLOCK, kMiB + step * 7 * kMiB / fine());
+    set_limit(RLIMIT_MEMLOCK, kMiB + step * 7 * kMiB);
     if (::mlockall(MCL_FUTURE | MCL_ONFAULT) != 0) fail_errno("mlockall");
   };
   const auto prepare = [&](bool) {
