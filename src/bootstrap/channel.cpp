@@ -111,6 +111,7 @@ size_t Channel::read_some(std::byte* into, size_t bytes) {
     arriving_.fd = Fd(fd);
     keep_room_above(fd);
   }
+  if ((message.msg_flags & MSG_CTRUNC) != 0 && !arriving_.fd) arriving_.fd_lost = true;
   read_ += static_cast<size_t>(got);
   return static_cast<size_t>(got);
 }
@@ -131,7 +132,10 @@ std::optional<Frame> Channel::receive() {
     arriving_.body.resize(std::min<size_t>(header_.bytes, have + kReadStep));
     if (read_some(&arriving_.body[have], arriving_.body.size() - have) == 0) return std::nullopt;
   }
-  arriving_.fd_lost = header_.has_fd != 0 && !arriving_.fd;
+  if (header_.has_fd != 0 && !arriving_.fd && !arriving_.fd_lost) {
+    end("sent a message without the file that it announced");
+    return std::nullopt;
+  }
   read_ = 0;
   arriving_.kind = header_.kind;
   return std::exchange(arriving_, {});

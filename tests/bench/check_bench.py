@@ -104,7 +104,9 @@ class Flags(Case):
     def test_every_type_operator_and_algorithm_is_right(self) -> None:
         report = self.report("--ranks 3 --sizes 1000 -d all -o all --algorithm ring,tree,direct")
         self.assertEqual(len(report["rows"]), 12 * 5 * 3)
-        self.assertEqual(column(report, "algorithm"), column(report, "asked_algorithm"))
+        for row in report["rows"]:
+            narrow = row["type"] in ("float16", "float8e4m3", "float8e5m2") and row["op"] == "avg"
+            self.assertEqual(row["algorithm"], "direct" if narrow else row["asked_algorithm"], row)
         self.assert_all_right(report, "wrong")
 
     def test_nccl_tests_names_and_every_root_are_taken(self) -> None:

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,10 @@ inline constexpr bool kHaveUcx = RF_TEST_UCX != 0;
 inline constexpr int kTimeoutSeconds = 15;
 
 enum class Nodes : uint8_t { One, Several };
+
+inline std::ostream& operator<<(std::ostream& out, Nodes nodes) {
+  return out << (nodes == Nodes::One ? "one_node" : "several_nodes");
+}
 
 /// Runs `body` in `count` processes, and returns what each threw, or rfSuccess. One that hangs or
 /// ends by a signal gives rfInternalError.

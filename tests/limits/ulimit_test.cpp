@@ -33,6 +33,7 @@ struct Sweep {
   /// Called once the id has been made, on the rank that runs out.
   std::function<void(int step)> restrict;
   std::function<void(bool victim)> prepare = [](bool) {};
+  bool reaches_enough = true;  ///< otherwise only the first step is possible
 };
 
 class Ulimit : public testing::TestWithParam<Nodes> {
@@ -66,6 +67,7 @@ class Ulimit : public testing::TestWithParam<Nodes> {
                     (victim == 0 && says(error, {"the process that made the unique id"})))
             << error.what();
       }
+      if (!how.reaches_enough) return errors;
     }
     EXPECT_TRUE(HasFailure()) << "it never succeeded: " << errors;
     return errors;
@@ -91,20 +93,19 @@ TEST_P(Ulimit, OnFileSizeIsNamedOnEveryRank) {
 }
 
 TEST_P(Ulimit, OnLockedMemoryIsNamedOnEveryRank) {
+  if (!can_change_user()) GTEST_SKIP() << "needs the privilege to change users";
   const auto allow = [](int) { set_limit(RLIMIT_MEMLOCK, kLockable); };
-  if (!can_change_user() || !succeeded(in_processes(1, Nodes::One, allow)[0])) {
-    GTEST_SKIP() << "needs the privilege to raise `ulimit -l` and to change users";
-  }
+  const bool can_raise = succeeded(in_processes(1, Nodes::One, allow)[0]);
   // Without RDMA, memory is locked only in a process that asks for all of it to be.
   const auto lock = [](int step) {
     set_limit(RLIMIT_MEMLOCK, kMiB + step * 7 * kMiB);
     if (::mlockall(MCL_FUTURE | MCL_ONFAULT) != 0) fail_errno("mlockall");
   };
   const auto prepare = [&](bool) {
-    allow(0);
+    if (can_raise) allow(0);
     become_user(false);
   };
-  sweep({"`ulimit -l`", lock, prepare}, 1);
+  sweep({"`ulimit -l`", lock, prepare, can_raise}, 1);
 }
 
 TEST_P(Ulimit, OnThreadsIsNamedOnEveryRankWithTheThread) {
@@ -122,9 +123,7 @@ TEST_P(Ulimit, OnThreadsThatTheRanksShareIsNamedOnEveryRank) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Ulimit, testing::Values(Nodes::One, Nodes::Several),
-                         [](const auto& each) {
-                           return each.param == Nodes::One ? "one_node" : "several_nodes";
-                         });
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace rf::test
