@@ -1,6 +1,7 @@
 // How a Work ends that has failed: its result must not pass for a good one.
 #pragma once
 
+#include "executor/gpu/access.hpp"
 #include "executor/gpu/call.hpp"
 
 namespace rf::kernels {
