@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -73,7 +73,6 @@ def join_group(rank: int, ranks: int, folder: Path) -> torch.device:
 
 def train(rank: int, kind: str, folder: Path) -> None:
     """An ordinary script, which knows nothing of faults."""
-    torch.use_deterministic_algorithms(True)
     device = join_group(rank, 2, folder)
     model: nn.Module = Transformer(64, 2).to(device)
     if kind == "DDP":
@@ -126,17 +125,17 @@ def check_checkpoints(folder: Path, losses: int, jobs: int) -> None:
     with ProcessPoolExecutor(jobs, FORK) as pool:
         list(pool.map(train_healthy, kinds, [folder / kind for kind in kinds]))
         trials = {
-            (kind, seed): pool.submit(train_and_lose, kind, folder / kind, seed)
+            pool.submit(train_and_lose, kind, folder / kind, seed): f"{kind} {seed}"
             for seed in range(losses)
             for kind in kinds
         }
         faults = 0
-        for (kind, seed), trial in trials.items():
+        for trial in as_completed(trials):
             if error := trial.exception():
-                print(f"{kind} {seed}: {error!r}")
+                print(f"{trials[trial]}: {error!r}")
             else:
                 saved, wrong = trial.result()
-                print(f"{kind} {seed}: {wrong} of {saved} checkpoints are wrong")
+                print(f"{trials[trial]}: {wrong} of {saved} checkpoints are wrong")
             faults += 1 if error else wrong
     assert faults == 0
 
@@ -201,6 +200,10 @@ def main() -> int:
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     # The watchdog waits four times this before it acts: a minute, by default.
     os.environ["TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC"] = "250"
+    # These load much of PyTorch, which every rank then inherits. They must not start CUDA.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    torch.use_deterministic_algorithms(True)
+    torch.optim.SGD(nn.Linear(1, 1).parameters()).zero_grad()
     checks: dict[str, Callable[[Path], None]] = {
         "never_asking": check_never_asking,
         "shrink_group": check_shrink_group,
