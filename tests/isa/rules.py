@@ -35,7 +35,7 @@ SCOPES = {
 # Every `store_relaxed` needs a release before it, except in these functions.
 UNRELEASED = {
     "store_packet": "the data is its own flag",
-        "post_header": "its words carry their own tags",
+    "post_header": "its words carry their own tags",
     "flush_hdp": "writes a register, between the fence and the flag",
     "look": "a stall report",
     "note_stall": "the same",
@@ -43,7 +43,7 @@ UNRELEASED = {
     "flush": "asks the proxy a question, behind the puts that it concerns",
     "take_back_buffers": "asks the proxy to stop, and publishes nothing",
     "tell_proxy_of_end": "only lets the proxy sleep",
-"enter_zero_copy": "leaves a call that goes through slots, having touched no peer's buffer",
+    "enter_zero_copy": "leaves a call that goes through slots, having touched no peer's buffer",
     "post_offer": "says which path a call takes, and publishes nothing",
     "run_listed_send_recv": "says that reads are over, and publishes nothing",
 }

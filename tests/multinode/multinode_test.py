@@ -224,7 +224,8 @@ def a_named_interface_that_is_useless_is_explained_on_every_rank() -> None:
         cluster.ip(1, f"link set {name} addrgenmode none")
         cluster.ip(1, f"link set {name} up")
     deadline = time.monotonic() + PATIENCE
-    while b"state UP" not in subprocess.check_output(cluster.on(1, ["ip", "link", "show", "bare0"])):
+    show = cluster.on(1, ["ip", "link", "show", "bare0"])
+    while b"state UP" not in subprocess.check_output(show):
         require(time.monotonic() < deadline, "bare0 doesn't come up")
     for setting, flaw in (
         ("ib0", "ib0 is absent"),

@@ -124,7 +124,7 @@ void GpuExecutor::reopen() {
   ordering_.copy(&state()->context.failed, &open, sizeof open);
 }
 
-void GpuExecutor::retire(std::function<void()> on_replay) {
+void GpuExecutor::retire(const std::function<void()>& on_replay) {
   if (ordering_.in_graphs().use_count() != 1) {
     status().hold = status().reported = 0;
     close();
@@ -134,7 +134,7 @@ void GpuExecutor::retire(std::function<void()> on_replay) {
          {state_, status_, ordering_.event(), std::make_shared<ProgramPool>(std::move(pool_)),
           std::make_shared<SendRecvLists>(std::move(lists_))},
          &status(),
-         std::move(on_replay)});
+         on_replay});
   }
   sweep_tombstones();
 }
