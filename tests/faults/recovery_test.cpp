@@ -52,6 +52,31 @@ TEST_P(SignalsOnManyNodes, OnlyTheDeadRankIsListedAsLost) {
   });
 }
 
+// As happens unasked where many ranks share few cores.
+TEST_P(SignalsOnManyNodes, ARankThatIsSlowToAnswerIsNotListedAsLost) {
+  RF_NEEDS_SIGNALS();
+  run([](Rank& me) {
+    const Comm comm(me);
+    me.meet();
+    if (me.id == 0) {
+      sleep_milliseconds(100);
+      die(me);
+    }
+    std::jthread waker;
+    if (me.id == 1) {
+      const pid_t slow = board().seats.at(2).process;
+      kill(slow, SIGSTOP);
+      waker = std::jthread([slow] {
+        sleep_milliseconds(1'500);
+        kill(slow, SIGCONT);
+      });
+    }
+    EXPECT_EQ(failure(me, comm.get(), sum_in_arena(me, comm.get(), 10).call()), rfRemoteError);
+    EXPECT_EQ(lost_ranks(comm.get()), std::vector{0});
+    me.meet();
+  });
+}
+
 TEST_P(Recovery, AllRanksAgreeOnTheAndOfTheirFlags) {
   run([](Rank& me) {
     const Comm comm(me);
