@@ -169,12 +169,13 @@ void UcxEndpoint::attach_credits(WireHeader& header) {
   }
 }
 
-// The first send that has to wait starts a handshake, and UCX 1.13 aborts the process if a TCP
-// connection ends while the reply is queued. So both ends first show, with a send that may not
+// The first send that has to wait starts a handshake, and UCX aborts the process if a TCP
+// connection ends while that is queued. So both ends first show, with a send that may not
 // wait, that their connections are up; the handshake follows while those are still idle.
 bool UcxEndpoint::hail() {
-  if (!worker_.fragile() || Clock::now() - connected_at_ > kMaxHailing) {
-    if (worker_.fragile()) add_aside(Envelope::Kind::Hail, 0, {});
+  if (worker_.rdma()) return true;
+  if (Clock::now() - connected_at_ > kMaxHailing) {
+    add_aside(Envelope::Kind::Hail, 0, {});
     return true;
   }
   Envelope envelope;
@@ -205,7 +206,7 @@ bool UcxEndpoint::pump(bool& flushed) {
 }
 
 void UcxEndpoint::send_what_can_go() {
-  if (!worker_.fragile() || heard_) {
+  if (worker_.rdma() || heard_) {
     for (; started_ < operations_.size() && !closed_; ++started_) {
       if (operations_[started_].writes && !start_write(operations_[started_])) break;
     }
@@ -317,7 +318,7 @@ void UcxEndpoint::send(Operation& operation) {
     parameters.memh = operation.source_handle;
   }
   // Starts the handshake: see `hail`.
-  if (!std::exchange(used_, true) && worker_.fragile()) {
+  if (!std::exchange(used_, true) && !worker_.rdma()) {
     parameters.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
   }
   track(operation, ucx().ucp_am_send_nbx(handle_, Worker::kHandler, &operation.header, header_bytes,

@@ -66,7 +66,7 @@ UcxContext make_ucx_context(const UcxOptions& options) {
   };
   if (!options.devices.empty()) set("NET_DEVICES", options.devices);
   set("TLS", options.gpu_memory ? "^sm,self,cuda_ipc,rocm_ipc" : "^sm,self,cuda,rocm");
-  // The mesh notices lost peers. UCX's own probes need a handshake, and UCX 1.13 aborts the process
+  // The mesh notices lost peers. UCX's own probes need a handshake, and UCX aborts the process
   // if a TCP connection ends in the middle of that.
   set("KEEPALIVE_INTERVAL", "inf");
   set("RESOLVE_REMOTE_EP_ID", "off");
@@ -82,6 +82,9 @@ UcxContext make_ucx_context(const UcxOptions& options) {
   set_for("IB_", "RX_QUEUE_LEN", "1024");
   set_for("TCP_", "CONN_NB", "y");  // else connecting to a host that is cut off blocks for minutes
   set_for("TCP_", "BRIDGE_ENABLE", "y");
+  // As 1.13 chooses by itself. From 1.16 no send over TCP would be immediate: see
+  // UcxEndpoint::hail.
+  if (!options.for_rdma) set("ZCOPY_THRESH", "inf");
   if (!options.always_rma) {
     const std::string segment = std::to_string(options.part_bytes + 1024);
     set_for("TCP_", "RX_SEG_SIZE", segment);

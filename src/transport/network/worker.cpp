@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <string_view>
 #include <utility>
 
 namespace rf {
@@ -20,7 +19,6 @@ Worker::Worker(const UcxOptions& options, int rank)
       context_(make_ucx_context(options)),
       transports_(transports_of(context_)),
       rdma_(std::ranges::any_of(transports_, &UcxTransport::is_rdma)),
-      fragile_(!rdma_ && std::string_view(ucx().ucp_get_version_string()).starts_with("1.13.")),
       worker_(nullptr, ucx().ucp_worker_destroy) {
   const UcxCall call;
   ucp_worker_params_t params{};
@@ -68,7 +66,7 @@ void Worker::halt() {
   own_keys_.clear();
   // A handshake that came after its endpoint was closed would leave a reply queued: see
   // UcxEndpoint::hail. Over TCP the worker's end cancels everything by itself.
-  if (!fragile_) close_endpoints();
+  if (rdma_) close_endpoints();
   worker_.reset();
   windows_.clear();  // an adapter refuses writes to memory that is no longer registered
   busy_ = false;

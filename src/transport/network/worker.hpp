@@ -77,7 +77,6 @@ class Worker {
 
   // For its endpoints, inside its own calls.
 
-  [[nodiscard]] bool fragile() const { return fragile_; }  ///< see UcxEndpoint::hail
   [[nodiscard]] bool always_reads_back() const { return options_.always_read_back; }
   [[nodiscard]] uint32_t part_bytes() const { return options_.part_bytes; }
   [[nodiscard]] Registration registers(std::span<std::byte> memory, bool on_gpu) const;
@@ -115,7 +114,6 @@ class Worker {
   UcxContext context_;
   std::vector<UcxTransport> transports_;
   bool rdma_;
-  bool fragile_;
   std::unordered_map<uint32_t, Exposed> windows_;
   std::unordered_map<int, UcxEndpoint> endpoints_;
   Bytes sink_;  ///< of `read_back`
