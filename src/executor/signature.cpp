@@ -11,7 +11,8 @@ std::string describe(const Signature& call, uint64_t number, int other_end) {
     return text("{} ({}, {} rank {})", name(collective), elements,
                 collective == Collective::Send ? "to" : "from", other_end);
   }
-  std::string described = text("{} #{}", name(collective), number);
+  std::string described(name(collective));
+  if (number != 0) described += text(" #{}", number);
   if (collective == Collective::Barrier) return described;
   described += " (";
   described += collective == Collective::AlltoAllv ? name(call.type()) : elements;

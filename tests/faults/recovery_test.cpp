@@ -265,7 +265,7 @@ TEST_P(Recovery, CommunicatorsUsedInOppositeOrdersShowWhatEachRankWaitsIn) {
     rfComm_t comm = is_last(me) ? second.get() : first.get();
     EXPECT_EQ(sum_in_arena(me, comm, is_last(me) ? 22 : 11).call(), rfTimeout);
     const std::string message = rfGetLastError(comm);
-    for (const char* call : {"AllReduce #1 (11 x", "AllReduce #1 (22 x", "different orders"}) {
+    for (const char* call : {"(11 x int32, sum)", "(22 x int32, sum)", "different orders"}) {
       EXPECT_TRUE(message.find(call) != std::string::npos) << message;
     }
     me.meet();

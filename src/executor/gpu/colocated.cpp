@@ -67,7 +67,7 @@ void ColocatedRanks::await(int rank, const Deadline& deadline) {
   std::unique_lock lock(mutex_);
   const Member& mine = members_.at(rank);
   const auto awaited = [&] {
-    Awaited late{std::string(name(mine.works[0].signature.collective())), {}};
+    Awaited late{mine.works[0].signature, {}};
     for (const auto& [peer, other] : members_) {
       if (other.works.empty()) late.ranks.push_back(peer);
     }

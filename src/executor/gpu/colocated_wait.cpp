@@ -11,7 +11,9 @@ void wait_for_colocated(std::condition_variable& changed, std::unique_lock<std::
   const Clock::time_point since = Clock::now();
   while (!changed.wait_for(lock, Deadline::kPollInterval, is_over)) {
     const std::chrono::duration<double, std::milli> waited = Clock::now() - since;
-    const auto [call, ranks] = awaited();
+    const auto [signature, ranks] = awaited();
+    const std::string call = describe(signature, 0, ranks.empty() ? -1 : ranks[0]);
+    status.record_stalled(0, signature);
     for (const int rank : ranks) status.record_stall(waited.count(), rank);
     if (__atomic_load_n(&status.stop, __ATOMIC_RELAXED) != 0) {  // it orders nothing
       fail(rfInternalError, "{} was stopped", call);

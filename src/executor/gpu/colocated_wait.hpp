@@ -4,7 +4,6 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
-#include <string>
 #include <vector>
 
 #include "base/deadline.hpp"
@@ -13,7 +12,7 @@
 namespace rf {
 
 struct Awaited {
-  std::string call;
+  Signature call;
   std::vector<int> ranks;
 };
 

@@ -81,7 +81,7 @@ void LocalSendRecv::await(int rank, const Deadline& deadline) {
   wait_for_colocated(delivered_, lock, members_.at(rank).executor->status(), deadline, is_over,
                      [&] {
                        const Transfer& late = *find_waiting(rank);
-                       return Awaited{describe(late.signature, 0, late.peer), {late.peer}};
+                       return Awaited{late.signature, {late.peer}};
                      });
   if (mismatch) throw Error(*mismatch);
 }
