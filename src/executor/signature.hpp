@@ -63,6 +63,7 @@ struct Signature {
 };
 
 /// "AllReduce #7 (1024 x float32, sum)", or "Send (8 x int32, to rank 2)", which has no number.
+/// A `number` of 0 is unknown, and left out.
 std::string describe(const Signature& call, uint64_t number, int other_end);
 std::string describe_mismatch(uint64_t number, int rank, const Signature& mine, int peer,
                               const Signature& theirs);
