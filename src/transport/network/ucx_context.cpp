@@ -82,9 +82,9 @@ UcxContext make_ucx_context(const UcxOptions& options) {
   set_for("IB_", "RX_QUEUE_LEN", "1024");
   set_for("TCP_", "CONN_NB", "y");  // else connecting to a host that is cut off blocks for minutes
   set_for("TCP_", "BRIDGE_ENABLE", "y");
-  // As 1.13 chooses by itself. From 1.16 no send over TCP would be immediate: see
-  // UcxEndpoint::hail.
-  if (!options.for_rdma) set("ZCOPY_THRESH", "inf");
+  // As 1.13 chooses by itself. From 1.16, a put would be copied although its source is registered,
+  // and no send over TCP would be immediate, which UcxEndpoint::hail needs.
+  set("ZCOPY_THRESH", options.for_rdma ? "16k" : "inf");
   if (!options.always_rma) {
     const std::string segment = std::to_string(options.part_bytes + 1024);
     set_for("TCP_", "RX_SEG_SIZE", segment);
