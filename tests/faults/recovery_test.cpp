@@ -265,7 +265,10 @@ TEST_P(Recovery, CommunicatorsUsedInOppositeOrdersShowWhatEachRankWaitsIn) {
     rfComm_t comm = is_last(me) ? second.get() : first.get();
     EXPECT_EQ(sum_in_arena(me, comm, is_last(me) ? 22 : 11).call(), rfTimeout);
     const std::string message = rfGetLastError(comm);
-    for (const char* call : {"(11 x int32, sum)", "(22 x int32, sum)", "different orders"}) {
+    // Colocated ranks wait on the host, where a call has no number yet.
+    const std::string name = me.on_gpu() && !has_own_processes(me.setup) ? "" : "AllReduce #1 ";
+    for (const std::string& call :
+         Facts{name + "(11 x int32, sum)", name + "(22 x int32, sum)", "different orders"}) {
       EXPECT_TRUE(message.find(call) != std::string::npos) << message;
     }
     me.meet();
