@@ -11,11 +11,13 @@ namespace {
 constexpr uint8_t kAllMapped = 1;
 constexpr uint8_t kNoFlush = 2;
 constexpr uint8_t kCoherent = 4;
+constexpr uint8_t kAllHaveOutboxes = 8;
 
 uint8_t quality_of(const Links& links) {
   const bool mapped = links.count(Medium::PeerMapping) == std::ssize(links.local_neighbours());
   const bool flushes = std::ranges::any_of(links.connections(), &Connection::hdp_flush);
-  return (mapped ? kAllMapped : 0) | (flushes ? 0 : kNoFlush) | (links.coherent() ? kCoherent : 0);
+  const bool outboxes = links.outbox() != nullptr && links.count(Medium::PeerMapping) == 0;
+  return (outboxes ? kAllHaveOutboxes : 0) | (mapped ? kAllMapped : 0) | (flushes ? 0 : kNoFlush) | (links.coherent() ? kCoherent : 0);
 }
 
 }  // namespace
@@ -71,6 +73,7 @@ void Engine::build(const Settings& settings) {
   const uint8_t quality = agree(node, quality_of(*links_), deadline);
   const bool all_mapped = device_ != kHost && (quality & kAllMapped) != 0;
   const bool all_on_cpu = device_ == kHost && std::ranges::none_of(node, &Neighbour::on_gpu);
+  uses_outboxes_ = (quality & kAllHaveOutboxes) != 0;
   Sharing sharing = Sharing::None;
   if (!node.empty() && (all_on_cpu || (all_mapped && (quality & kCoherent) != 0))) {
     sharing =
@@ -87,6 +90,7 @@ void Engine::build(const Settings& settings) {
                             .zero_copy = sharing != Sharing::None,
                             .uses_windows = sharing == Sharing::Windows,
                             .packets = all_mapped && (quality & kNoFlush) != 0,
+                            .outboxes = uses_outboxes_,
                             .crowded = roster.cores() == 0};
   executor_ = Executor::make(setup, mesh().id(), roster.colocated());
   windows_ = std::make_unique<Windows>(mesh(), *links_, executor(), health, device_, sharing,

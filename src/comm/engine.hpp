@@ -36,6 +36,7 @@ class Engine {
   [[nodiscard]] const Watchdog& watchdog() const { return *watchdog_; }
   [[nodiscard]] Agreement& agreement() const { return *agreement_; }
   [[nodiscard]] Executor& executor() const { return *executor_; }
+  [[nodiscard]] bool uses_outboxes() const { return uses_outboxes_; }
 
  private:
   /// Keeps Health attached for as long as the mesh lives.
@@ -65,6 +66,7 @@ class Engine {
   Tracker tracker_;
   Placement placement_;
   Sizing sizing_;
+  bool uses_outboxes_ = false;
   std::unique_ptr<Picker> picker_;
   std::unique_ptr<Links> links_;
   std::unique_ptr<Executor> executor_;

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <list>
-#include <map>
+#include <utility>
 
 #include "bootstrap/process.hpp"
+#include "comm/dependencies.hpp"
 #include "comm/engine.hpp"
 
 namespace rf {
@@ -120,49 +121,77 @@ void Group::run() {
   if (error_) throw RankError(*error_);
 }
 
-/// Each round takes the earliest call that is left, and the next call of every other rank of its
-/// communicator, since they wait for each other. Calls that directly follow those join the round.
-void Group::run_collectives() {
-  struct Waiting {
-    uint64_t world;
-    std::list<size_t> calls;
-  };
-  std::map<Communicator*, Waiting> waiting;
-  std::vector<size_t> run_of(calls_.size());  // calls of one communicator with no other's between
+/// Those of a communicator are adjacent.
+std::vector<Group::Waiting> Group::sort_by_rank() {
+  std::vector<Waiting> ranks;
+  auto rank = ranks.end();
   for (size_t i = 0; i < calls_.size(); ++i) {
-    Communicator& comm = *calls_[i].comm;
-    waiting.try_emplace(&comm, Waiting{world_of(comm), {}}).first->second.calls.push_back(i);
-    if (i > 0)
-      run_of[i] = run_of[i - 1] + (world_of(comm) == world_of(*calls_[i - 1].comm) ? 0 : 1);
+    Communicator* const comm = calls_[i].comm.get();
+    if (rank == ranks.end() || rank->comm != comm) rank = std::ranges::find(ranks, comm, &Waiting::comm);
+    if (rank == ranks.end()) rank = ranks.insert(rank, {comm, world_of(*comm), {}});
+    rank->calls.push_back(i);
   }
-  const auto joins = [&](size_t first, size_t next) {
-    return run_of[first] == run_of[next] && calls_[first].job.stream == calls_[next].job.stream &&
-           calls_[first].job.by_all_ranks && calls_[next].job.by_all_ranks;
-  };
+  std::ranges::stable_sort(ranks, {}, &Waiting::world);
+  return ranks;
+}
 
-  while (!waiting.empty()) {
-    const uint64_t world = std::ranges::min_element(waiting, {}, [](const auto& entry) {
-                             return entry.second.calls.front();
-                           })->second.world;
-    size_t each = Submission::kMaxJobs;
-    for (const auto& [comm, rank] : waiting) {
-      if (rank.world != world) continue;
-      size_t count = 1;
-      for (auto next = ++rank.calls.begin();
-           count < each && next != rank.calls.end() && joins(rank.calls.front(), *next); ++next) {
-        ++count;
+/// How many of the rank's next calls, among the group's first `limit`, can start together.
+size_t Group::count_joinable(const Waiting& rank, size_t limit) const {
+  const std::span rest = rank.rest();
+  const Job& first = calls_[rest[0]].job;
+  size_t count = 0;
+  for (; count < std::min(rest.size(), Submission::kMaxJobs) && rest[count] < limit; ++count) {
+    const Job& job = calls_[rest[count]].job;
+    if (count != 0 && !(job.stream == first.stream && job.by_all_ranks && first.by_all_ranks)) break;
+  }
+  return count;
+}
+
+/// Peers may have called the communicators in another order, so a round takes the next calls of all of
+/// them, up to one that needs another's result. A communicator's ranks wait for each other, so they take
+/// equally many, and the one with the earliest call takes at least that.
+void Group::run_collectives() {
+  std::vector<Waiting> waiting = sort_by_rank();
+  std::vector<size_t> needs(calls_.size());
+  if (!waiting.empty() && waiting.front().world != waiting.back().world) {
+    std::vector<GroupedJob> jobs(calls_.size());
+    for (const Waiting& rank : waiting) {
+      void* const stream = calls_[rank.calls[0]].job.stream;
+      for (const size_t call : rank.calls) {
+        Job& job = calls_[call].job;
+        // A change of stream would end the round at another call on each rank.
+        if (job.stream != stream) job.other_streams = {std::exchange(job.stream, stream)};
+        jobs[call] = {&job, rank.world};
       }
-      each = count;
     }
+    needs = find_dependencies(jobs);
+  }
+
+  for (size_t limit = 0; !waiting.empty();) {
+    const auto next_call = [](const Waiting& rank) { return rank.rest()[0]; };
+    const Waiting& lead = *std::ranges::min_element(waiting, {}, next_call);
+    const uint64_t lead_world = lead.world;
+    const size_t earliest = next_call(lead);
+    while (limit < calls_.size() && needs[limit] <= earliest) ++limit;
     std::vector<Share> shares;
-    for (auto& [comm, rank] : waiting) {
-      if (rank.world != world) continue;
-      shares.push_back({comm, {}});
-      for (size_t i = 0; i < each; ++i, rank.calls.pop_front()) {
-        shares.back().jobs.push_back(&calls_[rank.calls.front()].job);
+    for (auto first = waiting.begin(); first != waiting.end();) {
+      const bool leads = first->world == lead_world;
+      const auto ranks = std::ranges::equal_range(waiting, first->world, {}, &Waiting::world);
+      size_t each = SIZE_MAX;
+      for (const Waiting& rank : ranks) {
+        each = std::min(each, count_joinable(rank, limit));
+      }
+      first = ranks.end();
+      if (each == 0 && !leads) continue;
+      for (Waiting& rank : ranks) {
+        Share& share = shares.emplace_back(Share{rank.comm, {}});
+        for (const size_t call : rank.rest().first(std::max<size_t>(each, 1))) {
+          share.jobs.push_back(&calls_[call].job);
+        }
+        rank.done += share.jobs.size();
       }
     }
-    std::erase_if(waiting, [](const auto& entry) { return entry.second.calls.empty(); });
+    std::erase_if(waiting, [](const Waiting& rank) { return rank.rest().empty(); });
     run_side_by_side(std::move(shares));
   }
 }

@@ -1,6 +1,7 @@
 // Starts calls: at once, or together at the end of the calling thread's group.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -35,7 +36,8 @@ class Group {
   void add_thread(const char* name, std::function<void()> work);
   void add_error(const RankError& error);
 
-  /// Collectives run in the order of their calls, and then all sends and receives at once. A rank's
+  /// A communicator's collectives run in the order of their calls, beside those of the others unless
+  /// they share a buffer, and then all sends and receives at once. A rank's
   /// failure doesn't keep the others from running; the first is thrown at the end.
   void run();
 
@@ -54,13 +56,25 @@ class Group {
     std::vector<const Job*> jobs;
   };
 
+  /// One rank's calls that have yet to run.
+  struct Waiting {
+    Communicator* comm;
+    uint64_t world;
+    std::vector<size_t> calls;
+    size_t done = 0;
+
+    [[nodiscard]] std::span<const size_t> rest() const { return std::span(calls).subspan(done); }
+  };
+
+  std::vector<Waiting> sort_by_rank();
+  size_t count_joinable(const Waiting& rank, size_t limit) const;
   void run_collectives();
   void run_send_recvs();
   void run_side_by_side(std::vector<Share> shares);
   template <class Body>
   void attempt(Communicator& comm, Body body);
 
-  std::vector<Call> calls_;
+  std::deque<Call> calls_;
   std::vector<SendRecv> send_recvs_;
   std::vector<std::function<void()>> tasks_;
   size_t added_ = 0;

@@ -177,7 +177,9 @@ Transfer make_transfer(const Request& request, const Signature& signature, const
                                                 request.type, Use::Read)
                                  : check_buffer(engine, "recvbuff", request.recv, signature.bytes(),
                                                 request.type, Use::Write);
-  return transfer_of(engine, request.collective, request.root, buffer, request.type);
+  Transfer transfer = transfer_of(engine, request.collective, request.root, buffer, request.type);
+  transfer.buffered = transfer.sends();
+  return transfer;
 }
 
 void make_job(const Request& request, const Engine& engine, const Operators& operators, Job& job,
@@ -227,6 +229,9 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
   job.shape = engine.picker().pick(collective, signature.bytes(), must_round_once(signature));
   job.shape.root = request.root;
   job.serial = swaps || (overlaps && job.shape.eager);
+  // The root writes it once, to its outbox.
+  job.shape.eager |= collective == Collective::Broadcast && engine.uses_outboxes() &&
+                     job.shape.algorithm == rfAlgoDirect;
   job.exposed = {engine.windows().exposed(job.input), engine.windows().exposed(job.output)};
   // Each rank's scalar applies where its elements are read, so only it may read them.
   if ((job.shape.algorithm == rfAlgoDirect || placement.nodes.size() > 1) && !swaps &&

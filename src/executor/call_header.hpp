@@ -56,6 +56,7 @@ struct PeerHeader {
   bool whole = false;
   Signature signature;
   Offer offer;
+  uint16_t behind = 0;  ///< by how many numbers, if it isn't whole
 };
 
 RF_SIDE_INLINE PeerHeader read_header(const Connection& connection, const HeaderPlace& place) {
@@ -70,7 +71,8 @@ RF_SIDE_INLINE PeerHeader read_header(const Connection& connection, const Header
   return {has_tag(count, number) && has_tag(kind, number) && has_tag(first, number) &&
               has_tag(second, number),
           {count & kUntagged, kind & kUntagged},
-          {first & kUntagged, second & kUntagged}};
+          {first & kUntagged, second & kUntagged},
+          static_cast<uint16_t>(number - (count >> kTagShift))};
 }
 
 }  // namespace rf::RF_SIDE

@@ -24,6 +24,7 @@ struct ExecutorSetup {
   bool zero_copy;     ///< the ranks of this node can reach each other's buffers
   bool uses_windows;  ///< their locators name windows, not addresses
   bool packets;       ///< their links can carry packets
+  bool outboxes;      ///< all ranks have one: see Operand::is_shared
   bool crowded;       ///< ranks outnumber their cores, so a wait gives its core away at once
 };
 
@@ -31,7 +32,7 @@ class Executor;
 
 /// Jobs of one rank, all for one stream.
 struct Submission {
-  static constexpr size_t kMaxJobs = 32;
+  static constexpr size_t kMaxJobs = 1024;
 
   Executor* executor;
   std::span<const Job* const> jobs;
@@ -45,6 +46,7 @@ struct Submission {
 struct PathCounts {
   uint64_t packets = 0;  ///< as they were submitted
   uint64_t zero_copy = 0;
+  uint64_t fused = 0;
 };
 
 class Executor {
@@ -52,9 +54,9 @@ class Executor {
   /// `setup.device` is current. `colocated` are the ranks of this process that share it.
   static std::unique_ptr<Executor> make(const ExecutorSetup& setup, uint64_t communicator,
                                         std::span<const int> colocated);
-  /// Starts each rank's jobs in order, and the ranks side by side. A GPU's go into their streams; a
-  /// CPU's are over when this returns. The ranks have equally many jobs, and those of one
-  /// communicator are adjacent.
+  /// Starts each rank's jobs in order, and the ranks side by side, also on one stream. A GPU's go
+  /// into their streams; a CPU's are over when this returns. The ranks of one communicator are
+  /// adjacent, and have equally many jobs.
   static void submit(std::span<Submission> submissions);
 
   Executor() = default;

@@ -31,6 +31,16 @@ Transfers pair_with_self(Transfers sends, const Transfers& receives) {
   return sends;
 }
 
+/// A transfer that is to be buffered must spread over the queues, since each holds only its share.
+uint64_t stripe_bytes(uint64_t bytes, bool remote, const InboxLayout& layout) {
+  constexpr uint64_t kLeast = 16 << 10;
+  constexpr uint64_t kLeastRemote = 64 << 10;  // each message costs system calls
+  const uint64_t share = round_up<uint64_t>(ceil_div<uint64_t>(bytes, layout.pair_queues), 512);
+  if (!remote) return std::max(share, kLeast);
+  if (bytes > kBufferedNetworkBytes) return layout.slot_bytes;
+  return std::min<uint64_t>(layout.slot_bytes, std::max(share, kLeastRemote));
+}
+
 }  // namespace
 
 bool overlap(const CheckedSpan& a, const CheckedSpan& b) {
@@ -38,18 +48,30 @@ bool overlap(const CheckedSpan& a, const CheckedSpan& b) {
          std::less()(b.data(), a.data() + a.size());
 }
 
-uint32_t pair_queues_for(const Transfers& transfers, const InboxLayout& layout) {
-  size_t longest = 1;
-  for (const Transfer& transfer : transfers) longest = std::max(longest, transfer.buffer.size());
-  return static_cast<uint32_t>(
-      std::min<size_t>(ceil_div<size_t>(longest, layout.slot_bytes), layout.pair_queues));
-}
-
-PairTransfer as_pair_transfer(const Transfer& transfer, int rank, Connection connection) {
+PairTransfer as_pair_transfer(const Transfer& transfer, int rank, Connection connection,
+                              const InboxLayout& layout) {
   const bool local = transfer.peer == rank;
   if (local) connection = {nullptr, transfer.target.data(), nullptr, nullptr, nullptr, rank, 0};
-  return {transfer.buffer.data(), transfer.signature, connection, transfer.exposed, 0,
-          local ? 1U : 0U};
+  const bool remote = !local && connection.out == nullptr;
+  return {.buffer = transfer.buffer.data(),
+          .signature = transfer.signature,
+          .connection = connection,
+          .exposed = transfer.exposed,
+          .stripe_bytes = stripe_bytes(transfer.buffer.size(), remote, layout),
+          .next = 0,
+          .local = local,
+          .buffered = transfer.buffered};
+}
+
+uint32_t pair_queues_for(const Transfers& transfers, int rank, const Connection& connection,
+                         const InboxLayout& layout) {
+  const bool remote = transfers[0].peer != rank && connection.out == nullptr;
+  uint64_t most = 1;
+  for (const Transfer& transfer : transfers) {
+    const uint64_t bytes = transfer.buffer.size();
+    most = std::max(most, ceil_div(bytes, stripe_bytes(bytes, remote, layout)));
+  }
+  return static_cast<uint32_t>(std::min<uint64_t>(most, layout.pair_queues));
 }
 
 std::vector<Transfers> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank) {

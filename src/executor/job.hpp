@@ -18,6 +18,7 @@ struct Transfer {
   CheckedSpan buffer;
   CheckedSpan target;
   uint64_t exposed = locator::kStaged;  ///< by which the network reaches `buffer`
+  bool buffered = false;  ///< see PairTransfer::buffered
 
   [[nodiscard]] bool sends() const { return signature.collective() == Collective::Send; }
 };
@@ -27,10 +28,12 @@ using Transfers = std::vector<Transfer>;
 
 bool overlap(const CheckedSpan& a, const CheckedSpan& b);
 
-/// How many pair queues have a stripe of the longest.
-uint32_t pair_queues_for(const Transfers& transfers, const InboxLayout& layout);
 /// `connection` is to its peer, unless that is `rank`.
-PairTransfer as_pair_transfer(const Transfer& transfer, int rank, Connection connection);
+PairTransfer as_pair_transfer(const Transfer& transfer, int rank, Connection connection,
+                              const InboxLayout& layout);
+/// How many pair queues have a stripe of any of them.
+uint32_t pair_queues_for(const Transfers& transfers, int rank, const Connection& connection,
+                         const InboxLayout& layout);
 
 /// Pairs up those with `rank` itself. Throws if they don't match, or name too many peers.
 std::vector<Transfers> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank);

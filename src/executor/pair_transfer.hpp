@@ -12,8 +12,10 @@ struct PairTransfer {
   Signature signature;
   Connection connection;
   uint64_t exposed;  ///< the locator by which the network reaches the buffer, or locator::kStaged
+  uint64_t stripe_bytes;
   uint32_t next;     ///< the following one with this peer in this direction, or 0
-  uint32_t local;
+  bool local;
+  bool buffered;  ///< a send that may end before its receive has begun
 };
 
 /// Of one pair queue, with one peer in one direction.
@@ -27,7 +29,7 @@ inline constexpr uint32_t kLeastSentZeroCopy = 16 << 10;
 
 /// Whether the network may come to use the buffer itself.
 inline bool lends_to_network(const PairTransfer& transfer) {
-  return transfer.local == 0 && transfer.connection.out == nullptr &&
+  return !transfer.local && transfer.connection.out == nullptr &&
          transfer.exposed != locator::kStaged;
 }
 

@@ -1,9 +1,10 @@
 // One pair queue's part in a send or a receive, for kernels and the CPU alike. It never waits: its
 // driver asks what can move, and moves it.
 //
-// A transfer is cut into stripes of the layout's slot size, which are dealt to the pair queues in
-// turn. Queue 0 compares headers. On a network connection, so does every queue of a transfer that
-// fills them all; if both ends then offer a window, its stripes go from buffer to buffer.
+// A transfer is cut into stripes, which are dealt to the pair queues in turn, and a stripe into
+// messages. Queue 0 compares headers: a receive before it takes any data, and a send if it sees the
+// receive's header before it ends. On a network connection, every queue of a transfer that fills
+// them all waits for its header; if both ends then offer a window, stripes go from buffer to buffer.
 #pragma once
 
 #include "executor/call_header.hpp"
@@ -22,8 +23,11 @@ struct Move {
 template <bool Network>
 class PeerQueue {
  public:
-  RF_SIDE_INLINE PeerQueue(const Port& port, uint32_t queue) : port_(&port), queue_(queue) {}
+  /// On a mapped connection a move takes up to `most_messages`.
+  RF_SIDE_INLINE PeerQueue(const Port& port, uint32_t queue, uint32_t most_messages)
+      : port_(&port), queue_(queue), most_messages_(most_messages) {}
 
+  [[nodiscard]] RF_SIDE_INLINE uint32_t number() const { return queue_; }
   [[nodiscard]] RF_SIDE_INLINE const PairTransfer& transfer() const { return transfer_; }
   [[nodiscard]] RF_SIDE_INLINE bool sends() const {
     return transfer_.signature.collective() == Collective::Send;
@@ -42,21 +46,21 @@ class PeerQueue {
   RF_SIDE_INLINE void begin(const PairTransfer& transfer, const PairCounts& counts) {
     transfer_ = transfer;
     counts_ = counts;
-    offset_ = uint64_t{queue_} * stripe_bytes();
-    const bool fills_all = remote() && size() >= uint64_t{layout().pair_queues} * stripe_bytes();
+    left_in_stripe_ = transfer_.stripe_bytes;
+    offset_ = queue_ * transfer_.stripe_bytes;
+    const bool fills_all = remote() && size() > kBufferedNetworkBytes &&
+                           size() >= layout().pair_queues * transfer_.stripe_bytes;
     if (Network) {
-      left_in_stripe_ = stripe_bytes();
       if (!is_open(port_->windows, transfer_.exposed)) transfer_.exposed = locator::kStaged;
       offers_ = fills_all && locator::names_window(transfer_.exposed);
       peers_buffer_ = locator::kStaged;
       flushing_ = false;
     }
-    matched_ = transfer_.local != 0 || (queue_ != 0 && !fills_all);
+    if (fills_all) transfer_.buffered = false;
+    posted_ = matched_ = transfer_.local || (queue_ != 0 && !fills_all);
     if (matched_) return;
     ++counts_.headers;
-    post_header<Network>(*port_, transfer_.connection, header(sends()), transfer_.signature,
-                         Network && offers_ ? Offer::remote(transfer_.exposed) : Offer{},
-                         sends() && !offers_ && size() != 0);
+    if (!sends()) post();
   }
 
   /// Fills in the move if one can be made now. `moved` must then follow it.
@@ -65,41 +69,45 @@ class PeerQueue {
     const PeerHeader peers =
         matched_ ? PeerHeader{} : read_header(transfer_.connection, header(!sends()));
     const uint32_t message = counts_.messages;
-    const bool ready =
-        offset_ < size() &&
-        (transfer_.local != 0 ||
-         (sends() ? slots().room_for(message) : slots().arrival_of(message)).holds());
+    const bool more = offset_ < size();
+    const uint32_t ready = more && !transfer_.local ? slots().ready_from(message, sends()) : 0;
+    // A rank that has begun a receive is done with the headers of the sends before that one.
+    if (!posted_ && peers.behind < kSendHeaders) post();
     if (peers.whole) match(peers);
     // A send goes ahead of the peer's header, into slots. A receive keeps its buffer as it is.
-    if (!matched_ && (mismatched_ || !sends() || (Network && offers_))) return false;
-    if (!ready || !knows_slots()) return false;
+    if (!matched_ && (mismatched_ || !sends() || !posted_ || (Network && offers_))) return false;
+    if (!more || (ready == 0 && !transfer_.local) || !knows_slots()) return false;
+    const uint32_t messages =
+        remote() ? 1 : transfer_.local ? most_messages_ : lesser(ready, most_messages_);
+    const uint64_t left = lesser(left_in_stripe_, size() - offset_);
+    moving_ = static_cast<uint32_t>(
+        direct() ? left : lesser<uint64_t>(left, uint64_t{messages} * slots().slot_bytes()));
     std::byte* const own = transfer_.buffer + offset_;
-    if (transfer_.local != 0) {
-      move = {own, transfer_.connection.out + offset_, message_bytes()};
+    if (transfer_.local) {
+      move = {own, transfer_.connection.out + offset_, moving_};
       return true;
     }
     acquire_polled();  // pairs with the peer's fence in `moved`
     move = {sends() ? own : slots().incoming(message), sends() ? slots().outgoing(message) : own,
-            direct() || sends_from_buffer() ? 0 : message_bytes()};
+            direct() || sends_from_buffer() ? 0 : moving_};
     return true;
   }
 
+  /// Once the move's loads have returned, and its stores are ordered before this thread's fence.
   RF_SIDE_INLINE void moved() {
-    const uint32_t bytes = message_bytes();
-    if (remote() && !sends()) {
-      slots().release_remote(counts_.messages++);
-    } else if (transfer_.local == 0) {
-      fence_system();  // pairs with the peer's poll in `look`
-      const uint32_t message = counts_.messages++;
-      const uint64_t slot = slots().slot(message);
+    if (!transfer_.local) {
+      counts_.messages += remote() ? 1 : ceil_div(moving_, slots().slot_bytes());
+      const uint32_t last = counts_.messages - 1;
       if (sends()) {
-        slots().send(message, {sends_from_buffer() ? transfer_.exposed + offset_ : slot,
-                               direct() ? peers_buffer_ + offset_ : slot, bytes});
+        fence_system();  // pairs with the peer's poll in `look`
+        const uint64_t slot = slots().slot(last);
+        slots().send(last, {sends_from_buffer() ? transfer_.exposed + offset_ : slot,
+                            direct() ? peers_buffer_ + offset_ : slot, moving_});
       } else {
-        slots().release(message);
+        slots().release_loaded(last);
       }
     }
-    advance(bytes);
+    advance();
     if (sends_from_buffer() && offset_ >= size()) {
       slots().start_flush(counts_.messages);
       flushing_ = true;
@@ -108,22 +116,18 @@ class PeerQueue {
 
   /// Whether the transfer is over, and its buffer free.
   [[nodiscard]] RF_SIDE_INLINE bool finished() const {
-    return matched_ && offset_ >= size() &&
+    return (matched_ || (transfer_.buffered && posted_ && !mismatched_)) && offset_ >= size() &&
            !(Network && flushing_ && !slots().flushed(counts_.messages));
   }
 
  private:
   [[nodiscard]] RF_SIDE_INLINE const InboxLayout& layout() const { return port_->layout; }
-  [[nodiscard]] RF_SIDE_INLINE uint32_t stripe_bytes() const { return layout().slot_bytes; }
   [[nodiscard]] RF_SIDE_INLINE uint64_t size() const { return transfer_.signature.bytes(); }
   [[nodiscard]] RF_SIDE_INLINE bool remote() const {
-    return transfer_.local == 0 && is_remote<Network>(transfer_.connection);
-  }
-  [[nodiscard]] RF_SIDE_INLINE uint32_t slot_bytes() const {
-    return remote() ? transfer_.connection.slot_bytes : stripe_bytes();
+    return !transfer_.local && is_remote<Network>(transfer_.connection);
   }
   [[nodiscard]] RF_SIDE_INLINE SlotQueue<Network> slots() const {
-    return {*port_, transfer_.connection, queue_, slot_bytes()};
+    return SlotQueue<Network>::of_pair(*port_, transfer_.connection, queue_);
   }
   [[nodiscard]] RF_SIDE_INLINE HeaderPlace header(bool of_send) const {
     return {of_send ? HeaderKind::Send : HeaderKind::Recv, queue_,
@@ -135,27 +139,25 @@ class PeerQueue {
   }
 
   RF_SIDE_INLINE bool knows_slots() {
-    if (!remote() || slot_bytes() != 0) return true;
+    if (!remote() || transfer_.connection.slot_bytes != 0) return true;
     Connection& connection = transfer_.connection;
     connection.slot_bytes = load_relaxed(&flags_in(connection.in, 0)->slot_bytes);
     return connection.slot_bytes != 0;
   }
 
-  /// A stripe, or as much of it as a smaller slot holds.
-  [[nodiscard]] RF_SIDE_INLINE uint32_t message_bytes() const {
-    uint32_t most = stripe_bytes();
-    if (remote()) most = direct() ? left_in_stripe_ : lesser(left_in_stripe_, slot_bytes());
-    return static_cast<uint32_t>(lesser<uint64_t>(most, size() - offset_));
+  RF_SIDE_INLINE void post() {
+    post_header<Network>(*port_, transfer_.connection, header(sends()), transfer_.signature,
+                         Network && offers_ ? Offer::remote(transfer_.exposed) : Offer{},
+                         sends() && !offers_ && size() != 0);
+    posted_ = true;
   }
 
-  RF_SIDE_INLINE void advance(uint32_t bytes) {
-    offset_ += bytes;
-    if (Network) {
-      left_in_stripe_ -= bytes;
-      if (left_in_stripe_ != 0) return;
-      left_in_stripe_ = stripe_bytes();
-    }
-    offset_ += uint64_t{layout().pair_queues - 1} * stripe_bytes();
+  RF_SIDE_INLINE void advance() {
+    offset_ += moving_;
+    left_in_stripe_ -= moving_;
+    if (left_in_stripe_ != 0) return;
+    left_in_stripe_ = transfer_.stripe_bytes;
+    offset_ += (layout().pair_queues - 1) * transfer_.stripe_bytes;
   }
 
   RF_SIDE_INLINE void match(const PeerHeader& peers) {
@@ -167,12 +169,15 @@ class PeerQueue {
 
   const Port* port_;
   uint32_t queue_;
+  uint32_t most_messages_;
   PairTransfer transfer_{};
   PairCounts counts_{};
   Signature theirs_;
   uint64_t offset_ = 0;  ///< of the next message
   uint64_t peers_buffer_ = locator::kStaged;
-  uint32_t left_in_stripe_ = 0;
+  uint64_t left_in_stripe_ = 0;
+  uint32_t moving_ = 0;  ///< bytes
+  bool posted_ = false;
   bool matched_ = false;
   bool mismatched_ = false;
   bool offers_ = false;

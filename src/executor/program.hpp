@@ -14,7 +14,10 @@ struct alignas(8) Operand {
   Form form;
   uint8_t link;
   uint8_t box;  ///< on a link, how many messages of the round come before this one
-  uint32_t chunk : 30;
+  uint32_t chunk : 29;
+  /// Its sender has the same message for every peer. So it writes it once, to its outbox, and the
+  /// link's own slot stays empty. Outboxes count such messages; the links' credits guard them.
+  bool is_shared : 1;
   /// On a network link: both ends keep this message, as it is, in that chunk of their Outputs. If
   /// both expose those, it goes from one to the other.
   bool is_result : 1;
@@ -27,6 +30,7 @@ struct alignas(8) Instruction {
   uint32_t lag;
   uint16_t sources;
   uint16_t targets;
+  uint16_t writes;  ///< the first targets, which take bytes; the rest share an outbox with those
   Action action;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "base/error.hpp"
 #include "executor/gpu/work.hpp"
@@ -57,7 +58,28 @@ bool sends_first(const Schedule& schedule, std::span<const int> node) {
   return false;
 }
 
+bool is_message(const Ref& ref) { return ref.place == Place::Link; }
+
+bool sends_same_to_all(const Step& step, size_t ranks) {
+  return step.action != Action::Copy &&
+         std::cmp_equal(std::ranges::count_if(step.targets, is_message), ranks - 1);
+}
+
+SharedMessages find_shared_messages(const Placement& placement, const Shape& shape, int rank) {
+  SharedMessages shared(placement.ranks);
+  for (int peer = 0; peer < placement.ranks; ++peer) {
+    for (const Step& step : build_schedule(placement, shape, peer).steps) {
+      if (std::ranges::any_of(step.targets,
+                              [&](const Ref& ref) { return is_message(ref) && ref.peer == rank; })) {
+        shared[peer].push_back(sends_same_to_all(step, shared.size()));
+      }
+    }
+  }
+  return shared;
+}
+
 void write_program(const Schedule& schedule, Collective collective, const Links& links,
+const SharedMessages& shared,
                    uint64_t* words) {
   Program head{static_cast<uint32_t>(schedule.steps.size()), schedule.chunks, schedule.interleave,
                0};
@@ -76,14 +98,23 @@ void write_program(const Schedule& schedule, Collective collective, const Links&
       if (link < 0) fail(rfInternalError, "a schedule names rank {}, which has no link", ref.peer);
       const uint8_t box = ref.place == Place::Link ? boxes[targets ? 1 : 0][link]++ : 0;
       const bool remote = ref.place == Place::Link && !links.neighbours()[link].local;
-      operands.push_back({ref.place, ref.form, static_cast<uint8_t>(link), box, ref.chunk,
+      const bool is_shared =
+          is_message(ref) && !shared.empty() &&
+          (targets ? sends_same_to_all(step, shared.size()) : shared[ref.peer].at(box));
+      operands.push_back({ref.place, ref.form, static_cast<uint8_t>(link), box, ref.chunk, is_shared,
                           results && remote, targets});
     }
   };
-  for (const Step& step : schedule.steps) {
+  for (Step step : schedule.steps) {
+    size_t writes = step.targets.size();
+    if (!shared.empty() && sends_same_to_all(step, shared.size())) {
+      std::ranges::stable_partition(step.targets, std::not_fn(is_message));
+      writes -= shared.size() - 2;
+    }
     instructions.push_back({static_cast<uint32_t>(operands.size()), step.lag,
                             static_cast<uint16_t>(step.sources.size()),
-                            static_cast<uint16_t>(step.targets.size()), step.action});
+                            static_cast<uint16_t>(step.targets.size()),
+                            static_cast<uint16_t>(writes), step.action});
     add(step, false);
     add(step, true);
     head.most_lag = std::max(head.most_lag, step.lag);
@@ -106,7 +137,7 @@ Routine& Programs::get(const Shape& shape) {
   return found->second;
 }
 
-Code Programs::compile(const std::vector<Schedule>& variants, Collective collective) const {
+Code Programs::compile(const std::vector<Schedule>& variants, Collective collective, const SharedMessages& shared) const {
   Code code;
   code.variants = static_cast<uint32_t>(variants.size());
   for (const Schedule& schedule : variants) {
@@ -114,7 +145,7 @@ Code Programs::compile(const std::vector<Schedule>& variants, Collective collect
   }
   code.words.resize(variants.size() * code.words_each);
   for (size_t i = 0; i < variants.size(); ++i) {
-    write_program(variants[i], collective, links_, &code.words[i * code.words_each]);
+    write_program(variants[i], collective, links_, shared, &code.words[i * code.words_each]);
   }
   return code;
 }
@@ -126,7 +157,10 @@ Routine Programs::make(const Shape& shape) const {
   for (Shape variant = shape; variant.variant < count; ++variant.variant) {
     variants.push_back(build_schedule(placement_, variant, rank_));
   }
-  routine.staged = compile(variants, shape.collective);
+  const bool shares = outboxes_ && shape.algorithm == rfAlgoDirect;
+  routine.staged =
+      compile(variants, shape.collective,
+              shares ? find_shared_messages(placement_, shape, rank_) : SharedMessages());
   const bool one_node = placement_.nodes.size() == 1;
   const std::vector<int>& node = placement_.nodes[position_of(placement_, rank_).node].ranks;
   routine.sends_first = !one_node && sends_first(variants[0], node);
@@ -154,9 +188,8 @@ Routine Programs::make(const Shape& shape) const {
   return routine;
 }
 
-Tiles Programs::tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_bytes) const {
-  const InboxLayout& layout = sizing_.layout;
-  uint64_t most = layout.slot_bytes;
+uint64_t Programs::longest_tile(const Shape& shape, rfDataType_t type) const {
+  uint64_t most = sizing_.layout.slot_bytes;
   if (shape.algorithm == rfAlgoDirect && placement_.nodes.size() > 1) {
     most /= wide_ratio(type);
   } else if (shape.algorithm == rfAlgoDirect && !uses_only_roots_links(shape.collective)) {
@@ -170,6 +203,12 @@ Tiles Programs::tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_byte
     const uint64_t unit = only_reduces ? kLeastTile / 2 : kLeastTile;
     most = std::min(most, std::max(share / unit * unit, kLeastTile));
   }
+  return most;
+}
+
+Tiles Programs::tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_bytes) const {
+  const InboxLayout& layout = sizing_.layout;
+  const uint64_t most = longest_tile(shape, type);
   if (layout.channels == 1) return {static_cast<uint32_t>(most), 1};
   const auto channels = static_cast<uint32_t>(std::clamp<uint64_t>(
       ceil_div(chunk_bytes, std::min(most, sizing_.least_tile)), 1, layout.channels));

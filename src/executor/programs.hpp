@@ -34,27 +34,33 @@ struct Routine {
   bool sends_first = false;  ///< to another node, before it receives from one
 };
 
+/// For each rank, which of its messages to this one go through its outbox. Empty if none may.
+using SharedMessages = std::vector<std::vector<bool>>;
+
 class Programs {
  public:
   /// `reach` is Staged if this node's ranks cannot reach each other's buffers.
   Programs(const Placement& placement, const Links& links, int rank, const Sizing& sizing,
-           Reach reach)
-      : placement_(placement), links_(links), rank_(rank), sizing_(sizing), reach_(reach) {}
+           Reach reach, bool outboxes)
+      : placement_(placement), links_(links), rank_(rank), sizing_(sizing), reach_(reach), outboxes_(outboxes) {}
 
   /// The reference stays valid.
   Routine& get(const Shape& shape);
-  /// For the staged program. Every rank gets the same answer.
+  /// These are for the staged program. Every rank gets the same answers.
+  [[nodiscard]] uint64_t longest_tile(const Shape& shape, rfDataType_t type) const;
   [[nodiscard]] Tiles tiles(const Shape& shape, rfDataType_t type, uint64_t chunk_bytes) const;
 
  private:
   [[nodiscard]] Routine make(const Shape& shape) const;
-  [[nodiscard]] Code compile(const std::vector<Schedule>& variants, Collective collective) const;
+  [[nodiscard]] Code compile(const std::vector<Schedule>& variants, Collective collective,
+ const SharedMessages& shared = {}) const;
 
   const Placement& placement_;
   const Links& links_;
   int rank_;
   const Sizing& sizing_;
   Reach reach_;
+  bool outboxes_;
   std::map<Shape, Routine> routines_;
 };
 

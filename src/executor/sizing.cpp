@@ -11,8 +11,9 @@ namespace {
 constexpr uint64_t kKiB = 1024;
 constexpr uint64_t kMiB = kKiB * kKiB;
 
-// With the little else that a rank holds, these stay under 64 MiB.
-constexpr uint64_t kSlotBudget = 44 * kMiB;
+// With the little else that a rank holds, these stay under 100 MiB on up to 8 ranks a node.
+constexpr uint64_t kSlotBudget = 36 * kMiB;
+constexpr uint64_t kPairBudget = 32 * kMiB;
 constexpr uint64_t kPacketBudget = 16 * kMiB;
 /// What all blocks on a GPU send in one step. Four times this stays in an H100's cache.
 constexpr uint64_t kStepBytesPerGpu = 7 * kMiB;
@@ -29,6 +30,21 @@ uint32_t choose_channels(const Placement& placement, const Census& census) {
   return std::min(wanted, static_cast<int>(std::bit_floor(unsigned(census.blocks))));
 }
 
+/// Together a mapped connection's hold kBufferedBytes, and a GPU's more where peers are few: its
+/// blocks need long moves to make up for their fences.
+void size_pair_queues(uint64_t peers, const Census& census, const Settings& settings,
+                      InboxLayout& layout) {
+  uint64_t bytes = kBufferedBytes;
+  if (!census.any_cpu) {
+    bytes = std::max(bytes, std::min({std::bit_floor(kPairBudget / peers), 16 * kMiB,
+                                      layout.pair_queues * kMiB}));
+  }
+  bytes = settings.knob("pair_bytes", bytes);
+  layout.pair_slots = census.any_gpu ? 16 : 64;
+  const uint64_t each = ceil_div<uint64_t>(bytes, uint64_t{layout.pair_queues} * layout.pair_slots);
+  layout.pair_slot_bytes = settings.knob("slot_bytes", round_up<uint64_t>(each, 256));
+}
+
 }  // namespace
 
 Sizing choose_sizing(const Placement& placement, const Census& census, const Settings& settings) {
@@ -40,13 +56,14 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
 
   Sizing sizing;
   InboxLayout& layout = sizing.layout;
+  sizing.general = settings.knob("general", 0) != 0; // TUNING
   layout.start = settings.knob("start", 0);
   layout.channels = choose_channels(placement, census);
   if (!census.any_gpu) layout.channels = settings.knob("channels", layout.channels);
-  layout.pair_queues = std::min(layout.channels, kMaxPairQueues);
+  layout.pair_queues = std::min(layout.channels, one_node ? kMaxPairQueues : kMaxNetworkPairQueues);
 
   const uint64_t slots = uint64_t{layout.queues()} * kSlotsPerLink;
-  uint64_t affordable = kSlotBudget / (peers * slots);
+  uint64_t affordable = kSlotBudget / (peers * layout.channels * kSlotsPerLink);
   uint64_t largest = 64 * kKiB;
   if (!one_node) {
     const uint64_t remote = std::min<uint64_t>(placement.ranks - 1, ConnectionPool::kMaxNeighbours);
@@ -59,6 +76,7 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   }
   layout.slot_bytes = settings.knob(
       "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest));
+  size_pair_queues(peers, census, settings, layout);
   const uint64_t blocks = uint64_t{layout.channels} * (census.one_gpu ? placement.ranks : 1);
   sizing.step_bytes =
       settings.knob("step_bytes", census.any_gpu ? kStepBytesPerGpu / blocks : 128 * kKiB);

@@ -50,7 +50,8 @@ struct Hint {
 // - load and store: a Pack, unordered; load_packet and store_packet: as two relaxed 8-byte atomics;
 // - hint, which load and store may take; prefetch, into the L2 cache;
 // - await_previous_kernel and admit_next_kernel: see gpu::can_overlap;
-// - widen_halves, narrow_halves, narrow_bfloats: two elements in a word, as in float_formats.hpp.
+// - widen_halves, narrow_halves, narrow_bfloats: two elements in a word, as in float_formats.hpp;
+// - where it defines RF_DEVICE_CONVERTS_FP8, widen_fp8 and narrow_fp8: two in half a word.
 #if defined(RF_GPU_CUDA)
 #include "platform/device_nvidia.hpp"
 #else
@@ -68,6 +69,19 @@ RF_DEVICE uint32_t lane() {
 #endif
   return thread % wave_size();
 }
+
+#if !defined(RF_DEVICE_CONVERTS_FP8)
+template <class Format>
+RF_DEVICE void widen_fp8(uint32_t pair, float& low, float& high) {
+  low = Format::widen(pair & 0xff);
+  high = Format::widen(pair >> 8 & 0xff);
+}
+template <class Format>
+RF_DEVICE uint32_t narrow_fp8(float low, float high) {
+  return Format::narrow(low) | Format::narrow(high) << 8;
+}
+#endif
+
 RF_DEVICE uint32_t wave() { return threadIdx.x / wave_size(); }
 RF_DEVICE bool any(bool value) { return ballot(value) != 0; }
 RF_DEVICE uint32_t first_lane(uint64_t mask) {

@@ -127,6 +127,37 @@ RF_DEVICE void store(std::byte* at, const Pack& pack, Hint /*hint*/) { store(at,
 
 #endif
 
+#if __CUDA_ARCH__ >= 890
+#define RF_DEVICE_CONVERTS_FP8
+
+template <class Format>
+RF_DEVICE void widen_fp8(uint32_t pair, float& low, float& high) {
+  uint32_t halves;
+  if constexpr (Format::kInfinity == Format::kNan) {
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(static_cast<uint16_t>(pair)));
+  } else {
+    asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(static_cast<uint16_t>(pair)));
+  }
+  widen_halves(halves, low, high);
+}
+
+// The instruction clamps an infinity too. x * 0 + x is x, but NaN for an infinity.
+template <class Format>
+RF_DEVICE uint32_t narrow_fp8(float low, float high) {
+  uint16_t pair;
+  if constexpr (Format::kInfinity == Format::kNan) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;"
+        : "=h"(pair)
+        : "f"(fmaf(high, 0, high)), "f"(fmaf(low, 0, low)));
+    return pair;
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair + (isinf(low) ? 1 : 0) + (isinf(high) ? 0x100 : 0);
+  }
+}
+
+#endif
+
 RF_DEVICE void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -30,12 +30,18 @@ struct alignas(64) CallHeader {
 
 /// Headers of each kind are numbered without gaps, and use two places in turn. A rank posts number
 /// n + 2 only after the peer's answer to n + 1, so a header is never overwritten unread. Each pair
-/// queue numbers its own.
+/// queue numbers its own. Sends may run ahead of their receives, so the first queue's have more.
 enum class HeaderKind : uint8_t { Call, Send, Recv };
 
-inline constexpr uint32_t kMaxPairQueues = 8;
+inline constexpr uint32_t kSendHeaders = 16;
+inline constexpr uint32_t kMaxPairQueues = 32;
+/// On several nodes. On a mapped connection only the first queue has headers.
+inline constexpr uint32_t kMaxNetworkPairQueues = 8;
+/// What a rank can send to a peer before that receives: on its node, and elsewhere.
+inline constexpr uint32_t kBufferedBytes = 4 << 20;
+inline constexpr uint32_t kBufferedNetworkBytes = 256 << 10;
 
-/// The counters of one queue of kSlotsPerLink slots. They wrap.
+/// The counters of one queue of slots. They wrap.
 struct alignas(64) Flags {
   uint32_t filled;    ///< messages that the peer has put in this inbox; released after their bytes
   uint32_t drained;   ///< messages of this rank that the peer is done with
@@ -63,7 +69,8 @@ RF_SHARED constexpr bool reached(uint64_t seen, uint64_t wanted) {
 }  // namespace presence
 
 /// Queues [0, pair_queues) carry sends and receives; then each channel of the collectives has one.
-/// An inbox is a control block of headers and flags, then the slots, then two packet areas.
+/// An inbox is a control block of headers and flags, the channels' slots, the pair queues', and two
+/// packet areas. A network connection keeps its slots apart: kSlotsPerLink for every queue, in order.
 struct InboxLayout {
   uint32_t pair_queues = 0;
   uint32_t channels = 0;
@@ -71,16 +78,22 @@ struct InboxLayout {
   uint32_t packet_bytes = 0;  ///< in each of the two packet areas; 0 if packets aren't used
   /// Headers and flags count from here. Tests start near the wrap-around.
   uint64_t start = 0;
+  // Of a pair queue on a mapped connection.
+  uint32_t pair_slots = kSlotsPerLink;  ///< a power of two
+  uint32_t pair_slot_bytes = 0;
 
   static constexpr size_t kPacket = 16;
   /// Fills an empty packet. As fp32 or fp64 it is a NaN that no arithmetic makes.
   static constexpr uint64_t kNotArrived = 0xfff7a5c3fff7a5c3;
-  static constexpr uint32_t kHeaders = 2 * (1 + 2 * kMaxPairQueues);
+  static constexpr uint32_t kHeaders = 2 * (1 + 2 * kMaxNetworkPairQueues) + kSendHeaders;
   /// Inboxes start at multiples of this, which no page size exceeds.
   static constexpr size_t kAlignment = 65536;
 
   [[nodiscard]] RF_SHARED static uint32_t header_at(HeaderKind kind, uint32_t queue,
                                                     uint64_t number) {
+    if (kind == HeaderKind::Send && queue == 0) {
+      return (kHeaders - kSendHeaders + number % kSendHeaders) * sizeof(CallHeader);
+    }
     const uint32_t pair = kind == HeaderKind::Call ? 0 : 2 * queue + static_cast<uint32_t>(kind);
     return (2 * pair + (number & 1)) * sizeof(CallHeader);
   }
@@ -91,8 +104,17 @@ struct InboxLayout {
   [[nodiscard]] RF_SHARED size_t slots_at() const {
     return round_up<size_t>(flags_at(queues()), 4096);
   }
+  /// Of all channels. An outbox is as long: see Operand::is_shared.
+  [[nodiscard]] RF_SHARED size_t channel_bytes() const {
+    return size_t{channels} * kSlotsPerLink * slot_bytes;
+  }
+  /// Where a channel's message lies among those.
+  [[nodiscard]] RF_SHARED size_t channel_slot(uint32_t channel, uint32_t message) const {
+    return size_t{channel * kSlotsPerLink + message % kSlotsPerLink} * slot_bytes;
+  }
   [[nodiscard]] RF_SHARED size_t packets_at(uint64_t call) const {
-    return slots_at() + size_t{queues()} * kSlotsPerLink * slot_bytes + (call & 1) * packet_bytes;
+    return slots_at() + channel_bytes() + size_t{pair_queues} * pair_slots * pair_slot_bytes +
+           (call & 1) * packet_bytes;
   }
   /// One byte for each packet of both areas: see executor/gpu/packets.hpp.
   [[nodiscard]] RF_SHARED size_t escapes_at() const {

@@ -30,6 +30,7 @@ Links::Links(Mesh& mesh, const Options& options, std::vector<Neighbour> neighbou
       local_links_(std::ranges::count_if(neighbours_, &Neighbour::local)),
       media_(neighbours_.size(), Medium::None),
       peer_doorbells_(neighbours_.size()),
+      peer_outboxes_(neighbours_.size()),
       on_device_(options.device),
       network_(std::move(network)) {
   std::ranges::sort(neighbours_, {},
@@ -50,6 +51,10 @@ void Links::find_slots() {
     mapped.in_slots = mapped.in + layout().slots_at();
     mapped.out_slots = mapped.out + layout().slots_at();
   }
+}
+
+size_t Links::outbox_bytes() const {
+  return network_ || local_links_ < 2 ? 0 : round_up(layout().channel_bytes(), InboxLayout::kAlignment);
 }
 
 int Links::link_to(int peer) const {
@@ -163,7 +168,8 @@ void Links::share_host_memory(const Hand& hand, const Deadline& deadline) {
     if (neighbours_[link].local && media_[link] == Medium::None) links.push_back(link);
   }
   InboxOffer offer;
-  offer.offset = InboxLayout::kAlignment;  // the doorbell comes first
+  // The doorbell comes first, and then the outbox.
+  offer.offset = InboxLayout::kAlignment + (links.empty() ? 0 : outbox_bytes());
   offer.arena_bytes = offer.offset + links.size() * layout().bytes();
   Arena& arena = keep(Arena::publish(
       std::make_unique<Arena>(SharedMemory::create(offer.arena_bytes)), offer.token));
@@ -171,6 +177,9 @@ void Links::share_host_memory(const Hand& hand, const Deadline& deadline) {
     place_memory_near(arena.host().data(), arena.size(), pci_address(options_.device));
   }
   doorbell_ = new (arena.host().data()) SharedDoorbell;
+  if (!links.empty() && outbox_bytes() != 0) {
+    outbox_ = arena.address(options_.device) + InboxLayout::kAlignment;
+  }
   for (const size_t link : links) {
     const Neighbour& peer = neighbours_[link];
     initialize_inbox(arena.host().data() + offer.offset, layout());
@@ -199,7 +208,10 @@ void Links::attach_host_memory(size_t link, const Message& message) {
     return keep(std::make_shared<Arena>(SharedMemory::map(message.fd, offset, bytes, true)));
   };
   Arena& front =
-      peer.same_process ? keep(offer.in_process(peer.rank)) : map(0, InboxLayout::kAlignment);
+      peer.same_process ? keep(offer.in_process(peer.rank)) : map(0, InboxLayout::kAlignment + outbox_bytes());
+  if (outbox_bytes() != 0) {
+    peer_outboxes_[link] = front.address(options_.device) + InboxLayout::kAlignment;
+  }
   connections_[link].out = peer.same_process
                                ? front.address(options_.device) + offer.offset
                                : map(offer.offset, layout().bytes()).address(options_.device);

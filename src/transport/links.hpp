@@ -66,6 +66,10 @@ class Links {
   /// Every rank has one, and hears network arrivals on it. Null for a peer that never sleeps.
   [[nodiscard]] SharedDoorbell& doorbell() const { return *doorbell_; }
   [[nodiscard]] SharedDoorbell* peer_doorbell(uint32_t link) const { return peer_doorbells_[link]; }
+  /// On a single node of three ranks or more, those with links through host memory have an outbox
+  /// there, which the peers on those links read. Otherwise these are null.
+  [[nodiscard]] std::byte* outbox() const { return outbox_; }
+  [[nodiscard]] std::byte* peer_outbox(uint32_t link) const { return peer_outboxes_[link]; }
   /// Null on a single node.
   [[nodiscard]] Network* network() const { return network_.get(); }
 
@@ -84,6 +88,7 @@ class Links {
   };
 
   void find_slots();
+  [[nodiscard]] size_t outbox_bytes() const;
   void map_peers(const Hand& hand, const Deadline& deadline);
   void share_host_memory(const Hand& hand, const Deadline& deadline);
   void attach_host_memory(size_t link, const Message& offer);
@@ -101,6 +106,8 @@ class Links {
   std::vector<Medium> media_;
   std::vector<SharedDoorbell*> peer_doorbells_;
   std::map<int, const ConnectionMemory*> remote_;
+  std::byte* outbox_ = nullptr;
+  std::vector<std::byte*> peer_outboxes_;
   std::vector<int> lossy_peers_;
   bool coherent_ = true;
   PeerInboxes on_device_;

@@ -61,18 +61,12 @@ RF_SIDE_INLINE void put_and_signal(const Port& port, const Connection& connectio
   }
 }
 
-/// On a network connection: sets that counter, which publishes no bytes, so no fence is needed.
-RF_SIDE_INLINE void signal_remote(const Port& port, const Connection& connection, uint32_t queue,
-                                  uint32_t at, uint32_t value) {
-  push(port, NetworkRequest::of(NetworkRequest::Kind::Credit, connection.peer, queue, at, value));
-}
-
-/// After a fence: the same on any connection.
+/// Sets such a counter, which publishes no bytes.
 template <bool Network>
 RF_SIDE_INLINE void signal(const Port& port, const Connection& connection, uint32_t queue,
                            uint32_t at, uint32_t value) {
   if (is_remote<Network>(connection)) {
-    signal_remote(port, connection, queue, at, value);
+    push(port, NetworkRequest::of(NetworkRequest::Kind::Credit, connection.peer, queue, at, value));
   } else {
     store_relaxed(reinterpret_cast<uint32_t*>(connection.out + at), value);
   }

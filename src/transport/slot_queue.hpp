@@ -18,18 +18,35 @@ struct Condition {
 template <bool Network>
 class SlotQueue {
  public:
-  RF_SIDE_INLINE SlotQueue(const Port& port, const Connection& connection, uint32_t queue,
-                           uint32_t slot_bytes)
-      : port_(port), connection_(connection), queue_(queue), slot_bytes_(slot_bytes) {}
-
   /// The queue of a channel of the collectives.
   RF_SIDE_INLINE static SlotQueue of_channel(const Port& port, const Connection& connection,
                                              uint32_t channel) {
-    return {port, connection, port.layout.pair_queues + channel, port.layout.slot_bytes};
+    const InboxLayout& layout = port.layout;
+    const uint32_t queue = layout.pair_queues + channel;
+    const size_t first = layout.channel_slot(is_remote<Network>(connection) ? queue : channel, 0);
+    return {port, connection, queue, {first, kSlotsPerLink, layout.slot_bytes}};
+  }
+  /// A queue of the sends and receives.
+  RF_SIDE_INLINE static SlotQueue of_pair(const Port& port, const Connection& connection,
+                                          uint32_t queue) {
+    const InboxLayout& layout = port.layout;
+    Ring ring{layout.channel_bytes(), layout.pair_slots, layout.pair_slot_bytes};
+    if (is_remote<Network>(connection)) ring = {0, kSlotsPerLink, connection.slot_bytes};
+    ring.first += size_t{queue} * ring.slots * ring.slot_bytes;
+    return {port, connection, queue, ring};
+  }
+
+  [[nodiscard]] RF_SIDE_INLINE uint32_t slot_bytes() const { return ring_.slot_bytes; }
+  /// How many adjacent slots, from that message's on, are free or else are filled. acquire_polled
+  /// must follow, before their bytes are touched.
+  [[nodiscard]] RF_SIDE_INLINE uint32_t ready_from(uint32_t message, bool sends) const {
+    const uint32_t seen = poll(sends ? &flags().drained : &flags().filled);
+    return lesser(seen + (sends ? ring_.slots : 0) - count(message),
+                  ring_.slots - place_of(message));
   }
 
   [[nodiscard]] RF_SIDE_INLINE Condition room_for(uint32_t message) const {
-    return {&flags().drained, count(message + 1 - kSlotsPerLink)};
+    return {&flags().drained, count(message + 1 - ring_.slots)};
   }
   /// How many messages the peer has released. A caller that remembers it is spared the next look.
   [[nodiscard]] RF_SIDE_INLINE uint32_t released() const {
@@ -65,9 +82,9 @@ class SlotQueue {
     signal<Network>(port_, connection_, queue_, at(offsetof(Flags, drained)), count(message + 1));
   }
 
-  /// The same on a network connection, once the loads from the slot have returned.
-  RF_SIDE_INLINE void release_remote(uint32_t message) const {
-    signal_remote(port_, connection_, queue_, at(offsetof(Flags, drained)), count(message + 1));
+  /// The same with no fence, once the loads from the slots have returned.
+  RF_SIDE_INLINE void release_loaded(uint32_t message) const {
+    signal<Network>(port_, connection_, queue_, at(offsetof(Flags, drained)), count(message + 1));
   }
 
   /// For messages that the network sends from a user's buffer: once this has been called,
@@ -80,6 +97,19 @@ class SlotQueue {
   }
 
  private:
+  struct Ring {
+    size_t first;
+    uint32_t slots;  ///< a power of two
+    uint32_t slot_bytes;
+  };
+
+  RF_SIDE_INLINE SlotQueue(const Port& port, const Connection& connection, uint32_t queue,
+                           const Ring& ring)
+      : port_(port), connection_(connection), queue_(queue), ring_(ring) {}
+
+  [[nodiscard]] RF_SIDE_INLINE uint32_t place_of(uint32_t message) const {
+    return message & (ring_.slots - 1);
+  }
   [[nodiscard]] RF_SIDE_INLINE const Flags& flags() const {
     return *flags_in(connection_.in, queue_);
   }
@@ -90,13 +120,13 @@ class SlotQueue {
     return static_cast<uint32_t>(port_.layout.start) + messages;
   }
   [[nodiscard]] RF_SIDE_INLINE size_t offset(uint32_t message) const {
-    return size_t{queue_ * kSlotsPerLink + message % kSlotsPerLink} * slot_bytes_;
+    return ring_.first + size_t{place_of(message)} * ring_.slot_bytes;
   }
 
   const Port& port_;
   const Connection& connection_;
   uint32_t queue_;
-  uint32_t slot_bytes_;
+  Ring ring_;
 };
 
 }  // namespace rf::RF_SIDE

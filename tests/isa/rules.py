@@ -39,7 +39,7 @@ UNRELEASED = {
     "flush_hdp": "writes a register, between the fence and the flag",
     "look": "a stall report",
     "note_stall": "the same",
-    "release_remote": "a credit for a slot whose loads have returned",
+    "release_loaded": "a credit for a slot whose loads have returned",
     "flush": "asks the proxy a question, behind the puts that it concerns",
     "take_back_buffers": "asks the proxy to stop, and publishes nothing",
     "tell_proxy_of_end": "only lets the proxy sleep",
@@ -48,7 +48,7 @@ UNRELEASED = {
     "run_listed_send_recv": "says that reads are over, and publishes nothing",
 }
 # These store on behalf of their callers.
-RELAYS = ("store_relaxed", "store_two", "say", "push", "signal_remote")
+RELAYS = ("store_relaxed", "store_two", "say", "push", "signal")
 # These write a flag and then read, so their fence comes after the flag.
 FENCED_AFTER = ("say_entered", "quit", "take_escapes")
 # A fence's write-back of the L2 cache only starts it. These are the waits for its end.
@@ -56,7 +56,7 @@ WRITE_BACK_WAITS = {
     "buffer_wbl2": re.compile(r"s_waitcnt .*vmcnt\(0\)"),
     "global_wb": re.compile(r"s_wait_storecnt(_dscnt)? 0x0$"),
 }
-COPY_LOOPS = ("spread_aligned", "reduce_aligned")
+COPY_LOOPS = ("spread", "reduce_aligned")
 
 
 def scope_of(kernel: Kernel) -> Scope:

@@ -35,7 +35,7 @@ class Node {
 
   [[nodiscard]] const Connection& connection() const { return memory_->connection; }
   [[nodiscard]] cpu::SlotQueue<true> slots(uint32_t queue) const {
-    return {port, connection(), queue, port.layout.slot_bytes};
+    return cpu::SlotQueue<true>::of_pair(port, connection_, queue);
   }
   /// The next message of queue 0, between those places. False if there is no room.
   bool put(uint64_t source, uint64_t target, size_t bytes);
@@ -59,6 +59,7 @@ class Node {
  private:
   int peer_;
   const ConnectionMemory* memory_ = nullptr;
+  Connection connection_{};  ///< with the layout's slots in every queue
   Tickets tickets_{};
   uint32_t stop_ = 0;
   std::vector<uint32_t> sent_;

@@ -1,5 +1,5 @@
 # What needs no library under test, so that the tests can link it too.
-add_library(rf_bench_core STATIC cases.cpp pattern.cpp)
+add_library(rf_bench_core STATIC cases.cpp pattern.cpp suite.cpp)
 target_include_directories(rf_bench_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_link_libraries(rf_bench_core PUBLIC rf_base)
 if(RF_GPU STREQUAL "none")

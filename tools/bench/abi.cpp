@@ -1,6 +1,7 @@
 #include "abi.hpp"
 
 #include <array>
+#include <map>
 #include <utility>
 
 #include "base/error.hpp"
@@ -55,10 +56,13 @@ class AbiCommunicator final : public Communicator {
   }
 
   void call(const Shape& shape, const Buffers& buffers, size_t offset) override {
-    on_each([&](size_t slot) {
-      const auto [send, recv] = buffers.pointers(slot, ranks_.local[slot].rank, shape, offset);
-      abi_.require(enqueue(slot, shape, send, recv), shape.what.name(), ends_[slot].comm);
-    });
+    const auto call_on = [&](size_t slot) {
+      for (const Shape& each : shape.calls()) {
+        const auto [send, recv] = buffers.pointers(slot, ranks_.local[slot].rank, each, offset);
+        abi_.require(enqueue(slot, each, send, recv), each.what.name(), ends_[slot].comm);
+      }
+    };
+    shape.members.empty() ? on_each(call_on) : in_group([&] { on_each(call_on); });
   }
 
   void check() override {
@@ -96,6 +100,7 @@ class AbiCommunicator final : public Communicator {
   struct End {
     rfComm_t comm = nullptr;
     std::array<void*, 2> handles{};
+    std::map<rfDataType_t, rfRedOp_t> halving;
   };
 
   template <class Calls>
@@ -119,10 +124,21 @@ class AbiCommunicator final : public Communicator {
     });
   }
 
+  /// The PreMulSum that the pattern expects.
+  rfRedOp_t halving(End& end, rfDataType_t type) const {
+    const auto [found, is_new] = end.halving.try_emplace(type);
+    if (!is_new) return found->second;
+    if (abi_.make_operator == nullptr) throw UsageError(abi_.path + " has no PreMulSum");
+    uint64_t scalar = pattern::encode(make_pattern(type, true, Op::PreMulSum, 1, 0), kPreMultiplier);
+    abi_.require(abi_.make_operator(&found->second, &scalar, type, rfScalarHostImmediate, end.comm),
+                 "RedOpCreatePreMulSum", end.comm);
+    return found->second;
+  }
+
   rfResult_t enqueue(size_t slot, const Shape& shape, const std::byte* send, std::byte* recv) {
     const size_t count = shape.count;
     const rfDataType_t type = shape.what.type;
-    const auto op = static_cast<rfRedOp_t>(shape.what.op);
+    const rfRedOp_t op = shape.what.op == Op::PreMulSum ? halving(ends_[slot], type) : static_cast<rfRedOp_t>(shape.what.op);
     const int root = shape.what.root;
     rfComm_t comm = ends_[slot].comm;
     void* stream = ranks_.local[slot].stream.get();
@@ -138,7 +154,7 @@ class AbiCommunicator final : public Communicator {
       case Operation::ReduceScatter:
         return abi_.reduce_scatter(send, recv, count, type, op, comm, stream);
       case Operation::AlltoAll:
-        if (abi_.alltoall == nullptr) break;
+        if (abi_.alltoall == nullptr || shape.what.as_sends) break;
         return abi_.alltoall(send, recv, count, type, comm, stream);
       case Operation::AlltoAllv:
         if (abi_.alltoallv == nullptr) break;

@@ -41,6 +41,7 @@ struct Abi {
   decltype(&rfGather) gather = nullptr;
   decltype(&rfScatter) scatter = nullptr;
   decltype(&rfBarrier) barrier = nullptr;
+  decltype(&rfRedOpCreatePreMulSum) make_operator = nullptr;
   decltype(&rfGetLastError) last_error = nullptr;
   decltype(&rfCommGetInfo) info = nullptr;
   decltype(&rfMemFree) mem_free = nullptr;

@@ -38,7 +38,24 @@ bool Shape::has_output(int rank) const {
   return !is_any(what.operation, Reduce, Gather) || rank == what.root;
 }
 
-size_t Shape::bytes() const { return part_bytes() * std::max(send_parts(), recv_parts()); }
+size_t Shape::bytes() const {
+  size_t total = 0;
+  for (const Shape& call : calls()) total += call.part_bytes();
+  return total * std::max(send_parts(), recv_parts());
+}
+
+size_t Shape::skew_of(int rank, bool receives) const {
+  if (skew == 0) return 0;
+  const size_t size = size_of(what.type);
+  const uint64_t turn = (skew >> 8) + static_cast<uint64_t>(rank) + (receives ? 1 : 0);
+  return (1 + turn % (kMostSkew / size - 1)) * size;
+}
+
+size_t Shape::stride() const {
+  if (what.kind == nullptr) return bytes();
+  constexpr size_t kAllocatorAlignment = 512;
+  return round_up(calls().back().offset + calls().back().bytes() + (skew != 0 ? kMostSkew : 0), kAllocatorAlignment);
+}
 
 double Shape::bus_factor() const {
   if (is_any(what.operation, Broadcast, Reduce, SendRecv)) return 1;
@@ -57,7 +74,7 @@ double Shape::floor_bytes() const {
     if (what.operation == AllGather) parts -= ranks;
     if (is_any(what.operation, Gather, Scatter)) parts -= 2;
   }
-  return parts * static_cast<double>(part_bytes());
+  return parts * static_cast<double>(bytes()) / std::max(send_parts(), recv_parts());
 }
 
 std::vector<Shape> shapes_of(const Case& what, int ranks, std::span<const size_t> sizes) {

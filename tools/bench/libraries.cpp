@@ -32,6 +32,7 @@ class Ringfence final : public Library {
     abi_.gather = rfGather;
     abi_.scatter = rfScatter;
     abi_.barrier = rfBarrier;
+    abi_.make_operator = rfRedOpCreatePreMulSum;
     abi_.last_error = rfGetLastError;
     abi_.info = rfCommGetInfo;
     abi_.mem_free = rfMemFree;
@@ -89,6 +90,7 @@ class NcclAbi final : public Library {
     find(abi_.alltoallv, "ncclAllToAllv");
     find(abi_.gather, "ncclGather");
     find(abi_.scatter, "ncclScatter");
+    find(abi_.make_operator, "ncclRedOpCreatePreMulSum");
     find(abi_.last_error, "ncclGetLastError");
     if (registration == Registration::Local) {
       need(abi_.register_buffer, "ncclCommRegister");

@@ -22,8 +22,9 @@ struct Buffers {
 
   /// For the `slot`th local rank, whose number is `rank`, `offset` bytes into the buffers.
   [[nodiscard]] Pointers pointers(size_t slot, int rank, const Shape& shape, size_t offset) const {
-    std::byte* target = recv[slot].get() + offset;
-    if (!shape.what.in_place) return {send[slot].get() + offset, target};
+    offset += shape.offset;
+    std::byte* target = recv[slot].get() + offset + shape.skew_of(rank, true);
+    if (!shape.what.in_place) return {send[slot].get() + offset + shape.skew_of(rank, false), target};
     std::byte* own_part = target + rank * shape.part_bytes();
     return {shape.recv_parts() > 1 ? own_part : target, shape.send_parts() > 1 ? own_part : target};
   }
@@ -40,7 +41,7 @@ class Communicator {
 
   /// Collective. The buffers must outlive the communicator.
   virtual void register_buffers(const Buffers& /*buffers*/, Registration /*how*/) {}
-  /// One call on each local rank.
+  /// One call on each local rank, or one group.
   virtual void call(const Shape& shape, const Buffers& buffers, size_t offset) = 0;
   /// Throws if a call that was enqueued has failed.
   virtual void check() {}

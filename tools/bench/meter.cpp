@@ -66,7 +66,7 @@ Meter::Batch Meter::prepare(const Contender& contender, const Shape& shape, int 
 void Meter::enqueue(const Batch& batch) const {
   if (batch.graphs.empty()) {
     // As in nccl-tests, calls take the buffers' pieces in turn, not the one that is in the cache.
-    const size_t bytes = batch.shape.bytes();
+    const size_t bytes = batch.shape.stride();
     size_t offset = 0;
     for (int call = 0; call < batch.calls; ++call) {
       batch.contender.communicator->call(batch.shape, *batch.contender.buffers, offset);
@@ -149,29 +149,30 @@ uint64_t Meter::count_wrong(const Contender& contender, const Shape& shape) {
   const Batch batch = prepare(contender, shape, 1);
   uint64_t wrong = 0;
   for (int round = 0; round < options_.checks; ++round) {
-    const Pattern pattern = next_pattern(shape.what);
-    std::vector<PatternJob> outputs;
-    for (size_t slot = 0; slot < ranks_.local.size(); ++slot) {
-      const LocalRank& rank = ranks_.local[slot];
-      const auto [send, recv] = contender.buffers->pointers(slot, rank.rank, shape, 0);
-      PatternJob& output = outputs.emplace_back(output_job(shape, rank.rank, pattern, recv));
-      if (!shape.has_output(rank.rank)) output.count = 0;
-      // The poison goes first, since in place the input lies over it.
-      output.action = Action::Poison;
-      rank.run(output);
-      output.action = Action::Check;
-      if (!shape.has_input(rank.rank)) continue;
-      rank.run({.pattern = pattern,
-                .data = send,
-                .count = shape.count * shape.send_parts(),
-                .source = rank.rank});
+    std::vector<std::pair<const LocalRank*, PatternJob>> outputs;
+    for (const Shape& call : shape.calls()) {
+      const Pattern pattern = next_pattern(call.what);
+      for (size_t slot = 0; slot < ranks_.local.size(); ++slot) {
+        const LocalRank& rank = ranks_.local[slot];
+        const auto [send, recv] = contender.buffers->pointers(slot, rank.rank, call, 0);
+        PatternJob output = output_job(call, rank.rank, pattern, recv);
+        if (!call.has_output(rank.rank)) output.count = 0;
+        // The poison goes first, since in place the input lies over it.
+        output.action = Action::Poison;
+        rank.run(output);
+        output.action = Action::Check;
+        outputs.emplace_back(&rank, output);
+        if (!call.has_input(rank.rank)) continue;
+        rank.run({.pattern = pattern,
+                  .data = send,
+                  .count = call.count * call.send_parts(),
+                  .source = rank.rank});
+      }
     }
     team_.align();
     enqueue(batch);
     finish(*contender.communicator);
-    for (size_t slot = 0; slot < outputs.size(); ++slot) {
-      wrong += ranks_.local[slot].run(outputs[slot]);
-    }
+    for (const auto& [rank, output] : outputs) wrong += rank->run(output);
   }
   return team_.total(wrong);
 }

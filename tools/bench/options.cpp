@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "suite.hpp"
 
 namespace rf::bench {
 namespace {
@@ -121,7 +122,7 @@ size_t size_in_bytes(const char* flag, std::string_view word) {
 
 /// The flags that need more than a range check, as they were typed.
 struct Typed {
-  std::optional<std::string> least, most, step, sizes;
+  std::optional<std::string> least, most, step, sizes, suite;
   int factor = 2;
   std::string operations = "all_reduce";
   std::string types = "float32";
@@ -139,6 +140,11 @@ std::vector<size_t> sizes_of(const Typed& typed) {
     if (sizes.size() == kMaxSizes) refuse("more than {} sizes; use a larger step", kMaxSizes);
     sizes.push_back(size);
   };
+  if (typed.suite) {
+    add(typed.most ? size_in_bytes("-e", *typed.most) : size_t{128} << 20);
+    if (sizes[0] < kLeastSuiteBytes) refuse("-e is {} bytes; --suite needs at least 64K", sizes[0]);
+    return sizes;
+  }
   if (typed.sizes) {
     for (const std::string_view word : split(*typed.sizes)) add(size_in_bytes("--sizes", word));
     return sizes;
@@ -196,6 +202,13 @@ void declare(CLI::App& app, Options& options, Typed& typed) {
   auto* step = word("-i,--stepbytes", "SIZE", typed.step, "Add SIZE each step")->excludes(factor);
   word("--sizes", "LIST", typed.sizes, "Just these sizes")->excludes(least, most, factor, step);
 
+  group = "The suite";
+  auto* suite = word("--suite", "SEED", typed.suite,
+       "Run calls as frameworks make them, drawn from this number, up to -e (128M)");
+  for (const char* drawn : {"--collective", "-d", "-o", "-r", "--place", "-b", "-f", "-i", "--sizes"}) {
+    suite->excludes(drawn);
+  }
+
   group = "Ranks";
   number("--ranks", options.ranks, 1, kMaxRanks,
          "Ranks in all (one for each GPU, or one for each core up to 8)");
@@ -219,6 +232,8 @@ void declare(CLI::App& app, Options& options, Typed& typed) {
 
 void interpret(const Typed& typed, Options& options) {
   options.sizes = sizes_of(typed);
+  if (typed.suite) options.suite = whole_number("--suite", *typed.suite, 0, INT_MAX);
+  if (options.suite && options.against_mpi()) refuse("MPI lacks much of --suite; leave one out");
   options.operations = choose_many<Operation>("the collective", typed.operations,
                                               {kOperationNames.begin(), kOperationNames.end()});
   const Aliases other_type_names{

@@ -45,6 +45,7 @@ struct Options {
   int repeats = 5;
   int repeat_ms = 100;  ///< 0: no bound
   int creations = 0;
+  std::optional<int> suite;  ///< its seed
   Registration registration = Registration::None;
   Format format = Format::Table;
   std::string backend;

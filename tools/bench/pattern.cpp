@@ -44,7 +44,7 @@ Pattern make_pattern(rfDataType_t type, bool reduces, Op op, int ranks, uint64_t
   // The type holds every whole number up to this.
   const uint64_t exact = uint64_t{2} << mantissa_bits;
   p.magnitude_mask = exact - 1;
-  if (op != Op::Sum && op != Op::Avg) return p;
+  if (op != Op::Sum && op != Op::Avg && op != Op::PreMulSum) return p;
 
   // Past 256 ranks, a term over the ranks nears the smallest subnormal of fp8.
   const bool rounds = op == Op::Avg && (!std::has_single_bit(p.ranks) || p.ranks > 256);

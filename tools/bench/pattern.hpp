@@ -14,6 +14,9 @@
 
 namespace rf::bench {
 
+/// The scalar of every PreMulSum. Its products are exact.
+inline constexpr double kPreMultiplier = 0.5;
+
 struct Pattern {
   uint64_t seed = 0;
   uint32_t ranks = 1;
@@ -124,7 +127,7 @@ RF_SHARED double real_result(const Pattern& p, uint64_t index) {
   double result = real_input(p, 0, index, common);
   for (uint32_t rank = 1; rank < p.ranks; ++rank) {
     const double next = real_input(p, rank, index, common);
-    if (p.op == Op::Sum || p.op == Op::Avg) {
+    if (p.op == Op::Sum || p.op == Op::Avg || p.op == Op::PreMulSum) {
       result += next;
     } else if (p.op == Op::Prod) {
       result *= next;
@@ -132,6 +135,7 @@ RF_SHARED double real_result(const Pattern& p, uint64_t index) {
       result = next;
     }
   }
+  if (p.op == Op::PreMulSum) return result * kPreMultiplier;
   return p.op == Op::Avg ? result / p.ranks : result;
 }
 

@@ -1,5 +1,6 @@
 #include "report.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/error.hpp"
@@ -16,12 +17,18 @@ void write(std::FILE* file, const std::string& lines) {
 }  // namespace
 
 std::string Row::series() const {
+  if (shape.what.kind == nullptr) return call();
+  return asked == rfAlgoAuto ? shape.what.kind : text("{}, {}", shape.what.kind, name(asked));
+}
+
+std::string Row::call() const {
   const Case& what = shape.what;
   std::string words = what.name();
   if (what.operation != Operation::Barrier) words += text(" {}", name(what.type));
   if (what.reduces()) words += text(" {}", name(what.op));
   if (what.has_root()) words += text(", root {}", what.root);
   if (what.in_place) words += ", in place";
+  if (!shape.members.empty()) words += text(", {} calls", shape.members.size());
   if (asked != rfAlgoAuto) words += text(", {}", name(asked));
   return words;
 }
@@ -52,8 +59,9 @@ void Report::add(const Row& row) {
     totals_.wrong[who] += row.measurement.scores[who].wrong.value_or(0);
   }
   if (row.peer() != nullptr) {
-    if (new_series) totals_.ratios.push_back({series_});
-    totals_.ratios.back().add(row);
+    auto ratios = std::ranges::find(totals_.ratios, series_, &Ratios::series);
+    if (ratios == totals_.ratios.end()) ratios = totals_.ratios.insert(ratios, {series_});
+    ratios->add(row);
     overall_.add(row);
   }
   switch (options_.format) {

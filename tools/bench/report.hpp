@@ -45,8 +45,9 @@ struct Row {
     return static_cast<double>(shape.bytes()) / ours().seconds.median * 1e-9;
   }
   [[nodiscard]] double bus_bandwidth() const { return algorithm_bandwidth() * shape.bus_factor(); }
-  /// The same for all the rows that differ only in size.
+  /// The same for all the rows that differ only in size, or that are one kind in the suite.
   [[nodiscard]] std::string series() const;
+  [[nodiscard]] std::string call() const;
 };
 
 /// The ratios of one series, or of the whole run.

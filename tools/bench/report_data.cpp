@@ -56,6 +56,10 @@ Json fields_of(const Row& row) {
   fields["floor_us"] = row.floor_seconds ? Json(rounded(*row.floor_seconds * 1e6)) : Json();
   add_score(fields, "peer_", row.peer());
   fields["ratio"] = row.peer() != nullptr ? Json(rounded(row.ratio())) : Json();
+  if (what.kind != nullptr) {
+    fields["kind"] = what.kind;
+    fields["group"] = row.shape.calls().size();
+  }
   return fields;
 }
 
@@ -116,6 +120,7 @@ std::string header_as_json(const Options& options, const Header& header) {
   for (const auto& [key, value] : header.environment) fields["environment"][key] = value;
   fields["registration"] = static_cast<int>(options.registration);
   fields["graph_replays"] = options.replays;
+  if (options.suite) fields["suite"] = *options.suite;
   fields["repeats"] = options.repeats;
   fields["copy_bw"] = header.copy_rate ? Json(rounded(*header.copy_rate * 1e-9)) : Json();
   fields["creation"] = creation_of(header, 0);

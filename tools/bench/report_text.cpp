@@ -99,6 +99,7 @@ std::string header_as_text(const Options& options, const Header& header) {
   std::string environment;
   for (const auto& [key, value] : header.environment) environment += text(" {}={}", key, value);
   if (!environment.empty()) lines += comment("Environment:" + environment);
+  if (options.suite) lines += comment(text("Suite: seed {}", *options.suite));
   lines += method_as_text(options);
   if (header.copy_rate) {
     lines +=
@@ -135,6 +136,7 @@ std::string row_as_text(const Row& row) {
   if (const Score* peer = row.peer()) {
     line += time_as_text(*peer) + wrong_as_text(*peer) + text(" {:>6.2f}", row.ratio());
   }
+  if (row.shape.what.kind != nullptr) line += "  " + row.call();
   return line + "\n";
 }
 

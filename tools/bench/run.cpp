@@ -14,6 +14,7 @@
 #include "library.hpp"
 #include "meter.hpp"
 #include "report.hpp"
+#include "suite.hpp"
 
 namespace rf::bench {
 namespace {
@@ -55,17 +56,17 @@ class Run {
   /// Returns whether every result was right.
   bool execute() {
     require_sound_options();
-    const std::vector<Case> cases = options_.cases(ranks_.total);
+    const std::vector<std::vector<Shape>> all = series();
     open_libraries();
     allocate();
     connect();
     Header header = survey();
     if (ranks_.team.process == 0) report_ = std::make_unique<Report>(options_, std::move(header));
     bool right = true;
-    for (const Case& what : cases) {
-      for (const Buffers& buffers : buffers_) meter_.fill(what, buffers);
+    for (const std::vector<Shape>& shapes : all) {
+      for (const Buffers& buffers : buffers_) meter_.fill(shapes[0].what, buffers);
       for (size_t algorithm = 0; algorithm < ours_.size(); ++algorithm) {
-        right = sweep(what, algorithm) && right;
+        right = sweep(shapes, algorithm) && right;
       }
     }
     end_report("");
@@ -79,6 +80,21 @@ class Run {
   }
 
  private:
+  /// The shapes of each have one Case.
+  [[nodiscard]] std::vector<std::vector<Shape>> series() const {
+    std::vector<std::vector<Shape>> all;
+    if (options_.suite) {
+      for (const Shape& shape : draw_suite(*options_.suite, ranks_.total, options_.largest_size())) {
+        all.push_back({shape});
+      }
+      return all;
+    }
+    for (const Case& what : options_.cases(ranks_.total)) {
+      all.push_back(shapes_of(what, ranks_.total, options_.sizes));
+    }
+    return all;
+  }
+
   void require_sound_options() const {
     if (options_.ranks != 0 && options_.ranks != ranks_.total) {
       throw UsageError(text("--ranks is {}, but the launcher's processes hold {}; leave it out",
@@ -103,7 +119,7 @@ class Run {
 
   void allocate() {
     constexpr size_t kWindowAlignment = 4096;
-    const size_t bytes = round_up(options_.largest_size(), kWindowAlignment);
+    const size_t bytes = round_up(options_.largest_size() + (options_.suite ? kMostSkew : 0), kWindowAlignment);
     const bool apart = options_.registration == Registration::Symmetric;
     buffers_.resize(apart ? libraries_.size() : 1);
     // The kernel would promise more than it has, and then kill some process.
@@ -166,14 +182,14 @@ class Run {
     return header;
   }
 
-  bool sweep(const Case& what, size_t algorithm) {
+  bool sweep(const std::vector<Shape>& shapes, size_t algorithm) {
     bool right = true;
-    for (const Shape& shape : shapes_of(what, ranks_.total, options_.sizes)) {
+    for (const Shape& shape : shapes) {
       Row row;
       row.shape = shape;
       row.asked = options_.algorithms[algorithm];
       row.measurement = meter_.measure(shape, contenders(algorithm));
-      if (what.operation != Operation::SendRecv) {
+      if (shape.what.operation != Operation::SendRecv && !shape.what.as_sends) {
         row.picked = ours_[algorithm]->info()->lastAlgorithm;
       }
       if (copy_rate_ && shape.count > 0) row.floor_seconds = shape.floor_bytes() / *copy_rate_;

@@ -13,7 +13,7 @@ constexpr uint32_t kZeroCopyTile = 128 << 10;
 CollectiveRunner::CollectiveRunner(const ExecutorSetup& setup, const Port& port)
     : setup_(setup),
       programs_(setup.placement, setup.links, setup.rank, setup.sizing,
-                setup.zero_copy ? Reach::Pull : Reach::Staged),
+                setup.zero_copy ? Reach::Pull : Reach::Staged, setup.outboxes),
       handshake_(setup, port),
       zero_copy_send_(setup, call_),
       mover_(setup, port, call_, handshake_, zero_copy_send_),

@@ -26,8 +26,9 @@ Mover::Mover(const ExecutorSetup& setup, const Port& port, const Call& call, Han
       zero_copy_send_(zero_copy_send) {
   const InboxLayout& layout = setup.sizing.layout;
   for (uint32_t channel = 0; channel < layout.channels; ++channel) {
-    for (const Connection& link : connections_) {
-      queues_.emplace_back(port, link, channel);
+    for (uint32_t link = 0; link < connections_.size(); ++link) {
+      queues_.emplace_back(port, connections_[link], channel, links_.outbox(),
+                           links_.peer_outbox(link));
     }
   }
 }
@@ -43,7 +44,7 @@ bool Mover::is_ready(const Task& task, Attempt& attempt) {
     if (!takes_message(source)) continue;
     const ChannelEnd& end = queue(task, source);
     if (!end.has_message()) return await(source);
-    __builtin_prefetch(end.message());
+    __builtin_prefetch(end.message(source.is_shared));
     needs_headers = true;
   }
   for (const Operand& target : task.targets) {
@@ -60,7 +61,7 @@ void Mover::send(const Task& task, const Operand& target) {
                                               call_.offset_of(target, task.offset)
                                         : locator::kStaged;
   const bool has_data = target.place == Place::Link;
-  end.send(from, to, has_data ? call_.length(target, task.offset) * call_.widening(target) : 0);
+  end.send(from, to, has_data ? call_.length(target, task.offset) * call_.widening(target) : 0, target.is_shared);
   if (from != locator::kStaged) zero_copy_send_.sent(end, connections_[target.link].peer);
   ring(links_.peer_doorbell(target.link), crowded_);
 }
@@ -78,7 +79,7 @@ void Mover::run(const Task& task) {
   }
   for (const Operand& source : task.sources) {
     if (!takes_message(source)) continue;
-    queue(task, source).consume();
+    queue(task, source).consume(source.is_shared);
     ring(links_.peer_doorbell(source.link), crowded_);
   }
 }
@@ -106,7 +107,7 @@ void Mover::move_range(const Task& task, const Range& range) {
     } else if (is_direct(source)) {
       data = within(call_.job->output.data(), source);
     } else if (source.place == Place::Link) {
-      data = queue(task, source).message() + taken * call_.widening(source);
+      data = queue(task, source).message(source.is_shared) + taken * call_.widening(source);
     } else if (own) {
       data = within(call_.job->input.data(), source);
     } else {
@@ -116,13 +117,13 @@ void Mover::move_range(const Task& task, const Range& range) {
     sources[i] = {data, source.form, own};
   }
   size_t written = 0;
-  for (const Operand& target : task.targets) {
-    if (target.place == Place::Token ||
+  for (bool in_outbox = false; const Operand& target : task.targets) {
+    if (target.place == Place::Token || (target.is_shared && std::exchange(in_outbox, true)) ||
         zero_copy_send_.source_for(task, target) != locator::kStaged) {
       continue;
     }
     const Target place{target.place == Place::Link
-                           ? queue(task, target).room() + taken * call_.widening(target)
+                           ? queue(task, target).room(target.is_shared) + taken * call_.widening(target)
                            : within(call_.job->output.data(), target),
                        target.form};
     if (task.action == Action::Copy) {

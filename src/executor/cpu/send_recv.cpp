@@ -21,8 +21,9 @@ void SendRecvRunner::begin(const Job& job) {
   for (const Transfers& transfers : job.peer_queues) {
     Pair& pair = pair_with(transfers[0].peer);
     auto& counts = pair.counts[transfers[0].sends() ? 0 : 1];
-    for (uint32_t queue = 0; queue < pair_queues_for(transfers, port_.layout); ++queue) {
-      cursors_.push_back({transfers, &pair, &counts[queue], {port_, queue}, false});
+    const uint32_t queues = pair_queues_for(transfers, setup_.rank, pair.connection, port_.layout);
+    for (uint32_t queue = 0; queue < queues; ++queue) {
+      cursors_.push_back({transfers, &pair, &counts[queue], {port_, queue, 1}, false});
     }
   }
 }
@@ -52,8 +53,10 @@ void SendRecvRunner::advance(Cursor& cursor, Attempt& attempt) const {
   const Transfer& transfer = cursor.rest[0];
   PeerQueue<true>& queue = cursor.queue;
   const bool begins = !std::exchange(cursor.begun, true);
-  if (begins)
-    queue.begin(as_pair_transfer(transfer, setup_.rank, cursor.pair->connection), *cursor.counts);
+  if (begins) {
+    queue.begin(as_pair_transfer(transfer, setup_.rank, cursor.pair->connection, port_.layout),
+                *cursor.counts);
+  }
   const bool was_matched = queue.matched();
   Move move{};
   const bool moves = queue.look(move);

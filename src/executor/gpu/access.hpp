@@ -1,4 +1,4 @@
-// Reads and writes users' buffers, which may start anywhere and end in mid-Pack.
+// One thread reads and writes users' buffers, which may start anywhere and end in mid-Pack.
 #pragma once
 
 #include "platform/device.hpp"
@@ -25,47 +25,49 @@ RF_DEVICE uint32_t low_bits(const std::byte* at) {
   return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(at));
 }
 
+/// Chooses among registers, where `?:` on two array elements would choose among their addresses.
+RF_DEVICE uint32_t chosen(bool first, uint32_t a, uint32_t b) { return first ? a : b; }
+
+/// The word that starts 0 to 3 `bytes` into `low`, which `high` follows.
+RF_DEVICE uint32_t funnel(uint32_t low, uint32_t high, uint32_t bytes) {
+  return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> (8 * bytes & 31));
+}
+
 /// Reads exactly `bytes`, 1 to 16. The rest of the Pack is zero.
 RF_DEVICE Pack load_bytes(const std::byte* at, uint32_t bytes) {
-  const uint32_t odd = low_bits(at) | bytes;
-  if (odd % kPack == 0) return device::load(at);
-  if (odd % 4 == 0) {
-    Pack pack{};
+  Pack pack{};
+  if ((low_bits(at) | bytes) % 4 == 0) {
 #pragma unroll
     for (uint32_t i = 0; i < 4; ++i) {
       if (4 * i < bytes) pack.word[i] = reinterpret_cast<const uint32_t*>(at)[i];
     }
     return pack;
   }
-  uint64_t low = 0;
-  uint64_t high = 0;
-#pragma unroll 1
-  for (uint32_t i = bytes; i-- > 0;) {
-    high = high << 8 | low >> 56;
-    low = low << 8 | static_cast<uint8_t>(at[i]);
-  }
-  return Pack::of(low, high);
+  uint32_t each[kPack];  // apart, so that no load waits for another
+#pragma unroll
+  for (uint32_t i = 0; i < kPack; ++i) each[i] = i < bytes ? static_cast<uint8_t>(at[i]) : 0;
+#pragma unroll
+  for (uint32_t i = 0; i < kPack; ++i) pack.word[i / 4] |= each[i] << i % 4 * 8;
+  return pack;
 }
 
-/// Writes exactly `bytes`, 1 to 16.
+/// Writes exactly `bytes`, 1 to 16: the aligned words among them, and the bytes on either side.
 RF_DEVICE void store_bytes(std::byte* at, const Pack& pack, uint32_t bytes) {
-  const uint32_t odd = low_bits(at) | bytes;
-  if (odd % kPack == 0) {
-    device::store(at, pack);
-  } else if (odd % 4 == 0) {
+  const uint32_t lead = (0 - low_bits(at)) % 4;
+  const uint32_t words = (bytes - lesser(lead, bytes)) / 4;
+  uint32_t rest = 0;
 #pragma unroll
-    for (uint32_t i = 0; i < 4; ++i) {
-      if (4 * i < bytes) reinterpret_cast<uint32_t*>(at)[i] = pack.word[i];
-    }
-  } else {
-    uint64_t low = pack.half(0);
-    uint64_t high = pack.half(1);
-#pragma unroll 1
-    for (uint32_t i = 0; i < bytes; ++i) {
-      at[i] = static_cast<std::byte>(low);
-      low = low >> 8 | high << 56;
-      high >>= 8;
-    }
+  for (uint32_t i = 0; i < 4; ++i) {
+    const uint32_t word = funnel(pack.word[i], pack.word[lesser(i + 1, 3U)], lead);
+    if (i < words) reinterpret_cast<uint32_t*>(at + lead)[i] = word;
+    if (i == words) rest = word;
+  }
+  if ((lead | bytes) % 4 == 0) return;
+#pragma unroll
+  for (uint32_t i = 0; i < 3; ++i) {
+    if (i < lesser(lead, bytes)) at[i] = static_cast<std::byte>(pack.word[0] >> 8 * i);
+    const uint32_t after = lead + 4 * words + i;
+    if (after < bytes) at[after] = static_cast<std::byte>(rest >> 8 * i);
   }
 }
 

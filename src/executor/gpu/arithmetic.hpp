@@ -36,58 +36,20 @@ class Arithmetic {
         divisor_(average_ ? reduction.average_divisor() : 1),
         scalar_(reduction.scalar) {}
 
-  /// Whether `with_type` may be used.
+  /// Whether `with_type_and_operator` may be used.
   [[nodiscard]] RF_DEVICE bool common() const { return common_; }
   /// Calls `body` with a copy of this whose type and operator the compiler knows.
   template <class Body>
-  RF_DEVICE void with_type(Body body) const {
-    if (type_ == rfFloat32) {
-      body(fixed(rfFloat32));
-    } else if (type_ == rfFloat16) {
-      body(fixed(rfFloat16));
-    } else {
-      body(fixed(rfBfloat16));
-    }
-  }
-
-  /// The same, and it also knows whether the sum is an average.
-  template <class Body>
   RF_DEVICE void with_type_and_operator(Body body) const {
-    with_type([&](Arithmetic known) RF_INLINE {
-      if (average_) {
-        known.average_ = true;
-        body(known);
-      } else {
-        known.average_ = false;
-        body(known);
-      }
-    });
-  }
-
-  /// Whether one that isn't common is a sum all the same: of 4 or 8 bytes, or with a division.
-  [[nodiscard]] RF_DEVICE bool rarer_sum() const {
-    return is_training_type(type_) ? average_ : op_ == Op::Sum && size_ != 1;
-  }
-  /// As `with_type`, for those. Integers are added as unsigned ones.
-  template <class Body>
-  RF_DEVICE void with_rarer_type(Body body) const {
-    const auto just_sum = [&](rfDataType_t type) RF_INLINE {
-      Arithmetic known = fixed(type);
-      known.average_ = false;
-      body(known);
+    const auto with_type = [&](rfDataType_t type) RF_INLINE {
+      average_ ? body(fixed(type, true)) : body(fixed(type, false));
     };
-    if (average_) {
-      with_type([&](Arithmetic known) RF_INLINE {
-        known.average_ = true;
-        known.divisor_ = divisor_;
-        body(known);
-      });
-    } else if (type_ == rfFloat64) {
-      just_sum(rfFloat64);
-    } else if (size_ == 4) {
-      just_sum(rfUint32);
+    if (type_ == rfFloat32) {
+      with_type(rfFloat32);
+    } else if (type_ == rfFloat16) {
+      with_type(rfFloat16);
     } else {
-      just_sum(rfUint64);
+      with_type(rfBfloat16);
     }
   }
 
@@ -105,6 +67,13 @@ class Arithmetic {
     }
   }
 
+  [[nodiscard]] RF_DEVICE Arithmetic sized(uint32_t size) const {
+    Arithmetic known = *this;
+    known.size_ = size;
+    return known;
+  }
+
+  [[nodiscard]] RF_DEVICE uint32_t size() const { return size_; }
   [[nodiscard]] RF_DEVICE bool premultiplies() const { return premultiplies_; }
   [[nodiscard]] RF_DEVICE int wide_packs() const {
     return static_cast<int>(wide_ratio(type_, size_));
@@ -143,15 +112,11 @@ class Arithmetic {
   }
 
  private:
-  [[nodiscard]] RF_DEVICE Arithmetic sized(uint32_t size) const {
-    Arithmetic known = *this;
-    known.size_ = size;
-    return known;
-  }
-  [[nodiscard]] RF_DEVICE Arithmetic fixed(rfDataType_t type) const {
+  [[nodiscard]] RF_DEVICE Arithmetic fixed(rfDataType_t type, bool average) const {
     Arithmetic known = sized(size_of(type));
     known.type_ = type;
     known.op_ = Op::Sum;
+    known.average_ = average;
     known.premultiplies_ = false;
     known.divisor_ = 1;
     return known;
@@ -225,6 +190,29 @@ class Arithmetic {
     }
   }
 
+  template <class Format>
+  RF_DEVICE static void widen_fp8(const Pack& pack, Accumulators& wide) {
+#pragma unroll
+    for (int i = 0; i < 16; i += 2) {
+      float low = 0;
+      float high = 0;
+      device::widen_fp8<Format>(pack.word[i / 4] >> i % 4 * 8, low, high);
+      wide[i] = as_word(low);
+      wide[i + 1] = as_word(high);
+    }
+  }
+
+  template <class Format>
+  RF_DEVICE static Pack narrow_fp8(const Accumulators& total) {
+    Pack pack{};
+#pragma unroll
+    for (int i = 0; i < 16; i += 2) {
+      pack.word[i / 4] |= device::narrow_fp8<Format>(as_float(total[i]), as_float(total[i + 1]))
+                          << i % 4 * 8;
+    }
+    return pack;
+  }
+
   [[nodiscard]] RF_DEVICE Accumulators widen(const Pack& pack) const {
     Accumulators wide{{pack}};
     if (size_ == 2) {
@@ -236,13 +224,12 @@ class Arithmetic {
         wide[2 * i] = as_word(low);
         wide[2 * i + 1] = as_word(high);
       }
+    } else if (is(rfFloat8e4m3)) {
+      widen_fp8<Float8E4M3>(pack, wide);
+    } else if (is(rfFloat8e5m2)) {
+      widen_fp8<Float8E5M2>(pack, wide);
     } else if (size_ == 1) {
       each_word([&](int i) { wide[i] = pack.word[i / 4] >> i % 4 * 8 & 0xff; });
-      if (is(rfFloat8e4m3)) {
-        each_word([&](int i) { wide[i] = as_word(Float8E4M3::widen(wide[i])); });
-      } else if (is(rfFloat8e5m2)) {
-        each_word([&](int i) { wide[i] = as_word(Float8E5M2::widen(wide[i])); });
-      }
     }
     return wide;
   }
@@ -258,9 +245,9 @@ class Arithmetic {
         if (x != x) total[i] = ~0U >> 1;
       });
     } else if (is(rfFloat8e4m3)) {
-      each_word([&](int i) { total[i] = Float8E4M3::narrow(as_float(total[i])); });
+      return narrow_fp8<Float8E4M3>(total);
     } else if (is(rfFloat8e5m2)) {
-      each_word([&](int i) { total[i] = Float8E5M2::narrow(as_float(total[i])); });
+      return narrow_fp8<Float8E5M2>(total);
     }
     Pack pack = total.quad[0];
 #pragma unroll

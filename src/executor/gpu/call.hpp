@@ -28,7 +28,8 @@ struct Common {
 struct Call {
   const Work& work;
   const Common& common;
-  uint64_t number;
+  uint64_t number;  ///< of its header
+  uint32_t block;   ///< the Work's, which is the launch's unless that has fewer
   bool ends_launch = true;
 
   /// Lets the stream's next kernel start its launch, once every block has said so. It may take room
@@ -43,10 +44,28 @@ struct Call {
   /// This block's queue on a link.
   template <bool Network>
   [[nodiscard]] RF_DEVICE SlotQueue<Network> channel(uint32_t i) const {
-    return SlotQueue<Network>::of_channel(port(), link(i), blockIdx.x);
+    return SlotQueue<Network>::of_channel(port(), link(i), block);
   }
   [[nodiscard]] RF_DEVICE const Arithmetic& arithmetic() const { return common.arithmetic; }
+  /// As messages count calls.
+  [[nodiscard]] RF_DEVICE uint64_t ordinal() const {
+    return number - port().layout.start + load_relaxed(&work.state->blocks[blockIdx.x].fused);
+  }
 };
+
+RF_DEVICE Keep keep_buffer(const Work& work, bool target) {
+  return static_cast<Keep>(work.keep >> (target ? 2 : 0) & 3);
+}
+
+RF_DEVICE Arithmetic arithmetic_of(const Work& work, uint32_t ranks) {
+  uint64_t scalar = work.scalar;
+  if (work.scalar_in_memory) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(scalar);
+    scalar = 0;
+    for (uint32_t i = size_of(work.signature.type()); i-- > 0;) scalar = scalar << 8 | bytes[i];
+  }
+  return Arithmetic({work.signature.type(), work.signature.op(), ranks, scalar});
+}
 
 /// All loads are independent, so this costs one trip to memory. A barrier must follow.
 RF_DEVICE void load_common(const Work& work, Common& common) {
@@ -56,14 +75,7 @@ RF_DEVICE void load_common(const Work& work, Common& common) {
   const BlockState& mine = work.state->blocks[blockIdx.x];
   if (threadIdx.x == blockDim.x - 1) {
     const Pack counters = load(reinterpret_cast<const std::byte*>(&mine));
-    const uint32_t ranks = work.state->context.ranks;
-    uint64_t scalar = work.scalar;
-    if (work.scalar_in_memory) {
-      const auto* bytes = reinterpret_cast<const uint8_t*>(scalar);
-      scalar = 0;
-      for (uint32_t i = size_of(work.signature.type()); i-- > 0;) scalar = scalar << 8 | bytes[i];
-    }
-    common.arithmetic = Arithmetic({work.signature.type(), work.signature.op(), ranks, scalar});
+    common.arithmetic = arithmetic_of(work, work.state->context.ranks);
     common.calls = counters.half(0);
     common.works = counters.half(1);
     common.faulted = 0;
@@ -109,7 +121,7 @@ RF_DEVICE void report(State& state, const FaultReport& fault) {
 
 RF_DEVICE void report(const Call& call, Fault fault, int peer, const Signature& theirs = {}) {
   call.common.faulted = 1;
-  report(*call.work.state, {fault, peer, call.number - call.context().port.layout.start,
+  report(*call.work.state, {fault, peer, call.ordinal(),
                             call.work.signature, theirs});
 }
 
@@ -157,7 +169,7 @@ class Wait {
   RF_DEVICE bool gives_up(const Call& call, int peer, For what) {
     const Fault fault =
         look(*call.work.state, call.context(), peer, what, [&](Status& status) RF_INLINE {
-          note_stall(status, call.number - call.port().layout.start, call.work.signature);
+          note_stall(status, call.ordinal(), call.work.signature);
         });
     if (fault != Fault::None) report(call, fault, peer);
     return fault != Fault::None;

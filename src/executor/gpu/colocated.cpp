@@ -45,16 +45,14 @@ void ColocatedRanks::submit(GpuExecutor& member, std::span<const Work> works,
 
 void ColocatedRanks::launch_what_all_have() {
   for (;;) {
-    size_t each = kernels::kBatchWorks / size();
+    size_t each = SIZE_MAX;
     for (const auto& [rank, member] : members_) each = std::min(each, member.works.size());
     if (each == 0) return;
-    std::vector<Work> works;
-    std::vector<Ordering*> orderings;
+    std::vector<Row> rows;
     for (const auto& [rank, member] : members_) {
-      orderings.push_back(&member.executor->ordering());
-      std::copy_n(member.works.begin(), each, std::back_inserter(works));
+      rows.push_back({member.executor, std::span(member.works).first(each)});
     }
-    launch_works(works, orderings, stream_.get());
+    launch_ranks(rows, stream_.get());
     for (auto& [rank, member] : members_) {
       member.works.erase(member.works.begin(), member.works.begin() + static_cast<ptrdiff_t>(each));
     }

@@ -4,10 +4,11 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
+
 #include <map>
 #include <memory>
 #include <mutex>
+#include <vector>
 #include <span>
 #include <vector>
 
@@ -37,7 +38,7 @@ class ColocatedRanks {
  private:
   struct Member {
     GpuExecutor* executor = nullptr;
-    std::deque<kernels::Work> works;
+    std::vector<kernels::Work> works;
   };
   void launch_what_all_have();
 

@@ -1,20 +1,22 @@
 // The wave that pipelines a program through slots: it waits for peers, and turns steps into tasks.
 #pragma once
 
+#include "executor/gpu/fused.hpp"
 #include "executor/gpu/zero_copy.hpp"
 
 namespace rf::kernels {
 
 /// Its members are the same in every lane.
-template <bool Network>
+template <Serves Calls, bool Network>
 class Dispatcher {
  public:
   RF_DEVICE Dispatcher(const Call& call, TaskQueue& queue, ZeroCopyMemory& zero_copy,
-                       bool headers_checked)
+const Run* run, bool headers_checked)
       : call_(call),
         queue_(queue),
         zero_copy_(zero_copy),
-        chunks_(Chunks::of(call.work.signature, call.work.chunk_bytes)),
+        run_(run),
+        buffers_{call.work.input, call.work.output, Chunks::of(call.work.signature, call.work.chunk_bytes)},
         tiles_{call.work.tile_bytes, call.work.blocks},
         headers_checked_(headers_checked) {}
 
@@ -45,10 +47,25 @@ class Dispatcher {
     return well;
   }
 
+  RF_DEVICE uint32_t count_rounds() {
+    if (run_ == nullptr) return tiles_.rounds(buffers_.chunks.each, call_.block);
+    first_tile_ = next_tile(run_->members[0].first_tile, call_.block, tiles_.channels);
+    return ceil_div(run_->members[run_->calls - 1].end_tile - first_tile_, tiles_.channels);
+  }
+
+  /// Takes up the buffers of that round's tile, and returns its offset in their chunks.
+  RF_DEVICE uint64_t turn_to(uint32_t round) {
+    if (run_ == nullptr) return tiles_.offset(round, call_.block);
+    const uint32_t tile = first_tile_ + round * tiles_.channels;
+    const Run::Member& owner = run_->owner_of(tile);
+    buffers_ = owner.buffers;
+    return (tile - owner.first_tile) * tiles_.bytes;
+  }
+
   RF_DEVICE bool dispatch(const Program& program) {
     const Program head = program;
     const Operand* operands = reinterpret_cast<const Operand*>(program.instructions() + head.steps);
-    const uint32_t rounds = tiles_.rounds(chunks_.each, blockIdx.x);
+    const uint32_t rounds = count_rounds();
     const uint32_t total = pipeline_steps(rounds, head.interleave, head.most_lag);
     for (uint32_t pipeline_step = 0; pipeline_step < total; ++pipeline_step) {
       for (uint32_t s = 0; s < head.steps; ++s) {
@@ -56,7 +73,7 @@ class Dispatcher {
         const Rounds due =
             rounds_in_pipeline_step(pipeline_step, step.lag, rounds, head.interleave);
         for (uint32_t round = due.begin; round < due.end; ++round) {
-          if (!issue(step, operands + step.first, tiles_.offset(round, blockIdx.x))) return false;
+          if (!issue(step, operands + step.first, turn_to(round))) return false;
         }
       }
     }
@@ -73,12 +90,12 @@ class Dispatcher {
   RF_DEVICE Entry resolve(const Operand& operand, bool source, uint64_t offset,
                           Condition& awaited) {
     const Work& work = call_.work;
-    Entry entry{nullptr,       chunks_.length(operand.chunk, offset, tiles_.bytes),
+    Entry entry{nullptr,       buffers_.chunks.length(operand.chunk, offset, tiles_.bytes),
                 operand.place, operand.form,
                 operand.link,  keep_buffer(work, !source)};
-    const uint64_t in_buffer = uint64_t{operand.chunk} * chunks_.each + offset;
-    auto* const input = const_cast<std::byte*>(work.input);
-    std::byte* const output = work.output;
+    const uint64_t in_buffer = uint64_t{operand.chunk} * buffers_.chunks.each + offset;
+    auto* const input = const_cast<std::byte*>(buffers_.input);
+    std::byte* const output = buffers_.output;
     if (Network && is_peers(operand.place)) {
       entry.at = reinterpret_cast<std::byte*>(zero_copy_.locators[operand.link][source ? 0 : 1]) +
                  in_buffer;
@@ -93,11 +110,19 @@ class Dispatcher {
     const uint32_t message = source ? counts.received++ : counts.sent++;
     awaited = source ? slots.arrival_of(message) : slots.room_for(message);
     entry.at = source ? slots.incoming(message) : slots.outgoing(message);
+    if (!Network && operand.is_shared) entry.at = next_in_outbox(operand.link, source);
     entry.keep = Keep(work.keep >> 4);
     if (Network && operand.is_result && queue_.remote_outputs[operand.link] != locator::kStaged) {
       entry.at = output + in_buffer;
     }
     return entry;
+  }
+
+  RF_DEVICE std::byte* next_in_outbox(uint32_t link, bool source) const {
+    State& state = *call_.work.state;
+    Counts& counts = state.shared[call_.block][link];
+    return (source ? state.peer_outboxes[link] : state.own_outbox) +
+           call_.port().layout.channel_slot(call_.block, source ? counts.received++ : counts.sent++);
   }
 
   RF_DEVICE static bool is_peers(Place place) {
@@ -156,7 +181,7 @@ class Dispatcher {
 
   RF_DEVICE void publish(Task& task, const Instruction& step, bool aligned, uint64_t offset) {
     const uint32_t place = tasks_++ % TaskQueue::kTasks;
-    const uint32_t pieces = describe(task, step, aligned, chunks_.length(0, offset, tiles_.bytes));
+    const uint32_t pieces = describe<Calls>(task, step, aligned, buffers_.chunks.length(0, offset, tiles_.bytes));
     if (lane() == 0) store_relaxed(&queue_.unfinished[place], pieces);
     fence_block();  // pairs with the movers' and the signaller's
     sync_wave();
@@ -170,8 +195,10 @@ class Dispatcher {
   const Call& call_;
   TaskQueue& queue_;
   ZeroCopyMemory& zero_copy_;
-  Chunks chunks_;
+  const Run* run_;
+  CallBuffers buffers_;
   Tiles tiles_;
+  uint32_t first_tile_ = 0;  ///< of the run's that are this block's
   uint32_t tasks_ = 0;
   uint32_t pieces_ = 0;
   bool headers_checked_;

@@ -20,11 +20,13 @@ constexpr uint64_t kPacketsPerBlock = 128;
 constexpr uint64_t kMostNetworkPacketBytes = 32 << 10;
 /// Such a call has fewer pieces than State::kNoMore.
 constexpr uint64_t kMostZeroCopyBytes = uint64_t{1} << 40;
+/// The tiles of all fused calls can be numbered in 32 bits, and a longer call gains nothing.
+constexpr uint64_t kMostFusedBytes = 256 << 20;
 /// Several turns of processes that share a GPU without MPS.
 constexpr double kIdleSeconds = 0.05;
 
 size_t windows_at(const ExecutorSetup& setup) {
-  return sizeof(kernels::State) + setup.placement.ranks * sizeof(kernels::PairState);
+  return sizeof(kernels::State) + round_up(kernels::pair_counts_before(setup.sizing.layout, setup.placement.ranks, true) * sizeof(PairCounts), sizeof(Window));
 }
 
 uint64_t longest_buffer(const Job& job, const ExecutorSetup& setup) {
@@ -61,7 +63,7 @@ GpuExecutor::GpuExecutor(const ExecutorSetup& setup, std::shared_ptr<ColocatedRa
       overlaps_(gpu::can_overlap(kernels::packet_kernel(false))),
       colocated_(std::move(colocated)),
       programs_(setup.placement, setup.links, setup.rank, setup.sizing,
-                setup.zero_copy ? Reach::Push : Reach::Staged),
+                setup.zero_copy ? Reach::Push : Reach::Staged, setup.outboxes),
       state_bytes_(state_bytes(setup)),
       state_(gpu::allocate(state_bytes_)),
       status_(gpu::allocate_pinned(sizeof(Status))),
@@ -83,6 +85,10 @@ GpuExecutor::GpuExecutor(const ExecutorSetup& setup, std::shared_ptr<ColocatedRa
   context.rank = setup.rank;
   context.ranks = setup.placement.ranks;
   std::ranges::copy(setup.links.connections(), context.links);
+  first->own_outbox = setup.links.outbox();
+  for (uint32_t link = 0; link < setup.links.local_neighbours().size(); ++link) {
+    first->peer_outboxes[link] = setup.links.peer_outbox(link);
+  }
   for (kernels::BlockState& block : first->blocks) block.calls = context.port.layout.start;
   std::vector<std::byte> image(state_bytes_);
   std::memcpy(image.data(), first.get(), sizeof(kernels::State));
@@ -132,7 +138,7 @@ void GpuExecutor::retire(const std::function<void()>& on_replay) {
     add_tombstone(
         {ordering_.in_graphs(),
          {state_, status_, ordering_.event(), std::make_shared<ProgramPool>(std::move(pool_)),
-          std::make_shared<SendRecvLists>(std::move(lists_))},
+          std::make_shared<Lists>(std::move(lists_))},
          &status(),
          on_replay});
   }
@@ -148,13 +154,21 @@ PathCounts GpuExecutor::paths() {
   const gpu::DeviceScope scope(device_);
   uint32_t zero_copy = 0;
   ordering_.copy(&zero_copy, &state()->zero_copy_calls, sizeof zero_copy);
-  return {packet_calls_, zero_copy};
+  uint32_t fused = 0;
+  ordering_.copy(&fused, &state()->fused_calls, sizeof fused);
+  return {packet_calls_, zero_copy, fused};
 }
 
 void GpuExecutor::follow(gpu::StreamRef waiter, gpu::StreamRef stream) const {
   if (waiter == stream) return;
   gpu::record(hand_over_, stream);
   gpu::wait(waiter, hand_over_);
+}
+
+gpu::StreamRef GpuExecutor::side_stream() {
+  const gpu::CaptureRelaxed relaxed;
+  if (!side_stream_) side_stream_ = gpu::make_stream();
+  return side_stream_.get();
 }
 
 Work GpuExecutor::plan(const Job& job, uint64_t capture) {
@@ -241,18 +255,42 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
   work.blocks = static_cast<uint8_t>(tiles.channels);
   work.common = !reduces(signature.collective()) ||
                 Reduction{signature.type(), signature.op(), ranks}.common();
+  if (sizing.general) work.common = false; // TUNING
   work.serial = job.serial;
   if (longest >= sizing.streaming_bytes) work.keep = sizing.streaming_keep;
   if (work.network) {
-    work.remote_offer = work.links != work.local_links ? job.remote_offer() : locator::kStaged;
-    work.lends = work.remote_offer != locator::kStaged;
+    work.offered.remote = work.links != work.local_links ? job.remote_offer() : locator::kStaged;
+    work.lends = work.offered.remote != locator::kStaged;
   }
   if (!job.offers_buffers() || longest > kMostZeroCopyBytes) return;
   work.zero_copy = on_device(routine.zero_copy, job, capture);
-  std::ranges::copy(job.locators, work.locators);
+  std::ranges::copy(job.locators, work.offered.locators);
   if (work.network) return;
-  work.zero_copy_chunk_bytes = Chunks::bytes_each(signature, routine.zero_copy.variant(0).chunks);
-  work.zero_copy_words = static_cast<uint16_t>(routine.zero_copy.words_each);
+  work.offered.chunk_bytes = Chunks::bytes_each(signature, routine.zero_copy.variant(0).chunks);
+  work.zero_copy_words = static_cast<uint8_t>(routine.zero_copy.words_each);
+}
+
+void GpuExecutor::plan_fusion(const Job& job, uint64_t capture, Work& work) {
+  const bool swaps = job.serial && !job.shape.eager;
+  if (!job.scheduled || work.network || work.zero_copy != nullptr || swaps ||
+      job.signature.bytes() > kMostFusedBytes) {
+    return;
+  }
+  Shape shape = job.shape;
+  shape.eager = shape.eager && shape.collective == Collective::Broadcast && setup_.outboxes;
+  Code& code = programs_.get(shape).staged;
+  work.fusable = true;
+  work.fusion = {
+      .program = on_device(code, job, capture),
+      .chunk_bytes = static_cast<uint32_t>(Chunks::bytes_each(job.signature, code.variant(0).chunks)),
+      .first_tile = 0,
+      .tile_units = static_cast<uint16_t>(programs_.longest_tile(shape, job.signature.type()) /
+                                          kernels::Fusion::kTileUnit),
+      .program_words = static_cast<uint16_t>(code.words_each),
+      .variants = static_cast<uint8_t>(code.variants),
+      .blocks = 0,
+      .calls = 0,
+      .run = 0};
 }
 
 void GpuExecutor::plan_send_recv(const Job& job, uint64_t capture, Work& work) {
@@ -262,35 +300,43 @@ void GpuExecutor::plan_send_recv(const Job& job, uint64_t capture, Work& work) {
          "on this GPU is {}",
          job.peer_queues.size(), gpu::block_threads());
   }
+  const InboxLayout& layout = setup_.sizing.layout;
+  const auto connection_of = [&](const Transfers& peer_queue) {
+    const int peer = peer_queue[0].peer;
+    if (peer == setup_.rank) return Connection{};
+    std::optional<gpu::CaptureRelaxed> relaxed;
+    if (setup_.links.link_to(peer) < 0) relaxed.emplace();
+    return setup_.links.connection_to(peer);
+  };
   size_t count = 0;
   for (const Transfers& peer_queue : job.peer_queues) {
     count += peer_queue.size();
-    work.blocks = std::max<uint8_t>(work.blocks, pair_queues_for(peer_queue, setup_.sizing.layout));
+    work.blocks = std::max<uint8_t>(
+        work.blocks, pair_queues_for(peer_queue, setup_.rank, connection_of(peer_queue), layout));
   }
   captured_send_recv_ |= capture != 0;
   work.path = Path::SendRecv;
   work.program_words = static_cast<uint32_t>(job.peer_queues.size());
-  kernels::SendRecvList* list = lists_.take(count, work.blocks, capture != 0);
+  kernels::List* list = lists_.take(count, sizeof(PairTransfer), work.blocks, capture != 0);
   work.program = reinterpret_cast<const uint64_t*>(list);
 
   auto* transfers = reinterpret_cast<PairTransfer*>(list + 1);
+  uint64_t bytes = 0;
   uint32_t spare = work.program_words;
   for (uint32_t first = 0; first < job.peer_queues.size(); ++first) {
     const Transfers& peer_queue = job.peer_queues[first];
-    Connection connection{};
-    if (peer_queue[0].peer != setup_.rank) {
-      const gpu::CaptureRelaxed relaxed;
-      connection = setup_.links.connection_to(peer_queue[0].peer);
-      work.network |= connection.out == nullptr;
-    }
+    const Connection connection = connection_of(peer_queue);
+    work.network |= peer_queue[0].peer != setup_.rank && connection.out == nullptr;
     uint32_t at = first;
     for (const Transfer& transfer : peer_queue) {
-      PairTransfer listed = as_pair_transfer(transfer, setup_.rank, connection);
+      PairTransfer listed = as_pair_transfer(transfer, setup_.rank, connection, layout);
+      bytes += transfer.buffer.size();
       listed.next = &transfer == &peer_queue.back() ? 0 : spare++;
       work.lends |= lends_to_network(listed);
       transfers[std::exchange(at, listed.next)] = listed;
     }
   }
+  if (bytes >= setup_.sizing.streaming_bytes) work.keep = setup_.sizing.streaming_keep;
 }
 
 }  // namespace rf

@@ -41,9 +41,14 @@ class GpuExecutor final : public Executor {
 
   /// After Ordering::before. `capture` is the capture_id of the job's stream.
   kernels::Work plan(const Job& job, uint64_t capture);
+  /// After that, for a job that may be fused with those next to it.
+  void plan_fusion(const Job& job, uint64_t capture, kernels::Work& work);
 
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] int rank() const { return setup_.rank; }
+  [[nodiscard]] uint32_t ranks() const { return setup_.placement.ranks; }
+  [[nodiscard]] const Sizing& sizing() const { return setup_.sizing; }
+  [[nodiscard]] bool spans_nodes() const { return setup_.links.network() != nullptr; }
   [[nodiscard]] double timeout_seconds() const { return setup_.timeout_seconds; }
   [[nodiscard]] kernels::State* state() const {
     return reinterpret_cast<kernels::State*>(state_.get());
@@ -51,6 +56,9 @@ class GpuExecutor final : public Executor {
   /// Null unless other ranks of this process share the GPU.
   [[nodiscard]] ColocatedRanks* colocated() const { return colocated_.get(); }
   Ordering& ordering() { return ordering_; }
+  Lists& lists() { return lists_; }
+  /// For a launch that must run beside another one on the caller's stream.
+  gpu::StreamRef side_stream();
   /// Makes what `waiter` gets next follow what `stream` holds now.
   void follow(gpu::StreamRef waiter, gpu::StreamRef stream) const;
 
@@ -72,12 +80,13 @@ class GpuExecutor final : public Executor {
   std::shared_ptr<ColocatedRanks> colocated_;
   Programs programs_;
   size_t state_bytes_;
-  gpu::Memory state_;  ///< the State, a PairState for each rank, then the windows
+  gpu::Memory state_;  ///< the State, its PairCounts, then the windows
   gpu::Memory status_;
   ProgramPool pool_;
-  SendRecvLists lists_;
+  Lists lists_;
   Ordering ordering_;
   gpu::Event hand_over_ = gpu::make_event();
+  gpu::Stream side_stream_;
 };
 
 }  // namespace rf

@@ -48,10 +48,10 @@ RF_DEVICE void hold_stream(const Context& context) {
 }
 
 /// Every thread of the block calls, once nothing outside this rank touches its buffers. The Work is
-/// the `ordinal`th of its launch. It is a barrier.
-RF_DEVICE void end_work(const Work& work, const Common& common, uint32_t ordinal) {
+/// the `ordinal`th of its launch. It is a barrier. Returns whether the Work has failed.
+RF_DEVICE bool end_work(const Work& work, const Common& common, uint32_t ordinal) {
   __syncthreads();
-  if ((common.faulted | common.context.failed) == 0) return;
+  if ((common.faulted | common.context.failed) == 0) return false;
   if (const uint64_t bytes = work.signature.poisoned_bytes(common.context.rank); bytes != 0) {
     fence_block();  // with the barrier, pairs with the fence in await_other_blocks
     __syncthreads();
@@ -61,6 +61,7 @@ RF_DEVICE void end_work(const Work& work, const Common& common, uint32_t ordinal
   }
   if (threadIdx.x == 0) hold_stream(common.context);
   __syncthreads();
+  return true;
 }
 
 }  // namespace rf::kernels

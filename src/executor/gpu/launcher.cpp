@@ -10,7 +10,7 @@ namespace {
 
 using kernels::Work;
 
-static_assert(Submission::kMaxJobs <= kernels::kBatchWorks);
+static_assert(Submission::kMaxJobs * kernels::kBatchWorks <= UINT16_MAX, "see Batch::row_starts");
 
 /// One rank's part in a launch.
 class Part {
@@ -62,14 +62,16 @@ class Part {
     executor().ordering().before(stream(), capture_);
     open_ = true;
     if (local_) return submit_local_and_plan(*jobs()[0], works[0]);
-    std::ranges::transform(jobs(), works.begin(),
-                           [&](const Job* job) { return executor().plan(*job, capture_); });
+    for (size_t i = 0; i < works.size(); ++i) {
+      works[i] = executor().plan(*jobs()[i], capture_);
+      if (works.size() > 1) executor().plan_fusion(*jobs()[i], capture_, works[i]);
+    }
     return works.size();
   }
 
   void launch_alone(std::span<const Work> works) const {
-    Ordering* const ordering = &executor().ordering();
-    launch_works(works, {&ordering, 1}, stream());
+    const Row row{&executor(), works};
+    launch_ranks({&row, 1}, stream());
   }
 
   void join_colocated(std::span<const Work> works) {
@@ -130,23 +132,39 @@ struct Planned {
 void launch_together(std::span<Planned> ranks) try {
   const Part& lead = ranks[0].part;
   const gpu::DeviceScope scope(lead.executor().device());
-  std::vector<Ordering*> orderings;
+  std::vector<Row> rows;
   for (const Planned& rank : ranks) {
     rank.part.executor().follow(lead.stream(), rank.part.stream());
-    orderings.push_back(&rank.part.executor().ordering());
+    rows.push_back({&rank.part.executor(), rank.works});
   }
-  const size_t total = ranks[0].works.size();
-  for (size_t done = 0; done < total;) {
-    const size_t each = std::min(total - done, kernels::kBatchWorks / ranks.size());
-    std::vector<Work> works;
-    for (const Planned& rank : ranks) {
-      std::copy_n(&rank.works[done], each, std::back_inserter(works));
-    }
-    launch_works(works, orderings, lead.stream());
-    for (const Planned& rank : ranks)
-      rank.part.executor().follow(rank.part.stream(), lead.stream());
-    done += each;
+  launch_ranks(rows, lead.stream());
+  for (const Planned& rank : ranks) rank.part.executor().follow(rank.part.stream(), lead.stream());
+} catch (...) {
+  for (Planned& rank : ranks) rank.part.give_up();
+}
+
+/// Ranks of different communicators, on one stream. Kernels are made for one node or for several, so
+/// where there are both kinds, the second goes on a side stream.
+void launch_on_one_stream(std::span<Planned> ranks) try {
+  const Part& lead = ranks[0].part;
+  const gpu::DeviceScope scope(lead.executor().device());
+  if (ranks.size() == 1) return lead.launch_alone(ranks[0].works);
+  std::vector<Row> near;
+  std::vector<Row> far;
+  uint32_t blocks = 1;
+  for (const Planned& rank : ranks) {
+    GpuExecutor& executor = rank.part.executor();
+    (executor.spans_nodes() ? far : near).push_back({&executor, rank.works});
+    blocks = std::max<uint32_t>(blocks, executor.blocks());
   }
+  if (near.empty() || far.empty()) {
+    return launch_communicators(near.empty() ? far : near, blocks, lead.stream());
+  }
+  const gpu::StreamRef side = lead.executor().side_stream();
+  lead.executor().follow(side, lead.stream());
+  launch_communicators(near, blocks / 2, lead.stream());
+  launch_communicators(far, blocks / 2, side);
+  lead.executor().follow(lead.stream(), side);
 } catch (...) {
   for (Planned& rank : ranks) rank.part.give_up();
 }
@@ -194,7 +212,11 @@ void GpuExecutor::start(std::span<const Submission> submissions) {
   for (auto first = planned.begin(); first != end;) {
     auto last = first + 1;
     if (colocated_of(*first) == nullptr) {
-      first->part.attempt([&] { first->part.launch_alone(first->works); });
+      last = std::stable_partition(last, end, [&](const Planned& rank) {
+        return colocated_of(rank) == nullptr && rank.part.stream() == first->part.stream() &&
+               rank.part.executor().device() == first->part.executor().device();
+      });
+      launch_on_one_stream({first, last});
     } else {
       last = std::stable_partition(last, end, [&](const Planned& rank) {
         return colocated_of(rank) == colocated_of(*first);

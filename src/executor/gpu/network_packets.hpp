@@ -104,7 +104,7 @@ RF_DEVICE void signal_step(const Call& call, const Instruction& step, NetworkPac
       fence_system();  // pairs with the proxy's pop
       call.channel<true>(operand.link).send(counts.sent++, memory.packets.stretches[i].bytes);
     } else {
-      call.channel<true>(operand.link).release_remote(counts.received++);
+      call.channel<true>(operand.link).release_loaded(counts.received++);
     }
   }
   sync_wave();

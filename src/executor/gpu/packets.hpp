@@ -60,7 +60,7 @@ RF_DEVICE void resolve_operands(const Call& call, uint32_t thread, PacketMemory&
 /// After load_program and a barrier. Every thread of the block calls.
 RF_DEVICE void run_packets(const Call& call, PacketMemory& memory) {
   const Work& work = call.work;
-  const bool tells = blockIdx.x == 0 && wave() == 0;
+  const bool tells = call.block == 0 && wave() == 0;
   const auto end = static_cast<uint32_t>(work.chunk_bytes);
   // The threads that steer come last, so they move data only when all the others do.
   const uint32_t thread =
@@ -74,7 +74,7 @@ RF_DEVICE void run_packets(const Call& call, PacketMemory& memory) {
   }
 
   // Neighbouring groups of threads are in different blocks, so a short message uses them all.
-  const uint32_t first = ((thread / 64 * work.blocks + blockIdx.x) * 64 + thread % 64) * kPack;
+  const uint32_t first = ((thread / 64 * work.blocks + call.block) * 64 + thread % 64) * kPack;
   if (first >= end) return;
   const uint32_t stride = work.blocks * blockDim.x * kPack;
   const Program& program = memory.program();

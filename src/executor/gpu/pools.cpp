@@ -33,25 +33,25 @@ void ProgramPool::upload(Code& code, gpu::StreamRef stream) {
   code.on_device = reinterpret_cast<const uint64_t*>(placed);
 }
 
-kernels::SendRecvList* SendRecvLists::take(size_t transfers, uint32_t blocks, bool for_graph) {
+kernels::List* Lists::take(size_t items, size_t item_bytes, uint32_t readers, bool for_graph) {
   const size_t bytes =
-      std::bit_ceil(sizeof(kernels::SendRecvList) + transfers * sizeof(PairTransfer));
+      std::bit_ceil(sizeof(kernels::List) + items * item_bytes);
   auto& lent = lent_[std::countr_zero(bytes)];
-  // Pairs with the end of run_listed_send_recv.
+  // Pairs with the end of run_listed_send_recv, or with launch_batch's fill.
   const auto finished = [](uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire) != 0;
   };
-  kernels::SendRecvList* list = nullptr;
+  kernels::List* list = nullptr;
   if (!lent.empty() && std::ranges::all_of(lent.front()->finished, finished)) {
     list = lent.front();
     lent.pop_front();
   } else {
-    list = reinterpret_cast<kernels::SendRecvList*>(pinned_.take(bytes));
+    list = reinterpret_cast<kernels::List*>(pinned_.take(bytes));
   }
-  for (uint32_t block = 0; block < kMaxPairQueues; ++block) {
-    list->finished[block] = block < blocks ? 0 : 1;
+  for (uint32_t reader = 0; reader < kMaxPairQueues; ++reader) {
+    list->finished[reader] = reader < readers ? 0 : 1;
   }
-  list->transfers = static_cast<uint32_t>(transfers);
+  list->items = static_cast<uint32_t>(items);
   if (!for_graph) lent.push_back(list);
   return list;
 }

@@ -1,4 +1,4 @@
-// Memory for what kernels read besides their arguments: programs, and lists of transfers.
+// Memory for what kernels read besides their arguments: programs, and lists of transfers or Works.
 #pragma once
 
 #include <array>
@@ -40,15 +40,14 @@ class ProgramPool {
   Slabs device_{gpu::allocate};
 };
 
-class SendRecvLists {
+class Lists {
  public:
-  /// A list for that many transfers, which `blocks` blocks will read. It is used again once they
-  /// have, unless a graph keeps it.
-  kernels::SendRecvList* take(size_t transfers, uint32_t blocks, bool for_graph);
+  /// It is used again once all its readers have finished, unless a graph keeps it.
+  kernels::List* take(size_t items, size_t item_bytes, uint32_t readers, bool for_graph);
 
  private:
   Slabs pinned_{gpu::allocate_pinned};
-  std::array<std::deque<kernels::SendRecvList*>, 64> lent_;  ///< by the logarithm of their size
+  std::array<std::deque<kernels::List*>, 64> lent_;  ///< by the logarithm of their size
 };
 
 }  // namespace rf

@@ -1,6 +1,6 @@
 // Sends and receives. Each peer and direction is a peer queue that one thread watches, and the
 // block moves whatever is ready, so no order among the peer queues can deadlock. Block b serves
-// pair queue b.
+// pair queue b, and in a launch with fewer blocks than queues, further ones with further threads.
 #pragma once
 
 #include "executor/gpu/call.hpp"
@@ -15,6 +15,7 @@ static_assert(kMaxSendRecvPeers <= kMaxPeerQueues, "an AlltoAllv's send/receive 
 struct SendRecvMemory {
   Entry moves[kMaxPeerQueues][2];
   uint32_t ready[2];  ///< how many moves there are; turns alternate
+  uint32_t longest[2];
   uint32_t state[2];  ///< what any peer queue has to say: see run_send_recv
 };
 
@@ -22,21 +23,24 @@ struct SendRecvMemory {
 template <bool Network>
 class PeerWatcher {
  public:
-  RF_DEVICE explicit PeerWatcher(const Call& call) : call_(call), queue_(call.port(), blockIdx.x) {}
+  RF_DEVICE PeerWatcher(const Call& call, uint32_t queue)
+ : call_(call), queue_(call.port(), queue, call.port().layout.pair_slots / 2) {}
 
   [[nodiscard]] RF_DEVICE bool busy() const { return busy_; }
+  [[nodiscard]] RF_DEVICE bool sends() const { return queue_.sends(); }
   [[nodiscard]] RF_DEVICE bool failed() const { return failed_; }
 
   /// Whether all that is left is one move, with a block of the peer's that is known to be running.
   [[nodiscard]] RF_DEVICE bool near_end() const {
     return queue_.matched() && transfer().next == 0 && call_.work.blocks == 1 &&
-           transfer().signature.bytes() <= call_.port().layout.slot_bytes;
+           transfer().signature.bytes() <= kShortBytes;
   }
 
   RF_DEVICE void begin(const PairTransfer& next) {
     busy_ = true;
-    counts_ = &reinterpret_cast<PairState*>(call_.work.state + 1)[next.connection.peer]
-                   .counts[next.signature.collective() == Collective::Send ? 0 : 1][blockIdx.x];
+    counts_ = reinterpret_cast<PairCounts*>(call_.work.state + 1) + queue_.number() +
+              pair_counts_before(call_.port().layout, next.connection.peer,
+                                 next.signature.collective() == Collective::Send);
     queue_.begin(next, *counts_);
   }
 
@@ -71,6 +75,8 @@ class PeerWatcher {
   }
 
  private:
+  static constexpr uint64_t kShortBytes = 64 << 10;
+
   [[nodiscard]] RF_DEVICE const PairTransfer& transfer() const { return queue_.transfer(); }
 
   RF_DEVICE void fail(Fault fault, const Signature& theirs) {
@@ -87,19 +93,14 @@ class PeerWatcher {
   bool failed_ = false;
 };
 
-RF_DEVICE void make_moves(const Call& call, const SendRecvMemory& memory, uint32_t moves) {
-  const uint32_t most = piece_bytes(Action::Spread, 1);
-  const uint32_t pieces = moves * ceil_div(call.context().port.layout.slot_bytes, most);
+RF_DEVICE void make_moves(const SendRecvMemory& memory, uint32_t turn) {
+  const uint32_t most = piece_bytes(Action::Spread, 1, false);
+  const uint32_t moves = memory.ready[turn];
+  const uint32_t pieces = moves * ceil_div(memory.longest[turn], most);
   for (uint32_t i = wave(); i < pieces; i += blockDim.x / wave_size()) {
     const Entry* move = memory.moves[i % moves];
     const uint32_t begin = i / moves * most;
-    if (begin >= move->bytes) continue;
-    const Piece piece{move, move + 1, 1, 1, begin, lesser(most, move->bytes - begin)};
-    if ((low_bits(move[0].at) | low_bits(move[1].at) | piece.bytes) % kPack == 0) {
-      spread_aligned(piece);
-    } else {
-      GeneralMover(piece, Action::Spread, false).run<Serves::All>(Arithmetic(Reduction{}));
-    }
+    if (begin < move->bytes) spread({move, move + 1, 1, 1, begin, lesser(most, move->bytes - begin)});
   }
 }
 
@@ -110,24 +111,27 @@ RF_DEVICE void run_send_recv(const Call& call, const PairTransfer* transfers,
   constexpr uint32_t kBusy = 1;
   constexpr uint32_t kFailed = 2;
   constexpr uint32_t kNotNearEnd = 4;
-  PeerWatcher<Network> mine(call);
-  if (threadIdx.x == 0) memory.ready[0] = memory.state[0] = 0;
+  const uint32_t queue = blockIdx.x + threadIdx.x / call.work.program_words * gridDim.x;
+  PeerWatcher<Network> mine(call, queue);
+  if (threadIdx.x == 0) memory.ready[0] = memory.longest[0] = memory.state[0] = 0;
   __syncthreads();
-  bool begins = threadIdx.x < call.work.program_words;
-  uint32_t next = threadIdx.x;
+  bool begins = queue < call.work.blocks;
+  uint32_t next = threadIdx.x % call.work.program_words;
   for (uint32_t turn = 0;; turn ^= 1) {
     if (begins) mine.begin(transfers[next]);
     Move move{};
     const bool moves = mine.busy() && mine.look(move);
     if (moves && move.bytes != 0) {
       Entry* entries = memory.moves[atomicAdd(&memory.ready[turn], 1U)];
-      entries[0] = {move.source, move.bytes, Place::Link, Form::Raw, 0, Keep::Normal};
-      entries[1] = {move.target, move.bytes, Place::Link, Form::Raw, 0, Keep::Normal};
+      const Keep own = keep_buffer(call.work, !mine.sends());
+      entries[0] = {move.source, move.bytes, Place::Link, Form::Raw, 0, mine.sends() ? own : Keep::Normal};
+      entries[1] = {move.target, move.bytes, Place::Link, Form::Raw, 0, mine.sends() ? Keep::Normal : own};
+      atomicMax(&memory.longest[turn], move.bytes);
     }
     __syncthreads();
-    if (threadIdx.x == 0) memory.ready[turn ^ 1] = memory.state[turn ^ 1] = 0;
+    if (threadIdx.x == 0) memory.ready[turn ^ 1] = memory.longest[turn ^ 1] = memory.state[turn ^ 1] = 0;
     if (memory.ready[turn] != 0) {
-      make_moves(call, memory, memory.ready[turn]);
+      make_moves(memory, turn);
       fence_block();  // with the barrier, pairs with the fence in PeerQueue::moved
       __syncthreads();
     }
@@ -145,12 +149,13 @@ RF_DEVICE void run_send_recv(const Call& call, const PairTransfer* transfers,
   }
 }
 
-/// The same, for the Transfers of the Work's SendRecvList.
+/// The same, for the Transfers of the Work's List.
 template <bool Network>
 RF_DEVICE void run_listed_send_recv(const Call& call, SendRecvMemory& memory) {
-  auto* list = reinterpret_cast<SendRecvList*>(const_cast<uint64_t*>(call.work.program));
+  auto* list = reinterpret_cast<List*>(const_cast<uint64_t*>(call.work.program));
   run_send_recv<Network>(call, reinterpret_cast<const PairTransfer*>(list + 1), memory);
-  if (threadIdx.x == 0) store_relaxed(&list->finished[blockIdx.x], 1U);  // its reads are long over
+  const uint32_t queue = blockIdx.x + threadIdx.x * gridDim.x;
+  if (queue < call.work.blocks) store_relaxed(&list->finished[queue], 1U);  // its reads are over
 }
 
 }  // namespace rf::kernels

@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   load_common(work, common);
   __syncthreads();
   const uint32_t calls = send_recv.compares ? 1 : 0;
-  const Call call{work, common, common.calls + calls};
+  const Call call{work, common, common.calls + calls, blockIdx.x};
   if (send_recv.compares) {
     if (blockIdx.x == 0 && wave() == 0 && common.context.failed == 0) {
       post_headers<Network>(call);

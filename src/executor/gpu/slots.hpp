@@ -11,33 +11,33 @@ struct SlotMemory {
   uint64_t words[kProgramWords];  ///< the block's variant of the staged program, if it fits
 };
 
-RF_DEVICE const uint64_t* variant_of(const Work& work) {
-  return work.program + (work.variants == 1 ? 0 : blockIdx.x % work.variants * work.program_words);
+RF_DEVICE const uint64_t* variant_of(const Work& work, uint32_t block) {
+  return work.program + (work.variants == 1 ? 0 : block % work.variants * work.program_words);
 }
 
 /// A barrier must follow.
 template <bool Network>
-RF_DEVICE void open_slots(const Work& work, SlotMemory& memory) {
-  open_queue<Network>(work, memory.queue);
-  judge_offers<Network>(work, memory.zero_copy);
+RF_DEVICE void open_slots(const Work& work, uint32_t block, SlotMemory& memory) {
+  open_queue<Network>(work, block, memory.queue);
+  judge_offers<Network>(work, block, memory.zero_copy);
   copy_program(work.zero_copy, work.zero_copy_words, memory.zero_copy.words, 2);
   if (work.program_words <= kProgramWords) {
-    copy_program(variant_of(work), work.program_words, memory.words, 4);
+    copy_program(variant_of(work, block), work.program_words, memory.words, 4);
   }
 }
 
 /// On one node, a zero-copy call has one task. Each wave of each block starts with a piece of its
 /// own, and further ones go to whichever wave is first, since some processors are nearer to memory
 /// than others. The two ways share this loop because move_piece is most of the kernel's code.
-template <Serves Calls>
+template <Serves Calls, bool Network>
 RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
   const Work& work = call.work;
   const Arithmetic arithmetic = call.arithmetic();
-  const Chunks chunks = Chunks::of(work.signature, work.zero_copy_chunk_bytes);
+  const Chunks chunks = Chunks::of(work.signature, work.offered.chunk_bytes);
   const uint32_t waves = work.blocks * (blockDim.x / wave_size());
   const uint32_t pieces = zero_copy ? memory.zero_copy.pieces : 0;
   uint32_t place = 0;
-  uint32_t index = wave() * work.blocks + blockIdx.x;
+  uint32_t index = wave() * work.blocks + call.block;
   while (zero_copy ? index < pieces : claim_piece(memory.queue, place, index)) {
     uint32_t drawn = 0;  // it orders nothing
     if (pieces > waves && lane() == 0) drawn = atomicAdd(&work.state->dealt, 1U);
@@ -52,7 +52,7 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
       piece.bytes = lesser(task.piece_bytes, piece.sources->bytes - begin);
     }
     if (piece.bytes != 0)
-      move_piece<Calls>(piece, task.action, task.aligned, arithmetic, call.arithmetic());
+      move_piece<Calls, Network>(piece, task.action, task.aligned, arithmetic, call.arithmetic());
     if (zero_copy) {
       index = waves + from_lane(drawn, 0);
     } else {
@@ -66,30 +66,31 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
   }
 }
 
-/// After open_slots and a barrier. Every thread of the block calls.
+/// After open_slots and a barrier. Every thread of the block calls. With a `run`, the headers have been
+/// compared.
 template <Serves Calls, bool Network>
-RF_DEVICE void run_slots(const Call& call, SlotMemory& memory) {
+RF_DEVICE void run_slots(const Call& call, SlotMemory& memory, const Run* run) {
   const Work& work = call.work;
   const bool offers = work.zero_copy != nullptr;
-  if (blockIdx.x == 0 && wave() == 0) post_offer<Network>(call, memory.zero_copy);
+  if (call.block == 0 && wave() == 0 && run == nullptr) post_offer<Network>(call, memory.zero_copy);
   const Entrance entrance =
-      offers ? enter_zero_copy<Network>(call, memory.zero_copy, memory.queue.tasks[0])
+      offers ? enter_zero_copy<Calls, Network>(call, memory.zero_copy, memory.queue.tasks[0])
              : Entrance::Staged;
   if (entrance == Entrance::Failed) return;
 
   const bool zero_copy = entrance == Entrance::ZeroCopy;
   const bool one_task = zero_copy && !Network;
   if (!one_task && wave() == 0) {
-    const uint64_t* words = work.program_words <= kProgramWords ? memory.words : variant_of(work);
+    const uint64_t* words = work.program_words <= kProgramWords ? memory.words : variant_of(work, call.block);
     if (Network && zero_copy) words = work.zero_copy;
     // Entering compares the headers of this node's ranks alone.
-    Dispatcher<Network>(call, memory.queue, memory.zero_copy,
-                        (offers && !Network) || blockIdx.x != 0)
+    Dispatcher<Calls, Network>(call, memory.queue, memory.zero_copy, run,
+                        (offers && !Network) || call.block != 0 || run != nullptr)
         .run(*reinterpret_cast<const Program*>(words));
   } else if (!one_task && wave() == 1) {
     run_signaller<Network>(call, memory.queue);
   } else {
-    run_mover<Calls>(call, memory, one_task);
+    run_mover<Calls, Network>(call, memory, one_task);
   }
   if (zero_copy) leave_zero_copy(call, memory.zero_copy);
 }

@@ -8,27 +8,25 @@
 
 namespace rf::kernels {
 
-RF_DEVICE Keep keep_buffer(const Work& work, bool target) {
-  return static_cast<Keep>(work.keep >> (target ? 2 : 0) & 3);
-}
-
 /// One step on one tile.
 struct Task {
   Entry entries[2 * kMaxStepRefs];  ///< sources, then targets
   uint32_t sources;
   uint32_t targets;
+  uint32_t writes;  ///< see Instruction::writes
   uint32_t piece_bytes;
   Action action;
   bool aligned;  ///< every entry is, and none is Wide
 };
 
 /// One wave fills in all but the entries. Returns the number of pieces.
-template <class Bytes>
+template <Serves Calls, class Bytes>
 RF_DEVICE uint32_t describe(Task& task, const Instruction& step, bool aligned, Bytes longest) {
-  const uint32_t each = piece_bytes(step.action, step.sources);
+  const uint32_t each = piece_bytes(step.action, step.sources, Calls == Serves::Common && aligned);
   if (lane() == 0) {
     task.sources = step.sources;
     task.targets = step.targets;
+    task.writes = step.writes;
     task.piece_bytes = each;
     task.action = step.action;
     task.aligned = aligned;
@@ -57,7 +55,7 @@ struct TaskQueue {
 
 /// A barrier must follow.
 template <bool Network>
-RF_DEVICE void open_queue(const Work& work, TaskQueue& queue) {
+RF_DEVICE void open_queue(const Work& work, uint32_t block, TaskQueue& queue) {
   if (threadIdx.x < TaskQueue::kTasks) queue.ranges[threadIdx.x] = 0;
   if (threadIdx.x == 0) queue.next_piece = queue.published = queue.retired = queue.closed = 0;
   // From the far end of the block, so that these loads don't queue behind load_common's.
@@ -65,14 +63,14 @@ RF_DEVICE void open_queue(const Work& work, TaskQueue& queue) {
   if (link < work.links) {
     if (Network) queue.remote_outputs[link] = locator::kStaged;
     queue.started[link] = queue.finished[link] = queue.signalled[link] =
-        work.state->counts[blockIdx.x][link];
+        work.state->counts[block][link];
   }
 }
 
 /// Piece `index` of a task, with no length yet. Those of a Copy go round its pairs, so that all
 /// links are busy at once.
 RF_DEVICE Piece piece_of(const Task& task, uint32_t index) {
-  Piece piece{task.entries, task.entries + task.sources, task.sources, task.targets, 0, 0};
+  Piece piece{task.entries, task.entries + task.sources, task.sources, task.writes, 0, 0};
   if (task.action == Action::Copy) {
     const uint32_t pair = index % task.sources;
     index /= task.sources;
@@ -154,7 +152,7 @@ RF_DEVICE void signal_task(const Call& call, const Task& task, TaskQueue& queue)
       put.bytes = round_up(entry.bytes, kPack) * wide_ratio(work.signature.type());
     } else if (entry.bytes != 0 && entry.at != slots.outgoing(message)) {
       // An empty tile may lie past the output's end, so it names its slot.
-      put.source = work.remote_offer + (entry.at - work.output);
+      put.source = work.offered.remote + (entry.at - work.output);
       put.target = queue.remote_outputs[entry.link] + (entry.at - work.output);
     }
     slots.send(message, put);
@@ -204,7 +202,7 @@ RF_DEVICE void run_signaller(const Call& call, TaskQueue& queue) {
   }
   if (Network && call.work.lends) flush_output(call, queue);
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
-    call.work.state->counts[blockIdx.x][i] = queue.finished[i];
+    call.work.state->counts[call.block][i] = queue.finished[i];
   }
 }
 

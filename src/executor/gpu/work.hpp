@@ -19,6 +19,7 @@ inline constexpr uint32_t kProgramWords = 768;
 /// On one node, a zero-copy program is one step.
 inline constexpr uint32_t kZeroCopyWords =
     (sizeof(Program) + sizeof(Instruction) + size_t{2} * kMaxStepRefs * sizeof(Operand)) / 8;
+static_assert(kZeroCopyWords <= UINT8_MAX);
 inline constexpr uint32_t kBatchWorks = 32;
 
 /// What a block copies into shared memory when a call starts.
@@ -41,10 +42,11 @@ struct Context {
 };
 
 /// Every launch updates all kBlocks of these, so a block reads only its own and needs no atomic.
-struct alignas(32) BlockState {
-  uint64_t calls;    ///< collectives so far, from layout.start
+struct alignas(16) BlockState {
+  uint64_t calls;    ///< call headers so far, from layout.start
   uint64_t works;    ///< Works so far
   uint64_t arrived;  ///< the Work whose end this block has reached, inside a batch
+  uint64_t fused;    ///< collectives so far that had no header of their own
   uint32_t over;     ///< counted Works that are over. After a failure they may end in any order.
 };
 
@@ -62,42 +64,72 @@ struct State {
   /// Whether the latest call that could offer its buffers did. See post_offer.
   alignas(128) uint64_t offer;
   uint32_t zero_copy_calls;
+  uint32_t fused_calls;
   alignas(128) Tickets tickets;
   uint32_t released[kMaxLinks];  ///< as last seen in the first channel: see SlotQueue::released
   uint32_t blocks_ended;         ///< of a launch with the network; 0 between launches
   alignas(128) uint32_t own_windows[kMaxWindows];  ///< see Port::windows
+  // See Operand::is_shared.
+  std::byte* own_outbox;
+  std::byte* peer_outboxes[kMaxNodeRanks];
+  Counts shared[kBlocks][kMaxNodeRanks];
 
   /// A failure adds this to `dealt`. Peers wait for a failed rank only as long as all its blocks
   /// together need, so those that have entered must not take on the work of those that never will.
   static constexpr uint32_t kNoMore = 1U << 31;
 };
 
-/// One for each rank, after the State.
-struct PairState {
-  PairCounts counts[2][kMaxPairQueues];  ///< sends, then receives
-};
+/// PairCounts follow the State: for each rank, those of its pair queues' sends and then receives.
+RF_SHARED size_t pair_counts_before(const InboxLayout& layout, uint32_t rank, bool sends) {
+  return (size_t{2} * rank + (sends ? 0 : 1)) * layout.pair_queues;
+}
 
 enum class Path : uint8_t { Packets, Slots, SendRecv };
+
+/// What a call offers for zero-copy.
+struct Offered {
+  uint64_t locators[2];
+  union {
+    uint64_t chunk_bytes;  ///< on one node
+    uint64_t remote;       ///< on several: see Job::remote_offer
+  };
+};
+
+/// How a call runs if it is fused with those next to it: see fusion.hpp.
+struct Fusion {
+  static constexpr uint32_t kTileUnit = 256;
+
+  const uint64_t* program;  ///< staged, and never eager, so that short and long calls share it
+  uint32_t chunk_bytes;
+  uint32_t first_tile;  ///< tiles are numbered through the fused calls
+  uint16_t tile_units;
+  uint16_t program_words;
+  uint8_t variants;
+  uint8_t blocks;
+  uint8_t calls;  ///< in the first: how many are fused
+  uint8_t run;    ///< how many from this one on have its program and arithmetic
+
+  [[nodiscard]] RF_SHARED uint32_t tile_bytes() const { return tile_units * kTileUnit; }
+};
 
 /// One call of one rank.
 struct Work {
   State* state;
   const std::byte* input;
   std::byte* output;
-  const uint64_t* program;    ///< its variants, program_words apart; a SendRecvList for SendRecv
+  const uint64_t* program;    ///< its variants, program_words apart; a List for SendRecv
   const uint64_t* zero_copy;  ///< the program to run if every rank offers its buffers, or null
   Signature signature;
-  uint64_t locators[2];
   uint64_t scalar;  ///< PreMulSum: the element, or its address
   uint64_t chunk_bytes;
   union {
-    uint64_t zero_copy_chunk_bytes;  ///< on one node
-    uint64_t remote_offer;           ///< on several: see Job::remote_offer
+    Offered offered;
+    Fusion fusion;  ///< if `fusable`
   };
   uint32_t tile_bytes;
 
   uint32_t program_words;  ///< for SendRecv, the number of peer queues
-  uint16_t zero_copy_words;
+  uint8_t zero_copy_words;
   uint8_t links;
   uint8_t local_links;  ///< which come first
   uint8_t blocks;
@@ -110,21 +142,25 @@ struct Work {
   bool lends;        ///< the network may use its buffers
   bool scalar_in_memory;
   bool common;   ///< it reduces nothing, or see Reduction::common
+  bool fusable;
   bool serial;   ///< see Job::serial
   uint8_t keep;  ///< two bits of device::Keep each for send buffers, receive buffers and slots
 };
 
-/// Row y of the grid runs Works [y * each, (y + 1) * each) in order, for one rank.
+/// Row y of the grid runs Works [row_starts[y], row_starts[y + 1]) in order, for one rank.
 struct Batch {
-  uint32_t each;
+  const Work* listed;  ///< in place of `works`, if there are more. None of them is fused.
+  uint16_t row_starts[kBatchWorks + 1];
+  uint64_t keys[kBatchWorks / 2];  ///< of the fused calls that start at Work 2i or 2i + 1
   Work works[kBatchWorks];
 };
 static_assert(sizeof(Batch) <= 4096, "the limit on a kernel's arguments");
 
-/// Lies in pinned memory, and its transfers follow it. The first of them start the peer queues.
-struct SendRecvList {
-  uint32_t finished[kMaxPairQueues];  ///< each block sets its own when it has read its last
-  alignas(PairTransfer) uint32_t transfers;
+/// Lies in pinned memory, and its items follow it: Works, or else transfers, of which the first start
+/// the peer queues.
+struct List {
+  uint32_t finished[kMaxPairQueues];  ///< each reader sets its own when it has read its last
+  alignas(8) uint32_t items;
 };
 
 /// A send/receive whose transfers come with the launch, which spares it a trip to host memory.

@@ -26,7 +26,7 @@ struct ZeroCopyMemory {
 };
 
 RF_DEVICE uint64_t* presence_in(const Call& call, std::byte* inbox) {
-  return &flags_in(inbox, call.context().port.layout.pair_queues + blockIdx.x)->presence;
+  return &flags_in(inbox, call.context().port.layout.pair_queues + call.block)->presence;
 }
 
 RF_DEVICE void say(const Call& call, uint64_t presence) {
@@ -53,16 +53,16 @@ RF_DEVICE bool is_about(uint64_t offer, const Call& call) {
 /// Windows may be mapped or withdrawn while the blocks are starting, so one thread of block 0 looks
 /// for all of them. A barrier must follow.
 template <bool Network>
-RF_DEVICE void judge_offers(const Work& work, ZeroCopyMemory& memory) {
-  if (blockIdx.x != 0 || threadIdx.x != blockDim.x - 2) return;
+RF_DEVICE void judge_offers(const Work& work, uint32_t block, ZeroCopyMemory& memory) {
+  if (block != 0 || threadIdx.x != blockDim.x - 2) return;
   const uint32_t* windows = work.state->own_windows;
   uint32_t stands = 0;
   if (work.zero_copy != nullptr) {
-    const bool input = is_mapped(windows, work.locators[0]);
-    const bool output = is_mapped(windows, work.locators[1]);
+    const bool input = is_mapped(windows, work.offered.locators[0]);
+    const bool output = is_mapped(windows, work.offered.locators[1]);
     stands = input && output ? kLocalOffer : 0;
   }
-  if (Network && work.lends && is_open(windows, work.remote_offer)) stands |= kRemoteOffer;
+  if (Network && work.lends && is_open(windows, work.offered.remote)) stands |= kRemoteOffer;
   memory.stands = stands;
 }
 
@@ -77,8 +77,8 @@ RF_DEVICE void post_offer(const Call& call, const ZeroCopyMemory& memory) {
   const bool local = (stands & kLocalOffer) != 0;
   post_headers<Network>(
       call,
-      {local ? work.locators[0] : locator::kStaged, local ? work.locators[1] : locator::kStaged},
-      Offer::remote(Network && (stands & kRemoteOffer) != 0 ? work.remote_offer
+      {local ? work.offered.locators[0] : locator::kStaged, local ? work.offered.locators[1] : locator::kStaged},
+      Offer::remote(Network && (stands & kRemoteOffer) != 0 ? work.offered.remote
                                                             : locator::kStaged));
 }
 
@@ -131,6 +131,7 @@ RF_DEVICE std::byte* find_buffer(const Call& call, uint32_t link, uint64_t where
 }
 
 /// One wave makes the call's only task. False if a peer's locator is bad.
+template <Serves Calls>
 RF_DEVICE bool make_task(const Call& call, ZeroCopyMemory& memory, Task& task) {
   const Work& work = call.work;
   if (memory.program().steps == 0) {
@@ -154,11 +155,11 @@ RF_DEVICE bool make_task(const Call& call, ZeroCopyMemory& memory, Task& task) {
       if (at == nullptr) report(call, Fault::BadBuffer, call.link(operand.link).peer);
       bad |= at == nullptr;
     }
-    at += operand.chunk * work.zero_copy_chunk_bytes;
+    at += operand.chunk * work.offered.chunk_bytes;
     awkward |= low_bits(at) % kPack != 0;
     task.entries[i] = {at, 0, operand.place, operand.form, operand.link, keep_buffer(work, target)};
   }
-  const uint32_t pieces = describe(task, step, !any(awkward), work.zero_copy_chunk_bytes);
+  const uint32_t pieces = describe<Calls>(task, step, !any(awkward), work.offered.chunk_bytes);
   if (lane() == 0) memory.pieces = pieces;
   return !any(bad);
 }
@@ -206,13 +207,13 @@ RF_DEVICE void warm_input(const Call& call, uint32_t thread) {
   constexpr uint32_t kLine = 128;
   const Work& work = call.work;
   const uint32_t ranks = call.context().ranks;
-  const uint32_t line = thread * work.blocks + blockIdx.x;
-  const uint64_t at = line % ranks * work.zero_copy_chunk_bytes + line / ranks * kLine;
+  const uint32_t line = thread * work.blocks + call.block;
+  const uint64_t at = line % ranks * work.offered.chunk_bytes + line / ranks * kLine;
   if (work.input != nullptr && at < work.signature.input_bytes(ranks)) prefetch(work.input + at);
 }
 
 /// Every thread of the block calls. After ZeroCopy, `leave_zero_copy` must follow.
-template <bool Network>
+template <Serves Calls, bool Network>
 RF_DEVICE Entrance enter_zero_copy(const Call& call, ZeroCopyMemory& memory, Task& task) {
   // A fence takes as long as the peers' answer, so another wave waits for it.
   if (wave() == 1) {
@@ -224,7 +225,7 @@ RF_DEVICE Entrance enter_zero_copy(const Call& call, ZeroCopyMemory& memory, Tas
   } else if (wave() == 0) {
     Entrance entrance = await_entrances(call, memory);
     if (entrance == Entrance::ZeroCopy &&
-        !(Network ? find_buffers(call, memory) : make_task(call, memory, task))) {
+        !(Network ? find_buffers(call, memory) : make_task<Calls>(call, memory, task))) {
       entrance = Entrance::Failed;
     }
     if (lane() == 0) memory.entrance = entrance;
@@ -262,7 +263,7 @@ RF_DEVICE void leave_zero_copy(const Call& call, const ZeroCopyMemory& memory) {
       });
   acquire_polled();
   if (!well) quit(call);
-  if (blockIdx.x == 0 && lane() == 0) atomicAdd(&call.work.state->zero_copy_calls, 1U);
+  if (call.block == 0 && lane() == 0) atomicAdd(&call.work.state->zero_copy_calls, 1U);
 }
 
 }  // namespace rf::kernels

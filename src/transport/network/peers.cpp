@@ -23,12 +23,14 @@ constexpr size_t kMaxCauseBytes = 1024;
 
 Bytes terms_of(const InboxLayout& layout, bool neighbour) {
   return Writer()
-      .put(layout.pair_queues)
       .put(neighbour ? layout.channels : 0)
+      .put(layout.pair_queues)
       .put(layout.slot_bytes)
       .put(layout.start)
       .take();
 }
+
+bool from_neighbour(const Bytes& terms) { return Reader(terms).get<uint32_t>() != 0; }
 
 }  // namespace
 
@@ -65,6 +67,7 @@ void Peers::hear(const Message& message) {
       if (bytes == 0 || bytes > kMaxAddressBytes)
         fail(rfRemoteError, "a UCX address of {} bytes", bytes);
     } while (!reader.done());
+    if (!from_neighbour(greeting.terms) && peer.memory == nullptr) callers_.push_back(message.from);
     peer.theirs = std::move(greeting);
     greeted_.push_back(message.from);
   } else {

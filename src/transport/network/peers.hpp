@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "transport/network/workers.hpp"
 
@@ -22,6 +23,8 @@ class Peers {
   /// Connects those that can be. Returns whether some wait for a route, which nothing announces.
   bool introduce();
   /// Hands it to its worker, or keeps it until there is one.
+  /// Ranks that are no neighbours and have greeted this one, whose end wasn't open. Each comes once.
+  std::vector<int> take_callers() { return std::exchange(callers_, {}); }
   void route(const NetworkRequest& request);
   void lose(const Worker::Events::Loss& loss);
   /// Notices the connections that have ended.
@@ -73,6 +76,7 @@ class Peers {
   std::unordered_map<int, Peer> peers_;
   std::set<int> unrouted_;    ///< open, and not greeted
   std::vector<int> greeted_;  ///< they may now have both greetings
+  std::vector<int> callers_;
 };
 
 }  // namespace rf

@@ -50,6 +50,7 @@ class Proxy final : public Network {
     stopping_.store(true, std::memory_order_relaxed);
     doorbell_.ring();
     if (thread_.joinable()) thread_.join();
+    if (acceptor_.joinable()) acceptor_.join();
     workers_.stop_threads();
     halt();
   }
@@ -74,9 +75,10 @@ class Proxy final : public Network {
 
   const ConnectionMemory& connect(int peer, bool neighbour) override {
     // Not under `mutex_`: a GPU runtime may make this wait for kernels, which wait for the proxy.
-    Lock taking(pool_mutex_);
+    const Lock taking(pool_mutex_);
+    if (const auto found = opened_.find(peer); found != opened_.end()) return *found->second;
     const ConnectionMemory& memory = pool_.value().take(peer, neighbour);
-    taking.unlock();
+    opened_[peer] = &memory;
     const Lock lock(mutex_);
     peers_.open(memory, layout_, neighbour);
     if (!introducing_.exchange(true, std::memory_order_relaxed)) doorbell_.ring();
@@ -272,9 +274,31 @@ class Proxy final : public Network {
   bool introduce() {
     Lock lock(mutex_);
     const bool unrouted = peers_.introduce();
+    if (!accepting_) {
+      if (std::vector<int> callers = peers_.take_callers(); !callers.empty()) {
+        if (acceptor_.joinable()) acceptor_.join();
+        acceptor_ = start_thread("rf-acceptor", [this, callers] { accept(callers); });
+        accepting_ = true;
+      }
+    }
     lock.unlock();
     pass_on({true, true, {}});  // a connection's slots have been agreed on
     return unrouted;
+  }
+
+  /// Opens this end of their connections, so that their sends needn't wait for its receives.
+  void accept(std::vector<int> callers) try {
+    const gpu::DeviceScope scope(options_.device);
+    std::optional<gpu::CaptureRelaxed> relaxed;
+    if (options_.device != kHost) relaxed.emplace();
+    while (!callers.empty()) {
+      for (const int peer : callers) connect(peer, false);
+      const Lock lock(mutex_);
+      callers = peers_.take_callers();
+      accepting_ = !callers.empty();
+    }
+  } catch (...) {
+    options_.on_failure(thread_failure());
   }
 
   void tend(Clock::time_point now) {
@@ -372,11 +396,13 @@ class Proxy final : public Network {
   Doorbell doorbell_;
   mutable std::mutex pool_mutex_;
   std::optional<ConnectionPool> pool_;
+  std::unordered_map<int, const ConnectionMemory*> opened_;
 
-  mutable std::mutex mutex_;  ///< guards these three, and popping
+  mutable std::mutex mutex_;  ///< guards these four, and popping
   std::condition_variable changed_;
   Workers workers_;
   Peers peers_;
+  bool accepting_ = false;
   const bool from_addresses_ = !workers_.rdma() && !UcxOptions(options_.settings).always_rma;
 
   // Hints, which order nothing: the mutex guards all that they speak of.
@@ -389,6 +415,7 @@ class Proxy final : public Network {
   std::atomic<uint32_t> expected_{0};  ///< Works
 
   std::thread thread_;
+  std::thread acceptor_;
 };
 
 }  // namespace

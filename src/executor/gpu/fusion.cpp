@@ -1,0 +1,116 @@
+#include "executor/gpu/fusion.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace rf {
+namespace {
+
+using kernels::Fusion;
+using kernels::Work;
+
+struct Range {
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+
+  Range() = default;
+  Range(const void* at, uint64_t bytes)
+      : begin(reinterpret_cast<uintptr_t>(at)), end(at != nullptr ? begin + bytes : 0) {}
+  [[nodiscard]] bool meets(const Range& other) const {
+    return begin < other.end && other.begin < end;
+  }
+};
+
+struct Footprint {
+  Range input;
+  Range scalar;
+  Range output;
+
+  [[nodiscard]] bool needs(const Footprint& other) const {
+    return other.output.meets(input) || other.output.meets(output) || other.output.meets(scalar);
+  }
+};
+
+/// How many Works from the first on can be fused, and touch nothing that another of them writes.
+size_t count_independent(std::span<const Work> works, uint32_t ranks) {
+  std::array<Footprint, kernels::kBatchWorks> seen;
+  size_t count = 0;
+  for (; count < works.size() && works[count].fusable; ++count) {
+    const Work& work = works[count];
+    const Footprint mine{
+        {work.input, work.signature.input_bytes(ranks)},
+        {work.scalar_in_memory ? reinterpret_cast<const void*>(work.scalar) : nullptr,
+         size_of(work.signature.type())},
+        {work.output, work.signature.output_bytes(ranks)}};
+    const auto conflicts = [&](const Footprint& other) {
+      return mine.needs(other) || other.needs(mine);
+    };
+    if (std::any_of(seen.begin(), seen.begin() + count, conflicts)) break;
+    seen.at(count) = mine;
+  }
+  return count;
+}
+
+bool share_a_run(const Work& a, const Work& b) {
+  return a.fusion.program == b.fusion.program &&
+         (!reduces(a.signature.collective()) ||
+          (a.signature.kind == b.signature.kind && a.scalar == b.scalar &&
+           a.scalar_in_memory == b.scalar_in_memory));
+}
+
+/// SplitMix64's finalizer.
+uint64_t mix(uint64_t key, uint64_t word) {
+  key += word + 0x9e3779b97f4a7c15;
+  key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
+  key = (key ^ key >> 27) * 0x94d049bb133111eb;
+  return key ^ key >> 31;
+}
+
+/// Returns the key. All else follows from what that covers, so it is the same on ranks that agree.
+uint64_t deal_tiles(std::span<Work> works, uint32_t ranks, const Sizing& sizing) {
+  uint64_t chunk_bytes = 0;
+  uint64_t buffer_bytes = 0;
+  for (const Work& work : works) {
+    chunk_bytes += work.fusion.chunk_bytes;
+    buffer_bytes += std::max(work.signature.input_bytes(ranks), work.signature.output_bytes(ranks));
+  }
+  const uint64_t even = std::max(ceil_div<uint64_t>(chunk_bytes, sizing.layout.channels), kLeastTile);
+  uint32_t tiles = 0;
+  for (Work& work : works) {
+    Fusion& fusion = work.fusion;
+    fusion.tile_units = static_cast<uint16_t>(
+        std::min<uint64_t>(fusion.tile_units, ceil_div<uint64_t>(even, Fusion::kTileUnit)));
+    fusion.first_tile = tiles;
+    tiles += ceil_div(fusion.chunk_bytes, fusion.tile_bytes());
+    if (buffer_bytes >= sizing.streaming_bytes) work.keep = sizing.streaming_keep;
+  }
+  uint64_t key = 0;
+  for (size_t i = works.size(); i-- > 0;) {
+    Fusion& fusion = works[i].fusion;
+    const bool goes_on = i + 1 < works.size() && share_a_run(works[i], works[i + 1]);
+    fusion.run = goes_on ? works[i + 1].fusion.run + 1 : 1;
+    fusion.blocks = static_cast<uint8_t>(std::min(tiles, sizing.layout.channels));
+    key = mix(mix(key, works[i].signature.count), works[i].signature.kind << 8 | fusion.run);
+  }
+  works[0].fusion.calls = static_cast<uint8_t>(works.size());
+  return std::max<uint64_t>(key & kUntagged, 1);  // 0 is what a single call posts
+}
+
+}  // namespace
+
+uint32_t fuse(kernels::Batch& batch, uint32_t first, uint32_t end, uint32_t ranks,
+              const Sizing& sizing) {
+  uint32_t blocks = 0;
+  while (first < end) {
+    const std::span rest(batch.works + first, end - first);
+    const size_t count = count_independent(rest, ranks);
+    if (count > 1) {
+      batch.keys[first / 2] = deal_tiles(rest.first(count), ranks, sizing);
+      blocks = std::max<uint32_t>(blocks, rest[0].fusion.blocks);
+    }
+    first += std::max<size_t>(count, 1);
+  }
+  return blocks;
+}
+
+}  // namespace rf
