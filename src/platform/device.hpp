@@ -60,12 +60,23 @@ struct Hint {
 
 namespace rf::device {
 
+/// The value, as one that the compiler cannot have known before. What follows from it is then not
+/// worked out ahead of a loop, where it would hold registers throughout.
+RF_DEVICE uint32_t fresh(uint32_t value) {
+#if defined(RF_GPU_HIP)
+  asm volatile("" : "+v"(value));
+#else
+  asm volatile("mov.u32 %0, %0;" : "+r"(value));
+#endif
+  return value;
+}
+
 RF_DEVICE uint32_t lane() {
   uint32_t thread = threadIdx.x;
 #if defined(RF_GPU_HIP)
   // Nothing makes a wave's lanes wait for each other in from_lane or ballot. If clang sees the same
   // test of the lane at a loop's end and at its start, it sends the other lanes round on their own.
-  asm volatile("" : "+v"(thread));
+  thread = fresh(thread);
 #endif
   return thread % wave_size();
 }

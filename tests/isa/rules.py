@@ -56,7 +56,7 @@ WRITE_BACK_WAITS = {
     "buffer_wbl2": re.compile(r"s_waitcnt .*vmcnt\(0\)"),
     "global_wb": re.compile(r"s_wait_storecnt(_dscnt)? 0x0$"),
 }
-COPY_LOOPS = ("spread", "reduce_aligned")
+COPY_LOOPS = ("spread_aligned", "reduce_aligned")
 
 
 def scope_of(kernel: Kernel) -> Scope:

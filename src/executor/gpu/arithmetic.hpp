@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cfloat>
+#include <cmath>
 
 #include "executor/reduction.hpp"
 #include "platform/device.hpp"
@@ -28,6 +29,8 @@ class Arithmetic {
       : type_(reduction.type),
         size_(size_of(reduction.type)),
         op_(reduction.op),
+        signed_(reduction.type == rfInt8 || reduction.type == rfInt32 || reduction.type == rfInt64),
+        least_(reduction.op == Op::Min),
         average_(reduction.op == Op::Avg),
         premultiplies_(reduction.op == Op::PreMulSum),
         common_(reduction.common()),
@@ -36,24 +39,63 @@ class Arithmetic {
         divisor_(average_ ? reduction.average_divisor() : 1),
         scalar_(reduction.scalar) {}
 
-  /// Whether `with_type_and_operator` may be used.
+  // Each `with_` calls `body` with a copy of this of which the compiler knows more.
+
+  /// Whether `as_common` may be used.
   [[nodiscard]] RF_DEVICE bool common() const { return common_; }
-  /// Calls `body` with a copy of this whose type and operator the compiler knows.
+  /// It knows everything.
   template <class Body>
-  RF_DEVICE void with_type_and_operator(Body body) const {
-    const auto with_type = [&](rfDataType_t type) RF_INLINE {
-      average_ ? body(fixed(type, true)) : body(fixed(type, false));
+  RF_DEVICE void as_common(Body body) const {
+    with_type<true>([&](Arithmetic known) RF_INLINE {
+      if (average_) {
+        known.average_ = true;
+        body(known);
+      } else {
+        known.average_ = false;
+        body(known);
+      }
+    });
+  }
+
+  /// It knows the type, but for an integer's sign. `Common`: that is a training type, and the
+  /// reduction a sum with no division.
+  template <bool Common, class Body>
+  RF_DEVICE void with_type(Body body) const {
+    const auto as = [&](rfDataType_t type) RF_INLINE {
+      Arithmetic known = sized(size_of(type));
+      known.type_ = type;
+      if (Common) {
+        known.op_ = Op::Sum;
+        known.premultiplies_ = false;
+        known.divisor_ = 1;
+      }
+      body(known);
     };
     if (type_ == rfFloat32) {
-      with_type(rfFloat32);
-    } else if (type_ == rfFloat16) {
-      with_type(rfFloat16);
+      as(rfFloat32);
+    } else if (type_ == rfBfloat16) {
+      as(rfBfloat16);
+    } else if (Common || type_ == rfFloat16) {
+      as(rfFloat16);
+    } else if (size_ == 1) {
+      type_ == rfFloat8e4m3 ? as(rfFloat8e4m3) : type_ == rfFloat8e5m2 ? as(rfFloat8e5m2) : as(rfUint8);
     } else {
-      with_type(rfBfloat16);
+      type_ == rfFloat64 ? as(rfFloat64) : size_ == 4 ? as(rfUint32) : as(rfUint64);
     }
   }
 
-  /// Calls `body` with a copy of this whose element size the compiler knows. For any type.
+  /// It knows how sources combine, which `body` also gets as its second argument.
+  template <class Body>
+  RF_DEVICE void with_operator(Body body) const {
+    const auto as = [&](Op op) RF_INLINE {
+      Arithmetic known = *this;
+      known.op_ = op;
+      body(known, op);
+    };
+    op_ == Op::Max || op_ == Op::Min ? as(Op::Max) : op_ == Op::Prod ? as(Op::Prod) : as(Op::Sum);
+  }
+
+  /// It knows the size of an element.
   template <class Body>
   RF_DEVICE void with_size(Body body) const {
     if (size_ == 4) {
@@ -65,12 +107,6 @@ class Arithmetic {
     } else {
       body(sized(1));
     }
-  }
-
-  [[nodiscard]] RF_DEVICE Arithmetic sized(uint32_t size) const {
-    Arithmetic known = *this;
-    known.size_ = size;
-    return known;
   }
 
   [[nodiscard]] RF_DEVICE uint32_t size() const { return size_; }
@@ -85,6 +121,36 @@ class Arithmetic {
       each_float(wide, [&](auto value) { return value * scale_; });
     }
     return wide;
+  }
+
+  /// The total that any source replaces when it is added.
+  [[nodiscard]] RF_DEVICE Accumulators identity() const {
+    uint64_t bits = 0;
+    if (is_float(type_)) {
+      const float value = op_ == Op::Max   ? -INFINITY
+                          : op_ == Op::Min ? INFINITY
+                          : op_ == Op::Prod ? 1.0F
+                                            : -0.0F;
+      bits = size_ == 8 ? bits_as<uint64_t>(static_cast<double>(value)) : as_word(value);
+    } else {
+      const uint64_t all = ~uint64_t{0} >> (64 - 8 * size_);
+      const uint64_t lowest = signed_ ? all / 2 + 1 : 0;
+      bits = op_ == Op::Max ? lowest : op_ == Op::Min ? all ^ lowest : op_ == Op::Prod ? 1 : 0;
+    }
+    const Pack first = size_ == 8 ? Pack::of(bits, bits) : Pack::of(bits << 32 | bits, bits << 32 | bits);
+    const uint32_t word = first.word[0];
+    const Pack rest{{word, word, word, word}};
+    return {{first, rest, rest, rest}};
+  }
+
+  /// Widens and combines with no branch, which would hold all of the Pack's elements in registers.
+  RF_DEVICE void add(Accumulators& total, const Pack& pack, Form form) const {
+    Accumulators wide = widen(pack);
+    if (op_ == Op::Sum && is_float(type_)) {
+      const float scale = form == Form::Raw ? scale_ : 1;
+      each_float(wide, [&](auto value) { return value * scale; });
+    }
+    combine(total, wide, op_);
   }
 
   /// Combines by the operator. The `first` source starts the total.
@@ -104,28 +170,21 @@ class Arithmetic {
   }
 
   [[nodiscard]] RF_DEVICE Pack premultiply(const Pack& pack) const {
-    uint64_t scalars = scalar_;
-    for (uint32_t bits = 8 * size_; bits < 64; bits *= 2) scalars |= scalars << bits;
+    Accumulators factors = widen(Pack::of(scalar_, scalar_));
+    if (size_ != 8) each_word([&](int i) { factors[i] = factors[0]; });
     Accumulators product = widen(pack);
-    combine(product, widen(Pack::of(scalars, scalars)), Op::Prod);
+    combine(product, factors, Op::Prod);
     return narrow(product);
   }
 
  private:
-  [[nodiscard]] RF_DEVICE Arithmetic fixed(rfDataType_t type, bool average) const {
-    Arithmetic known = sized(size_of(type));
-    known.type_ = type;
-    known.op_ = Op::Sum;
-    known.average_ = average;
-    known.premultiplies_ = false;
-    known.divisor_ = 1;
+  [[nodiscard]] RF_DEVICE Arithmetic sized(uint32_t size) const {
+    Arithmetic known = *this;
+    known.size_ = size;
     return known;
   }
   [[nodiscard]] RF_DEVICE bool is(rfDataType_t type) const {
     return size_ == size_of(type) && type_ == type;
-  }
-  [[nodiscard]] RF_DEVICE bool is_signed() const {
-    return type_ == rfInt8 || type_ == rfInt32 || type_ == rfInt64;
   }
 
   /// Calls `body` with the index of each 32-bit accumulator.
@@ -181,9 +240,8 @@ class Arithmetic {
       const auto times = [](auto x, auto y) { return x * y; };
       zip(a, b, false, times, times);
     } else if (op == Op::Max || op == Op::Min) {
-      const bool max = op == Op::Max;
-      const auto pick = [&](auto x, auto y) { return (max ? y > x : y < x) || y != y ? y : x; };
-      zip(a, b, is_signed(), pick, pick);
+      const auto pick = [&](auto x, auto y) { return (least_ ? y < x : y > x) || y != y ? y : x; };
+      zip(a, b, signed_, pick, pick);
     } else {
       const auto plus = [](auto x, auto y) { return x + y; };
       zip(a, b, false, plus, plus);
@@ -286,7 +344,7 @@ class Arithmetic {
   RF_DEVICE void average_integers(Accumulators& total) const {
     const auto divide = [&](auto sum, auto top) {
       const auto mask = top | (top - 1);
-      const bool negative = is_signed() && (sum & top) != 0;
+      const bool negative = signed_ && (sum & top) != 0;
       const auto size = ((negative ? 0 - sum : sum) & mask) / ranks_;
       return negative ? 0 - size : size;
     };
@@ -301,6 +359,8 @@ class Arithmetic {
   rfDataType_t type_;
   uint32_t size_;
   Op op_;
+  bool signed_;
+  bool least_;  ///< what Max stands for in `with_operator`
   bool average_;
   bool premultiplies_;
   bool common_;

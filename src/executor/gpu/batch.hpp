@@ -11,8 +11,23 @@
 
 namespace rf::kernels {
 
+/// Where a block stands in its row.
+struct RowCursor {
+  uint32_t first;  ///< the row's Works
+  uint32_t end;
+  uint32_t now;  ///< those that have one header
+  uint32_t after;
+  uint32_t after_run;
+  uint32_t channel;
+  uint32_t headers;
+  uint32_t expected;  ///< Works that the proxy was told of
+
+  [[nodiscard]] RF_DEVICE bool fused() const { return after - now > 1; }
+};
+
 template <bool Network>
 struct BatchMemory {
+  RowCursor cursor;  ///< while a channel runs, which needs all the registers
   Uninitialized<Common> common;
   Uninitialized<Work> work;
   Run run;
@@ -52,36 +67,33 @@ class RowRunner {
       : batch_(batch), memory_(memory), work_(memory.work.get()), common_(memory.common.get()) {}
 
   RF_DEVICE void run() {
-    const uint32_t first = batch_.row_starts[blockIdx.y];
-    const uint32_t end = batch_.row_starts[blockIdx.y + 1];
-    uint32_t expected = 0;  // by the proxy
-    for (uint32_t i = first; i < end;) {
-      if (i != first) meet_blocks(call(false), common_.works + i - first);
-      fetch(i);
+    at_.first = batch_.row_starts[blockIdx.y];
+    at_.end = batch_.row_starts[blockIdx.y + 1];
+    for (at_.now = at_.first; at_.now != at_.end; at_.now = at_.after) {
+      if (at_.now != at_.first) meet_blocks(call(), common_.works + at_.now - at_.first);
+      fetch(at_.now);
       load_common(work_, common_);
-      if (work_.path != Path::SendRecv) ++calls_;
-      if (work_.network && work_.counted) ++expected;
-      const bool fused = !Network && work_.fusable && work_.fusion.calls > 1 && agree_to_fuse(i);
-      const uint32_t next = i + (fused ? work_.fusion.calls : 1);
-      for (uint32_t at = i, after = 0; at < next; at = after) {
-        after = at + (fused ? batch_.works[at].fusion.run : 1);
-        if (fused && !open_run(at, after)) continue;
-        if (!run_channels(fused, after == end, after == next)) break;
+      if (work_.path != Path::SendRecv) ++at_.headers;
+      if (work_.network && work_.counted) ++at_.expected;
+      at_.after = at_.now + (agree_to_fuse() ? work_.fusion.calls : 1);
+      for (at_.after_run = at_.now; at_.after > at_.after_run;) {
+        if (open_run() && !run_channels()) break;
       }
-      if (Network && work_.lends) take_back_buffers(call(false));
-      for (uint32_t at = i; end_work(work_, common_, next - first) && fused && at < next; ++at) {
-        fetch(at);
+      if (Network && work_.lends) take_back_buffers(call());
+      for (uint32_t i = at_.now;
+           end_work(work_, common_, at_.after - at_.first) && fused() && i < at_.after; ++i) {
+        fetch(i);
       }
-      if (fused) count_fused(next - i);
-      i = next;
+      if (fused()) count_fused(at_.after - at_.now);
     }
-    if (Network) tell_proxy_of_end(work_, common_, expected);
-    leave(work_, common_, calls_, end - first);
+    if (Network) tell_proxy_of_end(work_, common_, at_.expected);
+    leave(work_, common_, at_.headers, at_.end - at_.first);
   }
 
  private:
-  [[nodiscard]] RF_DEVICE Call call(bool ends_launch, uint32_t channel = blockIdx.x) const {
-    return {work_, common_, common_.calls + calls_, channel, ends_launch};
+  [[nodiscard]] RF_DEVICE bool fused() const { return !Network && at_.fused(); }
+  [[nodiscard]] RF_DEVICE Call call() const {
+    return {work_, common_, common_.calls + at_.headers, blockIdx.x, false};
   }
 
   /// A barrier must lie between the last use of the Work before and this.
@@ -95,15 +107,19 @@ class RowRunner {
     __syncthreads();
   }
 
-  RF_DEVICE bool agree_to_fuse(uint32_t i) {
+  RF_DEVICE bool agree_to_fuse() {
+    if (Network || !work_.fusable || work_.fusion.calls < 2) return false;
     __syncthreads();
-    return common_.context.failed == 0 && all_fuse(call(false), batch_.keys[i / 2]);
+    return common_.context.failed == 0 && all_fuse(call(), batch_.keys[at_.now / 2]);
   }
 
-  /// Makes Works [first, end) the current one. False if this block has none of their tiles.
-  RF_DEVICE bool open_run(uint32_t first, uint32_t end) {
+  /// Makes the next run the current Work. False if this block has none of its tiles.
+  RF_DEVICE bool open_run() {
+    const uint32_t first = at_.after_run++;
+    if (!fused()) return true;
     const Fusion& fusion = batch_.works[first].fusion;
-    if (next_tile(fusion.first_tile, blockIdx.x, fusion.blocks) >=
+    const uint32_t end = at_.after_run = first + fusion.run;
+    if (blockIdx.x >= fusion.blocks || next_tile(fusion.first_tile, blockIdx.x, fusion.blocks) >=
         end_tile(batch_.works[end - 1].fusion)) {
       return false;
     }
@@ -122,19 +138,25 @@ class RowRunner {
 
   /// Where communicators share a launch, it may have fewer blocks than a Work has channels. All ranks
   /// take those in ascending order, so none waits for ever. False if this block has failed.
-  RF_DEVICE bool run_channels(bool fused, bool ends_launch, bool barrier_follows) {
-    const uint32_t channels = work_.path == Path::SendRecv ? gridDim.x : work_.blocks;
-    for (uint32_t channel = blockIdx.x; channel < channels; channel += gridDim.x) {
-      const bool last = channel + gridDim.x >= channels;
-      if (!run_channel(channel, fused, ends_launch && last)) return false;
-      if (last && barrier_follows) return true;
+  RF_DEVICE bool run_channels() {
+    for (at_.channel = blockIdx.x; channels() > at_.channel; at_.channel += gridDim.x) {
+      if (!run_channel()) return false;
+      if (last_channel() && at_.after_run == at_.after) return true;  // end_work is a barrier
       if (__syncthreads_or(static_cast<int>(common_.faulted)) != 0) return false;
     }
     return true;
   }
 
-  RF_DEVICE bool run_channel(uint32_t channel, bool fused, bool ends_launch) {
-    if (work_.path == Path::Slots) open_slots<Network>(work_, channel, memory_.slots);
+  [[nodiscard]] RF_DEVICE uint32_t channels() const {
+    return work_.path == Path::SendRecv ? gridDim.x : work_.blocks;
+  }
+  [[nodiscard]] RF_DEVICE bool last_channel() const {
+    return at_.channel + gridDim.x >= channels();
+  }
+
+  RF_DEVICE bool run_channel() {
+    if (threadIdx.x == 0) memory_.cursor = at_;
+    if (work_.path == Path::Slots) open_slots<Network>(work_, at_.channel, memory_.slots);
     if (work_.path == Path::Packets) {
       if constexpr (Network) {
         open_network_packets(work_, memory_.packets);
@@ -142,12 +164,12 @@ class RowRunner {
         load_program(work_, memory_.packets);
       }
     }
-    if (__syncthreads_or(fused && common_.faulted != 0 ? 1 : 0) != 0) return false;
+    if (__syncthreads_or(fused() && common_.faulted != 0 ? 1 : 0) != 0) return false;
     // Another block may have lent the buffers before the failure.
     if (common_.context.failed != 0) return false;
-    const Call mine = call(ends_launch, channel);
+    const Call mine{work_, common_, common_.calls + at_.headers, at_.channel, at_.after_run == at_.end && last_channel()};
     if (work_.path == Path::Slots) {
-      run_slots<Serves::All, Network>(mine, memory_.slots, fused ? &memory_.run : nullptr);
+      run_slots<Serves::All, Network>(mine, memory_.slots, fused() ? &memory_.run : nullptr);
     } else if (work_.path == Path::SendRecv) {
       run_listed_send_recv<Network>(mine, memory_.send_recv);
     } else if constexpr (Network) {
@@ -155,6 +177,7 @@ class RowRunner {
     } else {
       run_packets(mine, memory_.packets);
     }
+    at_ = memory_.cursor;
     return true;
   }
 
@@ -168,7 +191,7 @@ class RowRunner {
   BatchMemory<Network>& memory_;
   Work& work_;
   Common& common_;
-  uint32_t calls_ = 0;  ///< headers so far
+  RowCursor at_{};
 };
 
 template <bool Network>

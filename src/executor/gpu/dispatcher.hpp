@@ -144,15 +144,16 @@ const Run* run, bool headers_checked)
     await_retired(call_.work.serial ? 0 : TaskQueue::kTasks - 1);
     Task& task = queue_.tasks[tasks_ % TaskQueue::kTasks];
     const uint32_t count = step.sources + step.targets;
-    bool awkward = false;
+    bool skewed = false;
+    bool wide = false;
     for (uint32_t base = 0; base < count; base += wave_size()) {
       const uint32_t i = base + lane();
       Condition awaited{};
       Entry entry{};
       if (i < count) {
         entry = task.entries[i] = resolve(operands[i], i < step.sources, offset, awaited);
-        awkward |=
-            (entry.bytes != 0 && low_bits(entry.at) % kPack != 0) || entry.form == Form::Wide;
+        skewed |= entry.bytes != 0 && low_bits(entry.at) % kPack != 0;
+        wide |= Network && entry.form == Form::Wide && call_.arithmetic().wide_packs() > 1;
       }
       // A first step that only sends needs nothing of this call from a peer, so it may go ahead.
       // Any other wait might never end if the calls differ.
@@ -165,7 +166,7 @@ const Run* run, bool headers_checked)
     }
     if (Network && !peers_are_there(task, count)) return false;
     acquire_polled();  // pairs with the peers' signal_peers
-    publish(task, step, !any(awkward), offset);
+    publish(task, step, Network && any(wide) ? Fit::Wide : any(skewed) ? Fit::Skewed : Fit::Aligned, offset);
     return true;
   }
 
@@ -179,9 +180,9 @@ const Run* run, bool headers_checked)
     }
   }
 
-  RF_DEVICE void publish(Task& task, const Instruction& step, bool aligned, uint64_t offset) {
+  RF_DEVICE void publish(Task& task, const Instruction& step, Fit fit, uint64_t offset) {
     const uint32_t place = tasks_++ % TaskQueue::kTasks;
-    const uint32_t pieces = describe<Calls>(task, step, aligned, buffers_.chunks.length(0, offset, tiles_.bytes));
+    const uint32_t pieces = describe<Calls>(task, step, fit, buffers_.chunks.length(0, offset, tiles_.bytes));
     if (lane() == 0) store_relaxed(&queue_.unfinished[place], pieces);
     fence_block();  // pairs with the movers' and the signaller's
     sync_wave();

@@ -26,16 +26,66 @@ enum class Serves : uint8_t { Common, All };
 /// Packs that a lane has in flight.
 inline constexpr uint32_t kDepth = 8;
 
-/// For at most kDepth rows.
-RF_DEVICE void spread(const Piece& piece) {
+/// Registers have no index, so a loop that isn't unrolled moves them past itself.
+template <class T, uint32_t Count>
+RF_DEVICE void rotate(T (&items)[Count], T last) {
+#pragma unroll
+  for (uint32_t i = 1; i < Count; ++i) items[i - 1] = items[i];
+  items[Count - 1] = last;
+}
+
+template <uint32_t Count>
+RF_DEVICE void premultiply(const Arithmetic& arithmetic, Rows<Count>& rows) {
+  arithmetic.with_type<false>([&](const Arithmetic& known) RF_INLINE {
+#pragma unroll 1
+    for (uint32_t r = 0; r < Count; r += 2) {
+      rotate(rows.row, known.premultiply(rows.row[0]));
+      rotate(rows.row, known.premultiply(rows.row[0]));
+    }
+  });
+}
+
+/// For whole, aligned Packs, at most kDepth for each lane.
+RF_DEVICE void spread_aligned(const Piece& piece) {
+  const auto stride = static_cast<int32_t>(device::wave_size() * kPack);
+  const uint32_t first = device::lane() * kPack;
+  const auto left = static_cast<int32_t>(piece.bytes - first);
+  const uint64_t offset = piece.offset + first;
   const Entry source = piece.sources[0];
-  Rows<kDepth> rows;
-  start_load(piece.in(source), source.keep, rows);
-  finish_load(piece.in(source), rows);
+  const device::Hint from = device::hint(source.keep);
+  Pack packs[kDepth];
+#pragma unroll
+  for (int32_t i = 0; i < int32_t{kDepth}; ++i) {
+    packs[i] = i * stride < left
+                   ? device::load(source.at + offset + i * stride, from)
+                   : Pack{};
+  }
 #pragma unroll 1
   for (uint32_t t = 0; t < piece.target_count; ++t) {
     const Entry target = piece.targets[t];
-    if (target.at != source.at) store_rows(piece.in(target), target.keep, rows);
+    if (target.at == source.at) continue;
+    const device::Hint to = device::hint(target.keep);
+#pragma unroll
+    for (int32_t i = 0; i < int32_t{kDepth}; ++i) {
+      if (i * stride < left) {
+        device::store(target.at + offset + i * stride, packs[i], to);
+      }
+    }
+  }
+}
+
+/// For any alignment and length, up to kDepth rows. `premultiplier` may be null.
+RF_DEVICE void spread(const Piece& piece, const Arithmetic* premultiplier) {
+  const Entry source = piece.sources[0];
+  const Frame from = piece.in(source);
+  Rows<kDepth> rows;
+  start_load(from, source.keep, rows);
+  finish_load(from, rows);
+  if (premultiplier != nullptr) premultiply(*premultiplier, rows);
+#pragma unroll 1
+  for (uint32_t t = 0; t < piece.target_count; ++t) {
+    const Entry target = piece.targets[t];
+    store_rows(piece.in(target), target.keep, rows);
   }
 }
 
@@ -89,179 +139,180 @@ RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, 
   }
 }
 
-/// For any alignment, length, type and operator. Only the arithmetic is compiled for each size of
-/// element. Wide operands are slots, which have room for whole Packs.
+/// For any alignment, length, type and operator, up to kRows rows. Only the arithmetic is compiled
+/// for each type and operator.
 template <Serves Calls>
 class Reducer {
  public:
-  static constexpr uint32_t kRows = 4;
+  static constexpr uint32_t kRows = 2;
 
-  RF_DEVICE Reducer(const Arithmetic& arithmetic, Action action, bool may_be_wide)
-      : arithmetic_(arithmetic), action_(action), may_be_wide_(may_be_wide) {}
+  /// `plain`: no source has edges or is to be premultiplied.
+  RF_DEVICE Reducer(const Piece& piece, const Arithmetic& arithmetic, bool plain)
+      : piece_(piece), arithmetic_(arithmetic), plain_(plain), totals_{arithmetic.identity(), arithmetic.identity()} {}
 
-  RF_DEVICE void run(Piece piece) {
-    const uint32_t most = rows_for(arithmetic_.size()) * device::wave_size() * kPack;
-    for (uint32_t left = piece.bytes; left != 0; left -= piece.bytes, piece.offset += most) {
-      piece.bytes = lesser(left, most);
-      add_sources(piece);
-      Rows<kRows> results{};
-      with_size([&](auto size) RF_INLINE { narrow<decltype(size)::kBytes>(piece, results); });
+  RF_DEVICE void run(bool finish) {
 #pragma unroll 1
-      for (uint32_t t = 0; t < piece.target_count; ++t) {
-        const Entry target = piece.targets[t];
-        if (!is_wide(target)) store_rows(piece.in(target), target.keep, results);
+    for (uint32_t first = 0; first < piece_.source_count; first += kColumns) {
+      Columns columns;
+      fetch(first, columns);
+      arithmetic_.with_type<kCommon>([&](const Arithmetic& typed) RF_INLINE {
+        typed.with_operator([&](const Arithmetic& known, Op op) RF_INLINE {
+          // Unrolled where that is short, or the usual case.
+          const bool unrolls = known.size() >= 4 || (known.size() == 2 && op == Op::Sum);
+          unrolls ? add<kColumns>(known, first, columns) : add<1>(known, first, columns);
+        });
+      });
+    }
+    Rows<kRows> results{};
+    arithmetic_.with_type<kCommon>([&](const Arithmetic& known) RF_INLINE {
+#pragma unroll 1
+      for (uint32_t r = 0; r < kRows; ++r) {
+        rotate(results.row, known.narrow(totals_[0], finish));
+        known.add(totals_[0], totals_[1], true);
       }
+    });
+#pragma unroll 1
+    for (uint32_t t = 0; t < piece_.target_count; ++t) {
+      const Entry target = piece_.targets[t];
+      store_rows(piece_.in(target), target.keep, results);
     }
   }
 
  private:
-  static constexpr uint32_t kQuads = 8;  ///< of accumulators
+  static constexpr bool kCommon = Calls == Serves::Common;
+  static constexpr uint32_t kColumns = kDepth / kRows;
+  using Columns = Rows<kRows>[kColumns];
 
-  template <uint32_t Bytes>
-  struct Size {
-    static constexpr uint32_t kBytes = Bytes;
-  };
-  RF_DEVICE static constexpr uint32_t quads_for(uint32_t size) { return size < 4 ? 4 / size : 1; }
-  RF_DEVICE static constexpr uint32_t rows_for(uint32_t size) { return size == 1 ? 2 : kRows; }
-
-  template <class Body>
-  RF_DEVICE void with_size(Body body) const {
-    const uint32_t size = arithmetic_.size();
-    if (size == 4) {
-      body(Size<4>());
-    } else if (size == 2 || Calls == Serves::Common) {
-      body(Size<2>());
-    } else if (size == 8) {
-      body(Size<8>());
-    } else {
-      body(Size<1>());
+  RF_DEVICE void fetch(uint32_t first, Columns& columns) const {
+#pragma unroll
+    for (uint32_t c = 0; c < kColumns; ++c) columns[c] = {};
+#pragma unroll
+    for (uint32_t c = 0; c < kColumns; ++c) {
+      if (first + c >= piece_.source_count) break;
+      const Entry source = piece_.sources[first + c];
+      start_load(piece_.in(source), source.keep, columns[c]);
     }
-  }
-
-  [[nodiscard]] RF_DEVICE bool is_wide(const Entry& entry) const {
-    return may_be_wide_ && entry.form == Form::Wide && arithmetic_.wide_packs() > 1;
-  }
-
-  /// This lane's accumulators of a row, in a Wide slot. Null past the end.
-  template <uint32_t Bytes>
-  RF_DEVICE static std::byte* in_wide(const Piece& piece, const Entry& entry, uint32_t row) {
-    const uint32_t at = Frame::pack_of(row) * kPack;
-    return at < piece.bytes ? entry.at + (piece.offset + at) * quads_for(Bytes) : nullptr;
-  }
-
-  /// Two are on their way at once.
-  RF_DEVICE void add_sources(const Piece& piece) {
-    Rows<kRows> now{};
-    Rows<kRows> next{};
-    const auto start = [&](uint32_t s, Rows<kRows>& rows) RF_INLINE {
-      const Entry source = piece.sources[s];
-      start_load(piece.in(source), source.keep, rows);
-    };
+    if (plain_) return;
 #pragma unroll 1
-    for (uint32_t s = 0; s < piece.source_count; ++s) {
-      if (s % 2 == 0) {
-        start(s, now);
-        if (s + 1 < piece.source_count) start(s + 1, next);
-      } else {
-        now = next;
+    for (uint32_t s = first; s < first + kColumns; ++s) {
+      if (s < piece_.source_count) {
+        const Entry source = piece_.sources[s];
+        finish_load(piece_.in(source), columns[0]);
+        if (!kCommon && source.place == Place::Input && arithmetic_.premultiplies()) {
+          premultiply(arithmetic_, columns[0]);
+        }
       }
-      const Entry source = piece.sources[s];
-      finish_load(piece.in(source), now);
-      with_size(
-          [&](auto size) RF_INLINE { add<decltype(size)::kBytes>(piece, source, s == 0, now); });
+      rotate(columns, columns[0]);
     }
   }
 
-  template <uint32_t Bytes>
-  RF_DEVICE void add(const Piece& piece, const Entry& source, bool first, Rows<kRows>& rows) {
-    constexpr uint32_t kEach = quads_for(Bytes);
-    constexpr uint32_t kUsed = rows_for(Bytes);
-    const Arithmetic known = arithmetic_.sized(Bytes);
-    if (Calls != Serves::Common && known.premultiplies() && source.place == Place::Input) {
+  /// `Step` columns in each turn of the loop.
+  template <uint32_t Step>
+  RF_DEVICE void add(const Arithmetic& known, uint32_t first, Columns& columns) {
 #pragma unroll 1
-      for (uint32_t r = 0; r < kUsed; ++r) push<kUsed>(rows, known.premultiply(rows.row[0]));
-    }
-    const bool wide = kEach > 1 && is_wide(source);
+    for (uint32_t s = first;;) {
 #pragma unroll
-    for (uint32_t r = 0; r < kUsed; ++r) {
-      Accumulators addend = known.widen(rows.row[r], source.form);
-      if (const std::byte* at = wide ? in_wide<Bytes>(piece, source, r) : nullptr) {
+      for (uint32_t c = 0; c < Step; ++c) {
+        const Form form = piece_.sources[s].form;
 #pragma unroll
-        for (uint32_t q = 0; q < kEach; ++q) addend.quad[q] = device::load(at + q * kPack);
+        for (uint32_t r = 0; r < kRows; ++r) {
+          known.add(totals_[r], columns[c].row[r], form);
+        }
+        if (++s == piece_.source_count) return;
       }
-      Accumulators total{};
-#pragma unroll
-      for (uint32_t q = 0; q < kEach; ++q) total.quad[q] = totals_[r * kEach + q];
-      known.add(total, addend, first);
-#pragma unroll
-      for (uint32_t q = 0; q < kEach; ++q) totals_[r * kEach + q] = total.quad[q];
+      if (Step == kColumns || s == first + kColumns) return;
+      rotate(columns, columns[kColumns - 1]);
     }
   }
 
-  /// Registers have no index, so a loop that isn't unrolled moves the rows past itself.
-  template <uint32_t Used>
-  RF_DEVICE static void push(Rows<kRows>& rows, Pack pack) {
-#pragma unroll
-    for (uint32_t r = 1; r < Used; ++r) rows.row[r - 1] = rows.row[r];
-    rows.row[Used - 1] = pack;
-  }
-
-  /// It also writes the Wide targets.
-  template <uint32_t Bytes>
-  RF_DEVICE void narrow(const Piece& piece, Rows<kRows>& results) {
-    constexpr uint32_t kEach = quads_for(Bytes);
-    constexpr uint32_t kUsed = rows_for(Bytes);
-    const Arithmetic known = arithmetic_.sized(Bytes);
-#pragma unroll 1
-    for (uint32_t r = 0; r < kUsed; ++r) {
-      Accumulators total{};
-#pragma unroll
-      for (uint32_t q = 0; q < kEach; ++q) total.quad[q] = totals_[q];
-#pragma unroll
-      for (uint32_t q = kEach; q < kUsed * kEach; ++q) totals_[q - kEach] = totals_[q];
-      push<kUsed>(results, known.narrow(total, action_ == Action::Finish));
-#pragma unroll 1
-      for (uint32_t t = 0; kEach > 1 && may_be_wide_ && t < piece.target_count; ++t) {
-        const Entry target = piece.targets[t];
-        std::byte* const at = is_wide(target) ? in_wide<Bytes>(piece, target, r) : nullptr;
-        if (at == nullptr) continue;
-#pragma unroll
-        for (uint32_t q = 0; q < kEach; ++q) device::store(at + q * kPack, total.quad[q]);
-      }
-    }
-  }
-
+  const Piece& piece_;
   const Arithmetic& arithmetic_;
-  Action action_;
-  bool may_be_wide_;
-  Pack totals_[kQuads] = {};
+  bool plain_;
+  Accumulators totals_[kRows];
 };
 
-/// How many bytes a piece of such a step may have. `unrolled`: it takes reduce_aligned.
-RF_DEVICE uint32_t piece_bytes(Action action, uint32_t sources, bool unrolled) {
-  const bool copies = action == Action::Copy || action == Action::Spread;
-  return device::wave_size() * kPack * (copies ? kDepth : unrolled && sources > 2 ? 2 : 4);
+/// For a step with Wide operands, which the network's speed limits. Those are slots, which have room
+/// for whole Packs.
+RF_DEVICE void reduce_wide(const Piece& piece, const Arithmetic& arithmetic, bool finish) {
+  const auto quads = static_cast<uint32_t>(arithmetic.wide_packs());
+#pragma unroll 1
+  for (uint32_t done = device::lane() * kPack; done < piece.bytes;
+       done += device::wave_size() * kPack) {
+    const uint64_t at = piece.offset + done;
+    const uint32_t bytes = lesser(kPack, piece.bytes - done);
+    Accumulators total{};
+#pragma unroll 1
+    for (uint32_t s = 0; s < piece.source_count; ++s) {
+      const Entry source = piece.sources[s];
+      Accumulators addend{};
+      if (source.form == Form::Wide) {
+#pragma unroll
+        for (uint32_t q = 0; q < 4; ++q) {
+          if (q < quads) addend.quad[q] = device::load(source.at + at * quads + q * kPack);
+        }
+      } else {
+        Pack pack = load_bytes(source.at + at, bytes);
+        if (arithmetic.premultiplies() && source.place == Place::Input) {
+          pack = arithmetic.premultiply(pack);
+        }
+        addend = arithmetic.widen(pack, source.form);
+      }
+      arithmetic.add(total, addend, s == 0);
+    }
+    const Pack result = arithmetic.narrow(total, finish);
+#pragma unroll 1
+    for (uint32_t t = 0; t < piece.target_count; ++t) {
+      const Entry target = piece.targets[t];
+      if (target.form != Form::Wide) store_bytes(target.at + at, result, bytes);
+#pragma unroll
+      for (uint32_t q = 0; q < 4; ++q) {
+        if (target.form == Form::Wide && q < quads) {
+          device::store(target.at + at * quads + q * kPack, total.quad[q]);
+        }
+      }
+    }
+  }
 }
 
-/// `aligned`: every entry is, and none is Wide. `stored` is the same arithmetic in shared memory:
-/// the general loop needs more of it than there are registers to keep it in.
-template <Serves Calls, bool Network>
-RF_DEVICE void move_piece(const Piece& piece, Action action, bool aligned,
-                          const Arithmetic& arithmetic, const Arithmetic& stored) {
+/// What a step's entries are like.
+enum class Fit : uint8_t { Aligned, Skewed, Wide };
+
+/// How many bytes a piece of such a step may have.
+template <Serves Calls>
+RF_DEVICE uint32_t piece_bytes(Action action, uint32_t sources, Fit fit) {
   const bool copies = action == Action::Copy || action == Action::Spread;
-  if (copies && (Calls == Serves::Common || !stored.premultiplies() ||
-                 piece.sources->place != Place::Input)) {
-    spread(piece);
-  } else if (Calls == Serves::Common && aligned && piece.bytes % kPack == 0) {
-    arithmetic.with_type_and_operator([&](const Arithmetic& known) RF_INLINE {
+  const bool deep = Calls == Serves::Common && fit == Fit::Aligned && sources <= 2;
+  return device::wave_size() * kPack * (copies ? kDepth : deep ? 4 : 2);
+}
+
+/// `stored` is the same arithmetic in shared memory: the general loops need more of it than there are
+/// registers to keep it in.
+template <Serves Calls, bool Network>
+RF_DEVICE void move_piece(Piece piece, Action action, Fit fit, const Arithmetic& arithmetic,
+                          const Arithmetic& stored) {
+  const bool finish = action == Action::Finish;
+  const bool premultiplies = Calls != Serves::Common && stored.premultiplies();
+  const bool plain = fit == Fit::Aligned && piece.bytes % kPack == 0 && !premultiplies;
+  if (action == Action::Copy || action == Action::Spread) {
+    if (plain) return spread_aligned(piece);
+    return spread(piece, premultiplies && piece.sources->place == Place::Input ? &stored : nullptr);
+  }
+  if (Network && fit == Fit::Wide) return reduce_wide(piece, stored, finish);
+  if (Calls == Serves::Common && plain) {
+    return arithmetic.as_common([&](const Arithmetic& known) RF_INLINE {
       if (piece.source_count <= 2) {
-        reduce_aligned<4>(piece, known, action == Action::Finish);
+        reduce_aligned<4>(piece, known, finish);
       } else {
-        reduce_aligned<2>(piece, known, action == Action::Finish);
+        reduce_aligned<2>(piece, known, finish);
       }
     });
-  } else {
-    Reducer<Calls>(stored, action, Network && !copies && !aligned).run(piece);
+  }
+  // A deep piece that ends in mid-Pack takes two turns.
+  const uint32_t most = Reducer<Calls>::kRows * device::wave_size() * kPack;
+  for (uint32_t left = piece.bytes; left != 0; left -= piece.bytes, piece.offset += most) {
+    piece.bytes = lesser(left, most);
+    Reducer<Calls>(piece, stored, plain).run(finish);
+    if (Calls != Serves::Common) return;
   }
 }
 

@@ -148,7 +148,7 @@ class PacketMover {
     const Arithmetic& arithmetic = call_.arithmetic();
     const bool finish = action == Action::Finish;
     if (arithmetic.common()) {
-      arithmetic.with_type_and_operator([&](const Arithmetic& known) RF_INLINE {
+      arithmetic.as_common([&](const Arithmetic& known) RF_INLINE {
         each(count, [&](uint32_t i) RF_INLINE {
           if (i >= count) return;
           known.add(total, known.widen(packs[i], operands_[first + i].form), starts && i == 0);

@@ -11,41 +11,51 @@ namespace rf::kernels {
 template <uint32_t Count>
 struct Rows {
   Pack row[Count];
-  uint32_t edge;  ///< this lane's byte, between start_load and finish_load
 };
 
-/// A range, in positions that count from the aligned Pack in which it starts.
+/// A range as a lane sees it. Its Packs are those aligned in memory, from the one in which it starts.
 class Frame {
  public:
   RF_DEVICE Frame(std::byte* at, uint32_t bytes)
-      : skew_(low_bits(at) % kPack), end_(skew_ + bytes), base_(at - skew_) {}
+      : skew_(low_bits(at) % kPack),
+        end_(skew_ + bytes),
+        lane_(device::fresh(device::lane())),
+        mine_(at - skew_ + lane_ * kPack) {}
 
+  [[nodiscard]] RF_DEVICE uint32_t lane() const { return lane_; }
   [[nodiscard]] RF_DEVICE uint32_t skew() const { return skew_; }
   [[nodiscard]] RF_DEVICE bool has_edges() const { return (skew_ | end_) % kPack != 0; }
-  /// The aligned Pack in which it ends.
+  /// The Pack in which it ends.
   [[nodiscard]] RF_DEVICE uint32_t last() const { return end_ / kPack; }
 
-  RF_DEVICE static uint32_t pack_of(uint32_t row) {
-    return row * device::wave_size() + device::lane();
-  }
+  // These are about this lane's Pack in a row.
+  [[nodiscard]] RF_DEVICE bool is_last(uint32_t row) const { return to_last() == packs_in(row); }
   [[nodiscard]] RF_DEVICE bool covers(uint32_t row) const {
-    return (row != 0 || pack_of(row) * kPack >= skew_) && pack_of(row) < last();
+    return (row != 0 || lane_ != 0 || skew_ == 0) && packs_in(row) < to_last();
   }
-  [[nodiscard]] RF_DEVICE std::byte* at(uint32_t row) const {
-    return base_ + device::lane() * kPack + row * device::wave_size() * kPack;
-  }
+  [[nodiscard]] RF_DEVICE std::byte* at(uint32_t row) const { return mine_ + packs_in(row) * kPack; }
 
   /// The first 16 lanes have the bytes of the first Pack, and the next 16 those of the last.
-  [[nodiscard]] RF_DEVICE std::byte* edge() const {
-    const uint32_t lane = device::lane();
-    const uint32_t at = (lane < kPack ? 0 : last() * kPack) + lane % kPack;
-    return lane < 2 * kPack && at >= skew_ && at < end_ ? base_ + at : nullptr;
+  [[nodiscard]] RF_DEVICE bool has_edge_byte() const {
+    return lane_ < 2 * kPack && edge() >= skew_ && edge() < end_;
+  }
+  [[nodiscard]] RF_DEVICE std::byte* edge_byte() const {
+    return mine_ + static_cast<int32_t>(edge() - lane_ * kPack);
   }
 
  private:
+  RF_DEVICE static int32_t packs_in(uint32_t rows) {
+    return static_cast<int32_t>(rows * device::wave_size());
+  }
+  [[nodiscard]] RF_DEVICE int32_t to_last() const { return static_cast<int32_t>(last() - lane_); }
+  [[nodiscard]] RF_DEVICE uint32_t edge() const {
+    return (lane_ < kPack ? 0 : last() * kPack) + lane_ % kPack;
+  }
+
   uint32_t skew_;
   uint32_t end_;
-  std::byte* base_;
+  uint32_t lane_;
+  std::byte* mine_;
 };
 
 /// Chooses among registers.
@@ -81,17 +91,15 @@ RF_DEVICE void start_load(const Frame& frame, Keep keep, Rows<Count>& rows) {
   for (uint32_t r = 0; r < Count; ++r) {
     rows.row[r] = frame.covers(r) ? device::load(frame.at(r), hint) : Pack{};
   }
-  rows.edge = 0;
-  if (!frame.has_edges()) return;
-  if (const std::byte* edge = frame.edge()) rows.edge = static_cast<uint8_t>(*edge);
 }
 
 /// Past the range's end, the rows hold nothing in particular.
 template <uint32_t Count>
 RF_DEVICE void finish_load(const Frame& frame, Rows<Count>& rows) {
   if (!frame.has_edges()) return;
-  const uint32_t lane = device::lane();
-  uint32_t word = rows.edge << lane % 4 * 8;
+  const uint32_t lane = frame.lane();
+  uint32_t word = frame.has_edge_byte() ? static_cast<uint8_t>(*frame.edge_byte()) : 0;
+  word <<= lane % 4 * 8;
   word |= device::from_lane(word, lane ^ 1);
   word |= device::from_lane(word, lane ^ 2);
   Pack first;
@@ -101,11 +109,11 @@ RF_DEVICE void finish_load(const Frame& frame, Rows<Count>& rows) {
     first.word[i] = device::from_lane(word, 4 * i);
     last.word[i] = device::from_lane(word, kPack + 4 * i);
   }
-  Pack low = either(lane == 0, first, either(Frame::pack_of(0) == frame.last(), last, rows.row[0]));
+  Pack low = either(lane == 0, first, either(frame.is_last(0), last, rows.row[0]));
 #pragma unroll
   for (uint32_t r = 0; r < Count; ++r) {
     const Pack below =
-        either(Frame::pack_of(r + 1) == frame.last(), last, rows.row[lesser(r + 1, Count - 1)]);
+        either(frame.is_last(r + 1), last, rows.row[lesser(r + 1, Count - 1)]);
     const Pack high =
         pack_from_lane(either(lane == 0, below, low), (lane + 1) % device::wave_size());
     rows.row[r] = shifted(low, high, frame.skew());
@@ -119,11 +127,11 @@ RF_DEVICE void store_rows(const Frame& frame, Keep keep, const Rows<Count>& rows
   if (!frame.has_edges()) {
 #pragma unroll
     for (uint32_t r = 0; r < Count; ++r) {
-      if (Frame::pack_of(r) < frame.last()) device::store(frame.at(r), rows.row[r], hint);
+      if (frame.covers(r)) device::store(frame.at(r), rows.row[r], hint);
     }
     return;
   }
-  const uint32_t lane = device::lane();
+  const uint32_t lane = frame.lane();
   const uint32_t back = frame.skew() != 0 ? 1 : 0;
   Pack above{};  // in lane 0: the end of the row before
   Pack first{};
@@ -138,13 +146,13 @@ RF_DEVICE void store_rows(const Frame& frame, Keep keep, const Rows<Count>& rows
     above = before;
     if (r < Count && frame.covers(r)) device::store(frame.at(r), pack, hint);
     if (r == 0) first = pack;
-    last = either(Frame::pack_of(r) == frame.last(), pack, last);
+    last = either(frame.is_last(r), pack, last);
   }
   first = pack_from_lane(first, 0);
   const Pack edge =
       either(lane < kPack, first, pack_from_lane(last, frame.last() % device::wave_size()));
   const uint64_t half = (lane & 8) != 0 ? edge.half(1) : edge.half(0);
-  if (std::byte* at = frame.edge()) *at = static_cast<std::byte>(half >> lane % 8 * 8);
+  if (frame.has_edge_byte()) *frame.edge_byte() = static_cast<std::byte>(half >> lane % 8 * 8);
 }
 
 }  // namespace rf::kernels

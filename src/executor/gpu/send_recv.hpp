@@ -94,13 +94,19 @@ class PeerWatcher {
 };
 
 RF_DEVICE void make_moves(const SendRecvMemory& memory, uint32_t turn) {
-  const uint32_t most = piece_bytes(Action::Spread, 1, false);
+  const uint32_t most = kDepth * wave_size() * kPack;
   const uint32_t moves = memory.ready[turn];
   const uint32_t pieces = moves * ceil_div(memory.longest[turn], most);
   for (uint32_t i = wave(); i < pieces; i += blockDim.x / wave_size()) {
     const Entry* move = memory.moves[i % moves];
     const uint32_t begin = i / moves * most;
-    if (begin < move->bytes) spread({move, move + 1, 1, 1, begin, lesser(most, move->bytes - begin)});
+    if (begin >= move->bytes) continue;
+    const Piece piece{move, move + 1, 1, 1, begin, lesser(most, move->bytes - begin)};
+    if ((low_bits(move[0].at) | low_bits(move[1].at) | piece.bytes) % kPack == 0) {
+      spread_aligned(piece);
+    } else {
+      spread(piece, nullptr);
+    }
   }
 }
 

@@ -33,35 +33,34 @@ template <Serves Calls, bool Network>
 RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
   const Work& work = call.work;
   const Arithmetic arithmetic = call.arithmetic();
-  const Chunks chunks = Chunks::of(work.signature, work.offered.chunk_bytes);
-  const uint32_t waves = work.blocks * (blockDim.x / wave_size());
   const uint32_t pieces = zero_copy ? memory.zero_copy.pieces : 0;
+  const auto waves = [&]() RF_INLINE { return fresh(work.blocks) * (blockDim.x / wave_size()); };
   uint32_t place = 0;
   uint32_t index = wave() * work.blocks + call.block;
   while (zero_copy ? index < pieces : claim_piece(memory.queue, place, index)) {
     uint32_t drawn = 0;  // it orders nothing
-    if (pieces > waves && lane() == 0) drawn = atomicAdd(&work.state->dealt, 1U);
+    if (pieces > waves() && lane() == 0) drawn = atomicAdd(&work.state->dealt, 1U);
 
     const Task& task = memory.queue.tasks[place];
     Piece piece = piece_of(task, index);
     if (zero_copy) {
       const uint32_t chunk = memory.zero_copy.operands()[piece.sources - task.entries].chunk;
-      piece.bytes = chunks.length(chunk, piece.offset, task.piece_bytes);
+      piece.bytes = memory.zero_copy.chunks.length(chunk, piece.offset, task.piece_bytes);
     } else if (const auto begin = static_cast<uint32_t>(piece.offset);
                begin < piece.sources->bytes) {
       piece.bytes = lesser(task.piece_bytes, piece.sources->bytes - begin);
     }
     if (piece.bytes != 0)
-      move_piece<Calls, Network>(piece, task.action, task.aligned, arithmetic, call.arithmetic());
+      move_piece<Calls, Network>(piece, task.action, task.fit, arithmetic, call.arithmetic());
     if (zero_copy) {
-      index = waves + from_lane(drawn, 0);
+      index = waves() + from_lane(drawn, 0);
     } else {
       finish_piece(memory.queue, place);
     }
   }
   if (zero_copy && index >= State::kNoMore) memory.zero_copy.cut_short = true;
   // There is one draw for each piece, and the wave that made the last brings the count back.
-  if (pieces > waves && index == waves + pieces - 1 && lane() == 0) {
+  if (pieces > waves() && index == waves() + pieces - 1 && lane() == 0) {
     atomicSub(&work.state->dealt, pieces);
   }
 }

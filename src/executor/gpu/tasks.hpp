@@ -16,20 +16,20 @@ struct Task {
   uint32_t writes;  ///< see Instruction::writes
   uint32_t piece_bytes;
   Action action;
-  bool aligned;  ///< every entry is, and none is Wide
+  Fit fit;
 };
 
 /// One wave fills in all but the entries. Returns the number of pieces.
 template <Serves Calls, class Bytes>
-RF_DEVICE uint32_t describe(Task& task, const Instruction& step, bool aligned, Bytes longest) {
-  const uint32_t each = piece_bytes(step.action, step.sources, Calls == Serves::Common && aligned);
+RF_DEVICE uint32_t describe(Task& task, const Instruction& step, Fit fit, Bytes longest) {
+  const uint32_t each = piece_bytes<Calls>(step.action, step.sources, fit);
   if (lane() == 0) {
     task.sources = step.sources;
     task.targets = step.targets;
     task.writes = step.writes;
     task.piece_bytes = each;
     task.action = step.action;
-    task.aligned = aligned;
+    task.fit = fit;
   }
   const auto pieces = static_cast<uint32_t>((longest + each - 1) >> first_lane(each));
   return pieces * (step.action == Action::Copy ? step.sources : 1);

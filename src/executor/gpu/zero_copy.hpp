@@ -11,6 +11,7 @@ enum class Entrance : uint8_t { ZeroCopy, Staged, Failed };
 struct ZeroCopyMemory {
   uint64_t words[kZeroCopyWords];       ///< on one node the program, which has one step or none
   uint64_t locators[kMaxNodeRanks][2];  ///< of each link's send and receive buffer
+  Chunks chunks;
   uint32_t pieces;
   uint32_t stands;  ///< in block 0: which of its offers do
   Entrance entrance;
@@ -143,7 +144,7 @@ RF_DEVICE bool make_task(const Call& call, ZeroCopyMemory& memory, Task& task) {
   const uint64_t output_bytes = work.signature.output_bytes(call.context().ranks);
   auto* const input = const_cast<std::byte*>(work.input);
   std::byte* const output = work.output;
-  bool awkward = false;
+  bool skewed = false;
   bool bad = false;
   for (uint32_t i = lane(); i < step.sources + step.targets; i += wave_size()) {
     const Operand operand = memory.operands()[i];
@@ -156,11 +157,14 @@ RF_DEVICE bool make_task(const Call& call, ZeroCopyMemory& memory, Task& task) {
       bad |= at == nullptr;
     }
     at += operand.chunk * work.offered.chunk_bytes;
-    awkward |= low_bits(at) % kPack != 0;
+    skewed |= low_bits(at) % kPack != 0;
     task.entries[i] = {at, 0, operand.place, operand.form, operand.link, keep_buffer(work, target)};
   }
-  const uint32_t pieces = describe<Calls>(task, step, !any(awkward), work.offered.chunk_bytes);
-  if (lane() == 0) memory.pieces = pieces;
+  const uint32_t pieces = describe<Calls>(task, step, any(skewed) ? Fit::Skewed : Fit::Aligned, work.offered.chunk_bytes);
+  if (lane() == 0) {
+ memory.pieces = pieces;
+ memory.chunks = Chunks::of(work.signature, work.offered.chunk_bytes);
+}
   return !any(bad);
 }
 
