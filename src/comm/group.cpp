@@ -11,6 +11,8 @@
 namespace rf {
 namespace {
 
+constexpr size_t kUsualTransfers = 16;
+
 uint64_t world_of(const Communicator& comm) { return comm.engine().mesh().id(); }
 
 /// A fault that the executor has reported says more than the error that follows from it.
@@ -90,7 +92,10 @@ void Group::add(const std::shared_ptr<Communicator>& comm, const Request& reques
     if (request.is_transfer()) {
       const Transfer transfer = comm->prepare_transfer(request);
       auto found = std::ranges::find(send_recvs_, comm, &SendRecv::comm);
-      if (found == send_recvs_.end()) found = send_recvs_.insert(found, {comm, {}, {}});
+      if (found == send_recvs_.end()) {
+ found = send_recvs_.insert(found, {comm, {}, {}});
+ found->transfers.reserve(kUsualTransfers);
+}
       found->transfers.push_back(transfer);
       if (std::ranges::find(found->streams, request.stream) == found->streams.end()) {
         found->streams.push_back(request.stream);
@@ -199,12 +204,12 @@ void Group::run_collectives() {
 void Group::run_send_recvs() {
   std::list<Job> jobs;
   std::vector<Share> shares;
-  for (const SendRecv& send_recv : send_recvs_) {
+  for (SendRecv& send_recv : send_recvs_) {
     Communicator& comm = *send_recv.comm;
     attempt(comm, [&] {
       Job& job = jobs.emplace_back();
       try {
-        job.peer_queues = arrange_peer_queues(send_recv.transfers, comm.health().rank());
+        job.peer_queues = arrange_peer_queues(std::move(send_recv.transfers), comm.health().rank());
       } catch (...) {
         comm.fail_with_current();
       }

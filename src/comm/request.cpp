@@ -23,6 +23,28 @@ CheckedSpan check_buffer(const Engine& engine, const char* argument, const void*
   return span;
 }
 
+/// In place, the check of the output covers an input that lies inside it.
+void check_buffers(const Request& request, const Engine& engine, uint64_t input_bytes,
+                   uint64_t output_bytes, Job& job) {
+  const auto check_input = [&] {
+    job.input = check_buffer(engine, "sendbuff", request.send, input_bytes, request.type, Use::Read);
+  };
+  const uintptr_t offset =
+      reinterpret_cast<uintptr_t>(request.send) - reinterpret_cast<uintptr_t>(request.recv);
+  const bool inside = input_bytes != 0 && offset < output_bytes &&
+                      input_bytes <= output_bytes - offset && offset % size_of(request.type) == 0;
+  if (!inside) check_input();
+  try {
+    job.output = check_buffer(engine, "recvbuff", request.recv, output_bytes, request.type, Use::Write);
+  } catch (const Error&) {
+    if (inside) check_input();  // a fault of both is told of the first
+    throw;
+  }
+  if (!inside) return;
+  job.input = job.output.part(offset, input_bytes);
+  engine.windows().check_bounds("sendbuff", job.input);
+}
+
 /// For buffers that overlap. In place, the shorter one is this rank's own part of the longer.
 void require_in_place(const Job& job, Collective collective, int rank) {
   const bool input_is_part = job.input.size() < job.output.size();
@@ -103,7 +125,7 @@ void make_send_recvs(const Request& request, const Engine& engine, Involves invo
     }
     if (transfers.empty()) continue;
     Job& send_recv = send_recvs.emplace_back();
-    send_recv.peer_queues = arrange_peer_queues(transfers, rank);
+    send_recv.peer_queues = arrange_peer_queues(std::move(transfers), rank);
     send_recv.stream = request.stream;
     send_recv.by_all_ranks = ranks <= kDistances;
   }
@@ -200,14 +222,9 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
     make_send_recvs(request, engine, [](int, int) { return true; }, sent, received, send_recvs);
     return;
   }
-  if (signature.has_input(rank)) {
-    job.input = check_buffer(engine, "sendbuff", request.send, signature.input_bytes(ranks),
-                             request.type, Use::Read);
-  }
-  if (signature.has_output(rank)) {
-    job.output = check_buffer(engine, "recvbuff", request.recv, signature.output_bytes(ranks),
-                              request.type, Use::Write);
-  }
+  const uint64_t input_bytes = signature.has_input(rank) ? signature.input_bytes(ranks) : 0;
+  const uint64_t output_bytes = signature.has_output(rank) ? signature.output_bytes(ranks) : 0;
+  check_buffers(request, engine, input_bytes, output_bytes, job);
   const bool overlaps = overlap(job.input, job.output);
   const bool swaps = overlaps && collective == Collective::AlltoAll;
   if (overlaps) require_in_place(job, collective, rank);

@@ -1,7 +1,8 @@
 #include "executor/job.hpp"
 
 #include <algorithm>
-#include <map>
+#include <functional>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "executor/program.hpp"
@@ -9,7 +10,7 @@
 namespace rf {
 namespace {
 
-Transfers pair_with_self(Transfers sends, const Transfers& receives) {
+Transfers pair_with_self(Transfers sends, std::span<const Transfer> receives) {
   if (sends.size() != receives.size()) {
     fail(rfInvalidUsage,
          "{} sends to this rank itself meet {} receives; put each with its receive in one group",
@@ -74,23 +75,30 @@ uint32_t pair_queues_for(const Transfers& transfers, int rank, const Connection&
   return static_cast<uint32_t>(std::min<uint64_t>(most, layout.pair_queues));
 }
 
-std::vector<Transfers> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank) {
-  std::map<int, std::array<Transfers, 2>> by_peer;
-  for (const Transfer& transfer : transfers) {
-    by_peer[transfer.peer][transfer.sends() ? 0 : 1].push_back(transfer);
-  }
+std::vector<Transfers> arrange_peer_queues(std::vector<Transfer> transfers, int rank) {
+  std::ranges::stable_sort(transfers, {}, [&](const Transfer& transfer) {
+    return std::tuple(transfer.peer != rank, transfer.peer, !transfer.sends());
+  });
   std::vector<Transfers> peer_queues;
-  if (auto self = by_peer.extract(rank)) {
-    peer_queues.push_back(pair_with_self(std::move(self.mapped()[0]), self.mapped()[1]));
-  }
-  if (by_peer.size() > kMaxSendRecvPeers) {
-    fail(rfInvalidUsage, "a group sends to or receives from {} ranks; the limit is {}",
-         by_peer.size(), kMaxSendRecvPeers);
-  }
-  for (auto& [peer, directions] : by_peer) {
-    for (Transfers& peer_queue : directions) {
-      if (!peer_queue.empty()) peer_queues.push_back(std::move(peer_queue));
+  peer_queues.reserve(std::min<size_t>(transfers.size(), size_t{2} * kMaxSendRecvPeers));
+  size_t peers = 0;
+  for (auto first = transfers.begin(); first != transfers.end();) {
+    const int peer = first->peer;
+    const auto end = std::find_if(first, transfers.end(),
+                                  [&](const Transfer& transfer) { return transfer.peer != peer; });
+    const auto receives = std::find_if_not(first, end, std::mem_fn(&Transfer::sends));
+    if (peer == rank) {
+      peer_queues.push_back(pair_with_self({first, receives}, {receives, end}));
+    } else {
+      ++peers;
+      if (first != receives) peer_queues.emplace_back(first, receives);
+      if (receives != end) peer_queues.emplace_back(receives, end);
     }
+    first = end;
+  }
+  if (peers > kMaxSendRecvPeers) {
+    fail(rfInvalidUsage, "a group sends to or receives from {} ranks; the limit is {}", peers,
+         kMaxSendRecvPeers);
   }
   return peer_queues;
 }

@@ -36,7 +36,7 @@ uint32_t pair_queues_for(const Transfers& transfers, int rank, const Connection&
                          const InboxLayout& layout);
 
 /// Pairs up those with `rank` itself. Throws if they don't match, or name too many peers.
-std::vector<Transfers> arrange_peer_queues(const std::vector<Transfer>& transfers, int rank);
+std::vector<Transfers> arrange_peer_queues(std::vector<Transfer> transfers, int rank);
 
 /// A collective, or else a send/receive: sends and receives that all run at once.
 struct Job {

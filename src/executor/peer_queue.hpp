@@ -43,9 +43,13 @@ class PeerQueue {
     return Network && peers_buffer_ != locator::kStaged;
   }
 
-  RF_SIDE_INLINE void begin(const PairTransfer& transfer, const PairCounts& counts) {
+  /// `begin` must follow.
+  RF_SIDE_INLINE void prepare(const PairTransfer& transfer, const PairCounts& counts) {
     transfer_ = transfer;
     counts_ = counts;
+  }
+
+  RF_SIDE_INLINE void begin() {
     left_in_stripe_ = transfer_.stripe_bytes;
     offset_ = queue_ * transfer_.stripe_bytes;
     const bool fills_all = remote() && size() > kBufferedNetworkBytes &&

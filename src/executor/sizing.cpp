@@ -40,7 +40,7 @@ void size_pair_queues(uint64_t peers, const Census& census, const Settings& sett
                                       layout.pair_queues * kMiB}));
   }
   bytes = settings.knob("pair_bytes", bytes);
-  layout.pair_slots = census.any_gpu ? 16 : 64;
+  layout.pair_slots = census.any_gpu ? kGpuPairSlots : 64;
   const uint64_t each = ceil_div<uint64_t>(bytes, uint64_t{layout.pair_queues} * layout.pair_slots);
   layout.pair_slot_bytes = settings.knob("slot_bytes", round_up<uint64_t>(each, 256));
 }
@@ -56,6 +56,7 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
 
   Sizing sizing;
   InboxLayout& layout = sizing.layout;
+  sizing.least_pieces = settings.knob("pieces", 12); // TUNING
   sizing.general = settings.knob("general", 0) != 0; // TUNING
   layout.start = settings.knob("start", 0);
   layout.channels = choose_channels(placement, census);
@@ -87,7 +88,7 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
     sizing.packet_limit = settings.knob("packet_limit", kPacketBytesPerBlock * layout.channels);
   }
   sizing.streaming_bytes = settings.knob("streaming_bytes", 4 * kMiB);
-  sizing.streaming_keep = static_cast<uint8_t>(settings.knob("keep", 0b00'01'01));
+  sizing.streaming_keep = static_cast<uint8_t>(settings.knob("keep", 0b011));
   return sizing;
 }
 

@@ -33,7 +33,7 @@ struct alignas(16) Pack {
 };
 
 /// How long the L2 cache should hold what an access touches.
-enum class Keep : uint8_t { Normal, Briefly, Long };
+enum class Keep : uint8_t { Normal, Briefly };
 /// A Keep in the hardware's terms.
 struct Hint {
   uint64_t policy;

@@ -94,11 +94,9 @@ RF_DEVICE uint32_t narrow_bfloats(float low, float high) {
 RF_DEVICE Hint hint(Keep keep) {
   uint64_t normal;
   uint64_t first;
-  uint64_t last;
   asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(last));
-  uint64_t policy = keep == Keep::Normal ? normal : keep == Keep::Briefly ? first : last;
+  uint64_t policy = keep == Keep::Normal ? normal : first;
   asm volatile("" : "+l"(policy));  // or the choice is made again at each access
   return {policy};
 }

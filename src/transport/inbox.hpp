@@ -35,6 +35,8 @@ enum class HeaderKind : uint8_t { Call, Send, Recv };
 
 inline constexpr uint32_t kSendHeaders = 16;
 inline constexpr uint32_t kMaxPairQueues = 32;
+/// In a pair queue of a mapped connection, where any rank is a GPU.
+inline constexpr uint32_t kGpuPairSlots = 16;
 /// On several nodes. On a mapped connection only the first queue has headers.
 inline constexpr uint32_t kMaxNetworkPairQueues = 8;
 /// What a rank can send to a peer before that receives: on its node, and elsewhere.

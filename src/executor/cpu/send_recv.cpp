@@ -54,8 +54,9 @@ void SendRecvRunner::advance(Cursor& cursor, Attempt& attempt) const {
   PeerQueue<true>& queue = cursor.queue;
   const bool begins = !std::exchange(cursor.begun, true);
   if (begins) {
-    queue.begin(as_pair_transfer(transfer, setup_.rank, cursor.pair->connection, port_.layout),
+    queue.prepare(as_pair_transfer(transfer, setup_.rank, cursor.pair->connection, port_.layout),
                 *cursor.counts);
+    queue.begin();
   }
   const bool was_matched = queue.matched();
   Move move{};

@@ -33,21 +33,43 @@ RF_DEVICE uint32_t funnel(uint32_t low, uint32_t high, uint32_t bytes) {
   return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> (8 * bytes & 31));
 }
 
+/// Reads a whole Pack that is aligned to 4 bytes.
+RF_DEVICE Pack load_words(const std::byte* at) {
+  const auto* words = reinterpret_cast<const uint32_t*>(at);
+  return {{words[0], words[1], words[2], words[3]}};
+}
+
+/// Reads a whole Pack anywhere: the three aligned words in it, and the four bytes around those.
+RF_DEVICE Pack load_skewed(const std::byte* at) {
+  const uint32_t skew = low_bits(at) % 4;
+  const uint32_t lead = 4 - skew;
+  const auto* words = reinterpret_cast<const uint32_t*>(at + lead);
+  uint32_t ends = 0;  // the first `lead` bytes, and the last `skew`
+#pragma unroll
+  for (uint32_t i = 0; i < 4; ++i) {
+    ends |= uint32_t{static_cast<uint8_t>(at[i < lead ? i : 12 + i])} << 8 * i;
+  }
+  const uint32_t outer = funnel(ends, ends, lead % 4);
+  return {{funnel(outer, words[0], skew), funnel(words[0], words[1], skew),
+           funnel(words[1], words[2], skew), funnel(words[2], outer, skew)}};
+}
+
 /// Reads exactly `bytes`, 1 to 16. The rest of the Pack is zero.
 RF_DEVICE Pack load_bytes(const std::byte* at, uint32_t bytes) {
+  if (bytes == kPack) return low_bits(at) % 4 == 0 ? load_words(at) : load_skewed(at);
   Pack pack{};
   if ((low_bits(at) | bytes) % 4 == 0) {
 #pragma unroll
-    for (uint32_t i = 0; i < 4; ++i) {
+    for (uint32_t i = 0; i < 3; ++i) {
       if (4 * i < bytes) pack.word[i] = reinterpret_cast<const uint32_t*>(at)[i];
     }
     return pack;
   }
-  uint32_t each[kPack];  // apart, so that no load waits for another
+  uint32_t each[kPack - 1];  // apart, so that no load waits for another
 #pragma unroll
-  for (uint32_t i = 0; i < kPack; ++i) each[i] = i < bytes ? static_cast<uint8_t>(at[i]) : 0;
+  for (uint32_t i = 0; i < kPack - 1; ++i) each[i] = i < bytes ? static_cast<uint8_t>(at[i]) : 0;
 #pragma unroll
-  for (uint32_t i = 0; i < kPack; ++i) pack.word[i / 4] |= each[i] << i % 4 * 8;
+  for (uint32_t i = 0; i < kPack - 1; ++i) pack.word[i / 4] |= each[i] << i % 4 * 8;
   return pack;
 }
 

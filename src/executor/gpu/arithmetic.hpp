@@ -123,24 +123,26 @@ class Arithmetic {
     return wide;
   }
 
-  /// The total that any source replaces when it is added.
+  /// The total that any source replaces when it is added. After `find_identity`.
   [[nodiscard]] RF_DEVICE Accumulators identity() const {
-    uint64_t bits = 0;
+    const auto word = static_cast<uint32_t>(identity_);
+    const Pack rest{{word, word, word, word}};
+    return {{Pack::of(identity_, identity_), rest, rest, rest}};
+  }
+  /// Apart from the constructor, since short calls don't need it.
+  RF_DEVICE void find_identity() {
     if (is_float(type_)) {
       const float value = op_ == Op::Max   ? -INFINITY
                           : op_ == Op::Min ? INFINITY
                           : op_ == Op::Prod ? 1.0F
                                             : -0.0F;
-      bits = size_ == 8 ? bits_as<uint64_t>(static_cast<double>(value)) : as_word(value);
+      identity_ = size_ == 8 ? bits_as<uint64_t>(static_cast<double>(value)) : as_word(value);
     } else {
       const uint64_t all = ~uint64_t{0} >> (64 - 8 * size_);
       const uint64_t lowest = signed_ ? all / 2 + 1 : 0;
-      bits = op_ == Op::Max ? lowest : op_ == Op::Min ? all ^ lowest : op_ == Op::Prod ? 1 : 0;
+      identity_ = op_ == Op::Max ? lowest : op_ == Op::Min ? all ^ lowest : op_ == Op::Prod ? 1 : 0;
     }
-    const Pack first = size_ == 8 ? Pack::of(bits, bits) : Pack::of(bits << 32 | bits, bits << 32 | bits);
-    const uint32_t word = first.word[0];
-    const Pack rest{{word, word, word, word}};
-    return {{first, rest, rest, rest}};
+    if (size_ != 8) identity_ |= identity_ << 32;
   }
 
   /// Widens and combines with no branch, which would hold all of the Pack's elements in registers.
@@ -368,6 +370,7 @@ class Arithmetic {
   float scale_;
   float divisor_;
   uint64_t scalar_;
+  uint64_t identity_ = 0;
 };
 
 }  // namespace rf::kernels

@@ -28,6 +28,7 @@ struct RowCursor {
 template <bool Network>
 struct BatchMemory {
   RowCursor cursor;  ///< while a channel runs, which needs all the registers
+  Uninitialized<Batch> batch;  ///< arguments are slow to read at their first use, and by index
   Uninitialized<Common> common;
   Uninitialized<Work> work;
   Run run;
@@ -63,8 +64,8 @@ RF_DEVICE void meet_blocks(const Call& call, uint64_t works) {
 template <bool Network>
 class RowRunner {
  public:
-  RF_DEVICE RowRunner(const Batch& batch, BatchMemory<Network>& memory)
-      : batch_(batch), memory_(memory), work_(memory.work.get()), common_(memory.common.get()) {}
+  RF_DEVICE explicit RowRunner(BatchMemory<Network>& memory)
+      : batch_(memory.batch.get()), memory_(memory), work_(memory.work.get()), common_(memory.common.get()) {}
 
   RF_DEVICE void run() {
     at_.first = batch_.row_starts[blockIdx.y];
@@ -75,9 +76,9 @@ class RowRunner {
       load_common(work_, common_);
       if (work_.path != Path::SendRecv) ++at_.headers;
       if (work_.network && work_.counted) ++at_.expected;
-      at_.after = at_.now + (agree_to_fuse() ? work_.fusion.calls : 1);
-      for (at_.after_run = at_.now; at_.after > at_.after_run;) {
-        if (open_run() && !run_channels()) break;
+      at_.after = at_.now + (agree_to_fuse() ? batch_.works[at_.now].fusion.calls : 1);
+      for (at_.after_run = at_.now; at_.after_run != at_.after;) {
+        if ((open_run() && !run_channels()) || is_last_run()) break;
       }
       if (Network && work_.lends) take_back_buffers(call());
       for (uint32_t i = at_.now;
@@ -109,26 +110,35 @@ class RowRunner {
 
   RF_DEVICE bool agree_to_fuse() {
     if (Network || !work_.fusable || work_.fusion.calls < 2) return false;
+    if (threadIdx.x < kBatchWorks) {
+      memory_.run.members[threadIdx.x] = threadIdx.x < work_.fusion.calls
+                                             ? member_of(batch_.works[at_.now + threadIdx.x])
+                                             : Run::Member{};
+    }
+    if (wave() == 1) {
+      // Counted from the last call backwards.
+      const uint32_t last = at_.now + work_.fusion.calls - 1;
+      const uint64_t leaders =
+          ballot(lane() < work_.fusion.calls && batch_.works[last - lane()].fusion.run != 0);
+      if (lane() == 0) memory_.run.last_leader = last - first_lane(leaders);
+    }
     __syncthreads();
     return common_.context.failed == 0 && all_fuse(call(), batch_.keys[at_.now / 2]);
   }
 
-  /// Makes the next run the current Work. False if this block has none of its tiles.
+  /// Makes the next Work stand for its run. False unless it starts one with tiles for this block.
   RF_DEVICE bool open_run() {
     const uint32_t first = at_.after_run++;
     if (!fused()) return true;
     const Fusion& fusion = batch_.works[first].fusion;
-    const uint32_t end = at_.after_run = first + fusion.run;
-    if (blockIdx.x >= fusion.blocks || next_tile(fusion.first_tile, blockIdx.x, fusion.blocks) >=
-        end_tile(batch_.works[end - 1].fusion)) {
-      return false;
-    }
-    if (threadIdx.x < end - first) {
-      memory_.run.members[threadIdx.x] = member_of(batch_.works[first + threadIdx.x]);
-    }
-    fetch(first);
+    if (fusion.run == 0 || blockIdx.x >= fusion.blocks) return false;
+    const Run::Member& last = memory_.run.members[first - at_.now + fusion.run - 1];
+    const uint32_t end_tile = last.first_tile + last.tiles;
+    if (next_tile(fusion.first_tile, blockIdx.x, fusion.blocks) >= end_tile) return false;
     if (threadIdx.x == 0) {
-      memory_.run.calls = end - first;
+      work_ = batch_.works[first];
+      memory_.run.first_tile = fusion.first_tile;
+      memory_.run.end_tile = end_tile;
       stand_for_run(work_);
       common_.arithmetic = arithmetic_of(work_, common_.context.ranks);
     }
@@ -137,16 +147,21 @@ class RowRunner {
   }
 
   /// Where communicators share a launch, it may have fewer blocks than a Work has channels. All ranks
-  /// take those in ascending order, so none waits for ever. False if this block has failed.
+  /// take those in ascending order, so none waits for ever. False if no further run is to follow.
   RF_DEVICE bool run_channels() {
-    for (at_.channel = blockIdx.x; channels() > at_.channel; at_.channel += gridDim.x) {
+    if (blockIdx.x >= channels()) return true;
+    for (at_.channel = blockIdx.x;; at_.channel += gridDim.x) {
       if (!run_channel()) return false;
-      if (last_channel() && at_.after_run == at_.after) return true;  // end_work is a barrier
+      const bool last = last_channel();
+      if (last && is_last_run()) return false;  // end_work is a barrier
       if (__syncthreads_or(static_cast<int>(common_.faulted)) != 0) return false;
+      if (last) return true;
     }
-    return true;
   }
 
+  [[nodiscard]] RF_DEVICE bool is_last_run() const {
+    return !fused() || at_.after_run > memory_.run.last_leader;
+  }
   [[nodiscard]] RF_DEVICE uint32_t channels() const {
     return work_.path == Path::SendRecv ? gridDim.x : work_.blocks;
   }
@@ -167,7 +182,7 @@ class RowRunner {
     if (__syncthreads_or(fused() && common_.faulted != 0 ? 1 : 0) != 0) return false;
     // Another block may have lent the buffers before the failure.
     if (common_.context.failed != 0) return false;
-    const Call mine{work_, common_, common_.calls + at_.headers, at_.channel, at_.after_run == at_.end && last_channel()};
+    const Call mine{work_, common_, common_.calls + at_.headers, at_.channel, at_.after == at_.end && is_last_run() && last_channel()};
     if (work_.path == Path::Slots) {
       run_slots<Serves::All, Network>(mine, memory_.slots, fused() ? &memory_.run : nullptr);
     } else if (work_.path == Path::SendRecv) {
@@ -197,8 +212,12 @@ class RowRunner {
 template <bool Network>
 RF_DEVICE void run_batch(const Batch& batch) {
   __shared__ BatchMemory<Network> memory;
+  for (uint32_t i = threadIdx.x; i < sizeof(Batch) / 8; i += blockDim.x) {
+    memory.batch.words[i] = reinterpret_cast<const uint64_t*>(&batch)[i];
+  }
+  __syncthreads();
   await_previous_kernel();
-  RowRunner<Network>(batch, memory).run();
+  RowRunner<Network>(memory).run();
 }
 
 }  // namespace rf::kernels

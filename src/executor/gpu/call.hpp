@@ -54,7 +54,7 @@ struct Call {
 };
 
 RF_DEVICE Keep keep_buffer(const Work& work, bool target) {
-  return static_cast<Keep>(work.keep >> (target ? 2 : 0) & 3);
+  return static_cast<Keep>(work.keep >> (target ? 1 : 0) & 1);
 }
 
 RF_DEVICE Arithmetic arithmetic_of(const Work& work, uint32_t ranks) {
@@ -64,7 +64,9 @@ RF_DEVICE Arithmetic arithmetic_of(const Work& work, uint32_t ranks) {
     scalar = 0;
     for (uint32_t i = size_of(work.signature.type()); i-- > 0;) scalar = scalar << 8 | bytes[i];
   }
-  return Arithmetic({work.signature.type(), work.signature.op(), ranks, scalar});
+  Arithmetic arithmetic({work.signature.type(), work.signature.op(), ranks, scalar});
+  if (work.path == Path::Slots) arithmetic.find_identity();
+  return arithmetic;
 }
 
 /// All loads are independent, so this costs one trip to memory. A barrier must follow.

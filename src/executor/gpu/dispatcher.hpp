@@ -49,8 +49,8 @@ const Run* run, bool headers_checked)
 
   RF_DEVICE uint32_t count_rounds() {
     if (run_ == nullptr) return tiles_.rounds(buffers_.chunks.each, call_.block);
-    first_tile_ = next_tile(run_->members[0].first_tile, call_.block, tiles_.channels);
-    return ceil_div(run_->members[run_->calls - 1].end_tile - first_tile_, tiles_.channels);
+    first_tile_ = next_tile(run_->first_tile, call_.block, tiles_.channels);
+    return ceil_div(run_->end_tile - first_tile_, tiles_.channels);
   }
 
   /// Takes up the buffers of that round's tile, and returns its offset in their chunks.
@@ -111,7 +111,7 @@ const Run* run, bool headers_checked)
     awaited = source ? slots.arrival_of(message) : slots.room_for(message);
     entry.at = source ? slots.incoming(message) : slots.outgoing(message);
     if (!Network && operand.is_shared) entry.at = next_in_outbox(operand.link, source);
-    entry.keep = Keep(work.keep >> 4);
+    entry.keep = Keep(work.keep >> 2);
     if (Network && operand.is_result && queue_.remote_outputs[operand.link] != locator::kStaged) {
       entry.at = output + in_buffer;
     }
@@ -182,7 +182,7 @@ const Run* run, bool headers_checked)
 
   RF_DEVICE void publish(Task& task, const Instruction& step, Fit fit, uint64_t offset) {
     const uint32_t place = tasks_++ % TaskQueue::kTasks;
-    const uint32_t pieces = describe<Calls>(task, step, fit, buffers_.chunks.length(0, offset, tiles_.bytes));
+    const uint32_t pieces = describe<Calls>(task, step, fit, buffers_.chunks.length(0, offset, tiles_.bytes), call_.context().least_pieces);
     if (lane() == 0) store_relaxed(&queue_.unfinished[place], pieces);
     fence_block();  // pairs with the movers' and the signaller's
     sync_wave();

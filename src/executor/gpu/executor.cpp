@@ -26,7 +26,7 @@ constexpr uint64_t kMostFusedBytes = 256 << 20;
 constexpr double kIdleSeconds = 0.05;
 
 size_t windows_at(const ExecutorSetup& setup) {
-  return sizeof(kernels::State) + round_up(kernels::pair_counts_before(setup.sizing.layout, setup.placement.ranks, true) * sizeof(PairCounts), sizeof(Window));
+  return sizeof(kernels::State) + round_up(kernels::pair_counts_before(setup.sizing.layout.pair_queues, setup.placement.ranks, true) * sizeof(PairCounts), sizeof(Window));
 }
 
 uint64_t longest_buffer(const Job& job, const ExecutorSetup& setup) {
@@ -82,6 +82,7 @@ GpuExecutor::GpuExecutor(const ExecutorSetup& setup, std::shared_ptr<ColocatedRa
   for (const int parity : {0, 1}) {
     context.packets_at[parity] = static_cast<uint32_t>(context.port.layout.packets_at(parity));
   }
+  context.least_pieces = setup.sizing.least_pieces; // TUNING
   context.rank = setup.rank;
   context.ranks = setup.placement.ranks;
   std::ranges::copy(setup.links.connections(), context.links);
@@ -316,6 +317,7 @@ void GpuExecutor::plan_send_recv(const Job& job, uint64_t capture, Work& work) {
   }
   captured_send_recv_ |= capture != 0;
   work.path = Path::SendRecv;
+  work.variants = static_cast<uint8_t>(layout.pair_queues);
   work.program_words = static_cast<uint32_t>(job.peer_queues.size());
   kernels::List* list = lists_.take(count, sizeof(PairTransfer), work.blocks, capture != 0);
   work.program = reinterpret_cast<const uint64_t*>(list);

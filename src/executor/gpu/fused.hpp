@@ -12,30 +12,29 @@ struct CallBuffers {
   Chunks chunks;
 };
 
-/// Fused calls with one program and one arithmetic. Their tiles go through the pipeline like those
+/// The fused calls, and the tiles of one run among them. Those go through the pipeline like the tiles
 /// of a single call.
 struct Run {
   struct Member {
     CallBuffers buffers;
     uint32_t first_tile;
-    uint32_t end_tile;
+    uint32_t tiles;
   };
-  uint32_t calls;
-  Member members[kBatchWorks];
+  uint32_t first_tile;
+  uint32_t end_tile;
+  uint32_t last_leader;  ///< the Work that starts the last run
+  Member members[kBatchWorks];  ///< with no tiles past the last
 
   /// One wave finds the member that has a tile.
   [[nodiscard]] RF_DEVICE const Member& owner_of(uint32_t tile) const {
-    return members[first_lane(ballot(lane() < calls && tile < members[lane()].end_tile))];
+    const Member& mine = members[lane() % kBatchWorks];
+    return members[first_lane(ballot(tile - mine.first_tile < mine.tiles))];
   }
 };
 
 /// The first tile from `first` on that belongs to a channel.
 RF_DEVICE uint32_t next_tile(uint32_t first, uint32_t channel, uint32_t channels) {
   return first + (channel + channels - first % channels) % channels;
-}
-
-RF_DEVICE uint32_t end_tile(const Fusion& fusion) {
-  return fusion.first_tile + ceil_div(fusion.chunk_bytes, fusion.tile_bytes());
 }
 
 /// Whether every rank has the same calls to fuse. Every thread of the block calls. All blocks of all
@@ -70,7 +69,7 @@ RF_DEVICE void stand_for_run(Work& work) {
 RF_DEVICE Run::Member member_of(const Work& work) {
   return {{work.input, work.output, Chunks::of(work.signature, work.fusion.chunk_bytes)},
           work.fusion.first_tile,
-          end_tile(work.fusion)};
+ceil_div(work.fusion.chunk_bytes, work.fusion.tile_bytes())};
 }
 
 }  // namespace rf::kernels

@@ -76,22 +76,25 @@ uint64_t deal_tiles(std::span<Work> works, uint32_t ranks, const Sizing& sizing)
   }
   const uint64_t even = std::max(ceil_div<uint64_t>(chunk_bytes, sizing.layout.channels), kLeastTile);
   uint32_t tiles = 0;
-  for (Work& work : works) {
-    Fusion& fusion = work.fusion;
-    fusion.tile_units = static_cast<uint16_t>(
-        std::min<uint64_t>(fusion.tile_units, ceil_div<uint64_t>(even, Fusion::kTileUnit)));
-    fusion.first_tile = tiles;
-    tiles += ceil_div(fusion.chunk_bytes, fusion.tile_bytes());
-    if (buffer_bytes >= sizing.streaming_bytes) work.keep = sizing.streaming_keep;
-  }
   uint64_t key = 0;
-  for (size_t i = works.size(); i-- > 0;) {
-    Fusion& fusion = works[i].fusion;
-    const bool goes_on = i + 1 < works.size() && share_a_run(works[i], works[i + 1]);
-    fusion.run = goes_on ? works[i + 1].fusion.run + 1 : 1;
-    fusion.blocks = static_cast<uint8_t>(std::min(tiles, sizing.layout.channels));
-    key = mix(mix(key, works[i].signature.count), works[i].signature.kind << 8 | fusion.run);
+  uint32_t dealt = 0;  // a bit for each Work
+  for (size_t first = 0; first < works.size(); ++first) {
+    if ((dealt >> first & 1) != 0) continue;
+    for (size_t i = first; i < works.size(); ++i) {
+      Work& work = works[i];
+      if (!share_a_run(works[first], work)) continue;
+      dealt |= 1U << i;
+      works[first].fusion.run = static_cast<uint8_t>(i - first + 1);
+      Fusion& fusion = work.fusion;
+      fusion.tile_units = static_cast<uint16_t>(
+          std::min<uint64_t>(fusion.tile_units, ceil_div<uint64_t>(even, Fusion::kTileUnit)));
+      fusion.first_tile = tiles;
+      tiles += ceil_div(fusion.chunk_bytes, fusion.tile_bytes());
+      if (buffer_bytes >= sizing.streaming_bytes) work.keep = sizing.streaming_keep;
+      key = mix(mix(key, work.signature.count), work.signature.kind << 16 | first << 8 | i);
+    }
   }
+  for (Work& work : works) work.fusion.blocks = static_cast<uint8_t>(std::min(tiles, sizing.layout.channels));
   works[0].fusion.calls = static_cast<uint8_t>(works.size());
   return std::max<uint64_t>(key & kUntagged, 1);  // 0 is what a single call posts
 }

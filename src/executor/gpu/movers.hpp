@@ -39,8 +39,10 @@ RF_DEVICE void premultiply(const Arithmetic& arithmetic, Rows<Count>& rows) {
   arithmetic.with_type<false>([&](const Arithmetic& known) RF_INLINE {
 #pragma unroll 1
     for (uint32_t r = 0; r < Count; r += 2) {
-      rotate(rows.row, known.premultiply(rows.row[0]));
-      rotate(rows.row, known.premultiply(rows.row[0]));
+      const Pack first = known.premultiply(rows.row[0]);
+      const Pack second = known.premultiply(rows.row[1]);
+      rotate(rows.row, first);
+      rotate(rows.row, second);
     }
   });
 }
@@ -77,10 +79,8 @@ RF_DEVICE void spread_aligned(const Piece& piece) {
 /// For any alignment and length, up to kDepth rows. `premultiplier` may be null.
 RF_DEVICE void spread(const Piece& piece, const Arithmetic* premultiplier) {
   const Entry source = piece.sources[0];
-  const Frame from = piece.in(source);
   Rows<kDepth> rows;
-  start_load(from, source.keep, rows);
-  finish_load(from, rows);
+  load_rows(piece.in(source), source.keep, rows);
   if (premultiplier != nullptr) premultiply(*premultiplier, rows);
 #pragma unroll 1
   for (uint32_t t = 0; t < piece.target_count; ++t) {
@@ -146,14 +146,20 @@ class Reducer {
  public:
   static constexpr uint32_t kRows = 2;
 
-  /// `plain`: no source has edges or is to be premultiplied.
+  /// `plain`: the entries are aligned, the Packs whole, and nothing is premultiplied.
   RF_DEVICE Reducer(const Piece& piece, const Arithmetic& arithmetic, bool plain)
-      : piece_(piece), arithmetic_(arithmetic), plain_(plain), totals_{arithmetic.identity(), arithmetic.identity()} {}
+      : piece_(piece),
+        arithmetic_(arithmetic),
+        plain_(plain),
+        offset_(piece.offset + device::lane() * kPack),
+        left_(static_cast<int32_t>(piece.bytes - device::lane() * kPack)),
+        totals_{arithmetic.identity(), arithmetic.identity()} {}
 
   RF_DEVICE void run(bool finish) {
+    Columns columns;
+    uint32_t first = 0;
 #pragma unroll 1
-    for (uint32_t first = 0; first < piece_.source_count; first += kColumns) {
-      Columns columns;
+    do {
       fetch(first, columns);
       arithmetic_.with_type<kCommon>([&](const Arithmetic& typed) RF_INLINE {
         typed.with_operator([&](const Arithmetic& known, Op op) RF_INLINE {
@@ -161,21 +167,11 @@ class Reducer {
           const bool unrolls = known.size() >= 4 || (known.size() == 2 && op == Op::Sum);
           unrolls ? add<kColumns>(known, first, columns) : add<1>(known, first, columns);
         });
+        if (first + kColumns >= piece_.source_count) narrow(typed, finish, columns[0]);
       });
-    }
-    Rows<kRows> results{};
-    arithmetic_.with_type<kCommon>([&](const Arithmetic& known) RF_INLINE {
+    } while ((first += kColumns) < piece_.source_count);
 #pragma unroll 1
-      for (uint32_t r = 0; r < kRows; ++r) {
-        rotate(results.row, known.narrow(totals_[0], finish));
-        known.add(totals_[0], totals_[1], true);
-      }
-    });
-#pragma unroll 1
-    for (uint32_t t = 0; t < piece_.target_count; ++t) {
-      const Entry target = piece_.targets[t];
-      store_rows(piece_.in(target), target.keep, results);
-    }
+    for (uint32_t t = 0; t < piece_.target_count; ++t) deliver(piece_.targets[t], columns[0]);
   }
 
  private:
@@ -183,27 +179,70 @@ class Reducer {
   static constexpr uint32_t kColumns = kDepth / kRows;
   using Columns = Rows<kRows>[kColumns];
 
+  RF_DEVICE static int32_t start_of(uint32_t row) {
+    return static_cast<int32_t>(row * device::wave_size() * kPack);
+  }
+  [[nodiscard]] RF_DEVICE bool is_regular(const Entry& entry) const {
+    return (low_bits(entry.at) | piece_.bytes) % kPack == 0;
+  }
+  [[nodiscard]] RF_DEVICE bool premultiplies(const Entry& source) const {
+    return !kCommon && source.place == Place::Input && arithmetic_.premultiplies();
+  }
+
+  /// Slots are aligned, so mostly only one source needs more than a load. It follows the others.
   RF_DEVICE void fetch(uint32_t first, Columns& columns) const {
+    uint32_t odd = 0;
 #pragma unroll
     for (uint32_t c = 0; c < kColumns; ++c) columns[c] = {};
 #pragma unroll
     for (uint32_t c = 0; c < kColumns; ++c) {
       if (first + c >= piece_.source_count) break;
       const Entry source = piece_.sources[first + c];
-      start_load(piece_.in(source), source.keep, columns[c]);
-    }
-    if (plain_) return;
-#pragma unroll 1
-    for (uint32_t s = first; s < first + kColumns; ++s) {
-      if (s < piece_.source_count) {
-        const Entry source = piece_.sources[s];
-        finish_load(piece_.in(source), columns[0]);
-        if (!kCommon && source.place == Place::Input && arithmetic_.premultiplies()) {
-          premultiply(arithmetic_, columns[0]);
+      if (!plain_ && (!is_regular(source) || premultiplies(source))) {
+        odd |= 1U << c;
+        continue;
+      }
+      const device::Hint hint = device::hint(source.keep);
+#pragma unroll
+      for (uint32_t r = 0; r < kRows; ++r) {
+        if (start_of(r) < left_) {
+          columns[c].row[r] = device::load(source.at + offset_ + start_of(r), hint);
         }
       }
-      rotate(columns, columns[0]);
     }
+#pragma unroll 1
+    for (; odd != 0; odd &= odd - 1) {
+      const uint32_t which = device::first_lane(odd);
+      const Rows<kRows> rows = fetch_odd(piece_.sources[first + which]);
+#pragma unroll
+      for (uint32_t c = 0; c < kColumns; ++c) {
+#pragma unroll
+        for (uint32_t r = 0; r < kRows; ++r) {
+          columns[c].row[r] = either(c == which, rows.row[r], columns[c].row[r]);
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] RF_DEVICE Rows<kRows> fetch_odd(const Entry source) const {
+    Rows<kRows> rows{};
+    // A lane past the end reads the piece's start, so that no branch parts the rows' loads.
+    const auto whole = [&](uint32_t r) RF_INLINE {
+      return source.at + (start_of(r) < left_ ? offset_ + start_of(r) : piece_.offset);
+    };
+    if (piece_.bytes % kPack != 0) {
+#pragma unroll 1
+      for (uint32_t r = 0; r < kRows; ++r) {
+        const int32_t bytes = lesser<int32_t>(kPack, left_ - start_of(r));
+        rotate(rows.row, bytes > 0 ? load_bytes(whole(r), bytes) : Pack{});
+      }
+    } else if (low_bits(source.at) % 4 == 0) {
+      rows = {{load_words(whole(0)), load_words(whole(1))}};
+    } else {
+      rows = {{load_skewed(whole(0)), load_skewed(whole(1))}};
+    }
+    if (premultiplies(source)) premultiply(arithmetic_, rows);
+    return rows;
   }
 
   /// `Step` columns in each turn of the loop.
@@ -215,9 +254,7 @@ class Reducer {
       for (uint32_t c = 0; c < Step; ++c) {
         const Form form = piece_.sources[s].form;
 #pragma unroll
-        for (uint32_t r = 0; r < kRows; ++r) {
-          known.add(totals_[r], columns[c].row[r], form);
-        }
+        for (uint32_t r = 0; r < kRows; ++r) known.add(totals_[r], columns[c].row[r], form);
         if (++s == piece_.source_count) return;
       }
       if (Step == kColumns || s == first + kColumns) return;
@@ -225,9 +262,28 @@ class Reducer {
     }
   }
 
+  RF_DEVICE void narrow(const Arithmetic& known, bool finish, Rows<kRows>& results) {
+#pragma unroll 1
+    for (uint32_t r = 0; r < kRows; ++r) {
+      rotate(results.row, known.narrow(totals_[0], finish));
+      known.add(totals_[0], totals_[1], true);
+    }
+  }
+
+  RF_DEVICE void deliver(const Entry target, const Rows<kRows>& results) const {
+    const device::Hint hint = device::hint(target.keep);
+    if (!plain_ && !is_regular(target)) return store_rows(piece_.in(target), target.keep, results);
+#pragma unroll
+    for (uint32_t r = 0; r < kRows; ++r) {
+      if (start_of(r) < left_) device::store(target.at + offset_ + start_of(r), results.row[r], hint);
+    }
+  }
+
   const Piece& piece_;
   const Arithmetic& arithmetic_;
   bool plain_;
+  uint64_t offset_;  ///< of this lane's first Pack
+  int32_t left_;     ///< bytes from there on
   Accumulators totals_[kRows];
 };
 
@@ -277,11 +333,11 @@ RF_DEVICE void reduce_wide(const Piece& piece, const Arithmetic& arithmetic, boo
 /// What a step's entries are like.
 enum class Fit : uint8_t { Aligned, Skewed, Wide };
 
-/// How many bytes a piece of such a step may have.
+/// How many bytes a wave moves at once.
 template <Serves Calls>
-RF_DEVICE uint32_t piece_bytes(Action action, uint32_t sources, Fit fit) {
+RF_DEVICE uint32_t turn_bytes(Action action, uint32_t sources, bool plain) {
   const bool copies = action == Action::Copy || action == Action::Spread;
-  const bool deep = Calls == Serves::Common && fit == Fit::Aligned && sources <= 2;
+  const bool deep = Calls == Serves::Common && plain && sources <= 2;
   return device::wave_size() * kPack * (copies ? kDepth : deep ? 4 : 2);
 }
 
@@ -293,26 +349,32 @@ RF_DEVICE void move_piece(Piece piece, Action action, Fit fit, const Arithmetic&
   const bool finish = action == Action::Finish;
   const bool premultiplies = Calls != Serves::Common && stored.premultiplies();
   const bool plain = fit == Fit::Aligned && piece.bytes % kPack == 0 && !premultiplies;
+  const auto in_turns = [&](uint32_t most, auto move) RF_INLINE {
+#pragma unroll 1
+    for (uint32_t left = piece.bytes; left != 0; left -= piece.bytes, piece.offset += most) {
+      piece.bytes = lesser(left, most);
+      move();
+    }
+  };
+  const uint32_t row = device::wave_size() * kPack;
   if (action == Action::Copy || action == Action::Spread) {
-    if (plain) return spread_aligned(piece);
-    return spread(piece, premultiplies && piece.sources->place == Place::Input ? &stored : nullptr);
-  }
-  if (Network && fit == Fit::Wide) return reduce_wide(piece, stored, finish);
-  if (Calls == Serves::Common && plain) {
-    return arithmetic.as_common([&](const Arithmetic& known) RF_INLINE {
+    if (!premultiplies && piece.target_count == 1 && piece.targets->at == piece.sources->at) return;
+    if (plain) return in_turns(kDepth * row, [&]() RF_INLINE { spread_aligned(piece); });
+    const bool own = premultiplies && piece.sources->place == Place::Input;
+    in_turns(kDepth * row, [&]() RF_INLINE { spread(piece, own ? &stored : nullptr); });
+  } else if (Network && fit == Fit::Wide) {
+    reduce_wide(piece, stored, finish);
+  } else if (Calls == Serves::Common && plain) {
+    arithmetic.as_common([&](const Arithmetic& known) RF_INLINE {
       if (piece.source_count <= 2) {
-        reduce_aligned<4>(piece, known, finish);
+        in_turns(4 * row, [&]() RF_INLINE { reduce_aligned<4>(piece, known, finish); });
       } else {
-        reduce_aligned<2>(piece, known, finish);
+        in_turns(2 * row, [&]() RF_INLINE { reduce_aligned<2>(piece, known, finish); });
       }
     });
-  }
-  // A deep piece that ends in mid-Pack takes two turns.
-  const uint32_t most = Reducer<Calls>::kRows * device::wave_size() * kPack;
-  for (uint32_t left = piece.bytes; left != 0; left -= piece.bytes, piece.offset += most) {
-    piece.bytes = lesser(left, most);
-    Reducer<Calls>(piece, stored, plain).run(finish);
-    if (Calls != Serves::Common) return;
+  } else {
+    in_turns(Reducer<Calls>::kRows * row,
+             [&]() RF_INLINE { Reducer<Calls>(piece, stored, plain).run(finish); });
   }
 }
 

@@ -83,19 +83,14 @@ RF_DEVICE Pack shifted(const Pack& low, const Pack& high, uint32_t shift) {
   return pack;
 }
 
-/// It waits for nothing, so several loads can be on their way at once.
+/// Past the range's end, the rows hold nothing in particular.
 template <uint32_t Count>
-RF_DEVICE void start_load(const Frame& frame, Keep keep, Rows<Count>& rows) {
+RF_DEVICE void load_rows(const Frame& frame, Keep keep, Rows<Count>& rows) {
   const device::Hint hint = device::hint(keep);
 #pragma unroll
   for (uint32_t r = 0; r < Count; ++r) {
     rows.row[r] = frame.covers(r) ? device::load(frame.at(r), hint) : Pack{};
   }
-}
-
-/// Past the range's end, the rows hold nothing in particular.
-template <uint32_t Count>
-RF_DEVICE void finish_load(const Frame& frame, Rows<Count>& rows) {
   if (!frame.has_edges()) return;
   const uint32_t lane = frame.lane();
   uint32_t word = frame.has_edge_byte() ? static_cast<uint8_t>(*frame.edge_byte()) : 0;

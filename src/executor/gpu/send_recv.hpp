@@ -24,7 +24,7 @@ template <bool Network>
 class PeerWatcher {
  public:
   RF_DEVICE PeerWatcher(const Call& call, uint32_t queue)
- : call_(call), queue_(call.port(), queue, call.port().layout.pair_slots / 2) {}
+ : call_(call), queue_(call.port(), queue, kGpuPairSlots / 2) {}
 
   [[nodiscard]] RF_DEVICE bool busy() const { return busy_; }
   [[nodiscard]] RF_DEVICE bool sends() const { return queue_.sends(); }
@@ -36,12 +36,16 @@ class PeerWatcher {
            transfer().signature.bytes() <= kShortBytes;
   }
 
-  RF_DEVICE void begin(const PairTransfer& next) {
-    busy_ = true;
+  /// It needs nothing of the Context, so its loads can be on their way beside that one's.
+  RF_DEVICE void prepare(const PairTransfer& next) {
     counts_ = reinterpret_cast<PairCounts*>(call_.work.state + 1) + queue_.number() +
-              pair_counts_before(call_.port().layout, next.connection.peer,
+              pair_counts_before(call_.work.variants, next.connection.peer,
                                  next.signature.collective() == Collective::Send);
-    queue_.begin(next, *counts_);
+    queue_.prepare(next, *counts_);
+  }
+  RF_DEVICE void begin() {
+    busy_ = true;
+    queue_.begin();
   }
 
   /// Fills in the move if one can be made now.
@@ -96,6 +100,21 @@ class PeerWatcher {
 RF_DEVICE void make_moves(const SendRecvMemory& memory, uint32_t turn) {
   const uint32_t most = kDepth * wave_size() * kPack;
   const uint32_t moves = memory.ready[turn];
+  const uint32_t packs = round_up(ceil_div(memory.longest[turn], kPack), wave_size());
+  // A short call's time goes by its instructions, of which a Pack for each thread takes the fewest.
+  if (moves * packs <= blockDim.x) {
+    const Entry* move = memory.moves[threadIdx.x / packs];
+    const uint32_t at = threadIdx.x % packs * kPack;
+    if (threadIdx.x < moves * packs && at < move->bytes) {
+      const uint32_t bytes = lesser(kPack, move->bytes - at);
+      if ((low_bits(move[0].at) | low_bits(move[1].at) | bytes) % kPack == 0) {
+        store(move[1].at + at, load(move[0].at + at));
+      } else {
+        store_bytes(move[1].at + at, load_bytes(move[0].at + at, bytes), bytes);
+      }
+    }
+    return;
+  }
   const uint32_t pieces = moves * ceil_div(memory.longest[turn], most);
   for (uint32_t i = wave(); i < pieces; i += blockDim.x / wave_size()) {
     const Entry* move = memory.moves[i % moves];
@@ -110,7 +129,7 @@ RF_DEVICE void make_moves(const SendRecvMemory& memory, uint32_t turn) {
   }
 }
 
-/// Every thread of the block calls.
+/// After load_common, for which it has the barrier. Every thread of the block calls.
 template <bool Network>
 RF_DEVICE void run_send_recv(const Call& call, const PairTransfer* transfers,
                              SendRecvMemory& memory) {
@@ -120,11 +139,12 @@ RF_DEVICE void run_send_recv(const Call& call, const PairTransfer* transfers,
   const uint32_t queue = blockIdx.x + threadIdx.x / call.work.program_words * gridDim.x;
   PeerWatcher<Network> mine(call, queue);
   if (threadIdx.x == 0) memory.ready[0] = memory.longest[0] = memory.state[0] = 0;
-  __syncthreads();
   bool begins = queue < call.work.blocks;
-  uint32_t next = threadIdx.x % call.work.program_words;
+  if (begins) mine.prepare(transfers[threadIdx.x % call.work.program_words]);
+  __syncthreads();
+  if (call.context().failed != 0) return;
   for (uint32_t turn = 0;; turn ^= 1) {
-    if (begins) mine.begin(transfers[next]);
+    if (begins) mine.begin();
     Move move{};
     const bool moves = mine.busy() && mine.look(move);
     if (moves && move.bytes != 0) {
@@ -142,8 +162,9 @@ RF_DEVICE void run_send_recv(const Call& call, const PairTransfer* transfers,
       __syncthreads();
     }
     if (moves) mine.moved();
-    next = mine.busy() ? mine.end_turn(moves) : 0;
+    const uint32_t next = mine.busy() ? mine.end_turn(moves) : 0;
     begins = next != 0;
+    if (begins) mine.prepare(transfers[next]);
     if (mine.busy() || begins) {
       atomicOr(&memory.state[turn], mine.failed()                ? kFailed
                                     : begins || !mine.near_end() ? kBusy | kNotNearEnd

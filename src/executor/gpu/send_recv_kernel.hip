@@ -14,17 +14,17 @@ __global__ void __launch_bounds__(kThreads, 1)
   const Work& work = send_recv.work;
   await_previous_kernel();
   load_common(work, common);
-  __syncthreads();
   const uint32_t calls = send_recv.compares ? 1 : 0;
-  const Call call{work, common, common.calls + calls, blockIdx.x};
+  Call call{work, common, 0, blockIdx.x};
   if (send_recv.compares) {
+    __syncthreads();
+    call.number = common.calls + 1;
     if (blockIdx.x == 0 && wave() == 0 && common.context.failed == 0) {
       post_headers<Network>(call);
       if (!check_headers(call)) common.context.failed = 1;
     }
-    __syncthreads();
   }
-  if (common.context.failed == 0) run_send_recv<Network>(call, send_recv.transfers, memory);
+  run_send_recv<Network>(call, send_recv.transfers, memory);
   if (Network && work.lends) take_back_buffers(call);
   end_work(work, common, 1);
   if (Network) tell_proxy_of_end(work, common, send_recv.expected);

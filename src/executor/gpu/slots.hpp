@@ -33,15 +33,16 @@ template <Serves Calls, bool Network>
 RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
   const Work& work = call.work;
   const Arithmetic arithmetic = call.arithmetic();
-  const uint32_t pieces = zero_copy ? memory.zero_copy.pieces : 0;
+  // Whatever stays in a register across move_piece may be spilled, and polls empty the cache that
+  // would hold it.
+  const auto pieces = [&]() RF_INLINE { return load_relaxed(&memory.zero_copy.pieces); };
   const auto waves = [&]() RF_INLINE { return fresh(work.blocks) * (blockDim.x / wave_size()); };
   uint32_t place = 0;
   uint32_t index = wave() * work.blocks + call.block;
-  while (zero_copy ? index < pieces : claim_piece(memory.queue, place, index)) {
-    uint32_t drawn = 0;  // it orders nothing
-    if (pieces > waves() && lane() == 0) drawn = atomicAdd(&work.state->dealt, 1U);
-
-    const Task& task = memory.queue.tasks[place];
+  while (zero_copy ? index < pieces() : claim_piece(memory.queue, place, index)) {
+    const Task& task = memory.queue.tasks[zero_copy ? 0 : place];
+    // With its one task, `place` holds the next draw instead. That orders nothing.
+    if (zero_copy && pieces() > waves() && lane() == 0) place = atomicAdd(&work.state->dealt, 1U);
     Piece piece = piece_of(task, index);
     if (zero_copy) {
       const uint32_t chunk = memory.zero_copy.operands()[piece.sources - task.entries].chunk;
@@ -53,15 +54,16 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
     if (piece.bytes != 0)
       move_piece<Calls, Network>(piece, task.action, task.fit, arithmetic, call.arithmetic());
     if (zero_copy) {
-      index = waves() + from_lane(drawn, 0);
+      index = waves() + from_lane(place, 0);
     } else {
       finish_piece(memory.queue, place);
     }
   }
-  if (zero_copy && index >= State::kNoMore) memory.zero_copy.cut_short = true;
+  if (!zero_copy) return;
+  if (index >= State::kNoMore) memory.zero_copy.cut_short = true;
   // There is one draw for each piece, and the wave that made the last brings the count back.
-  if (pieces > waves() && index == waves() + pieces - 1 && lane() == 0) {
-    atomicSub(&work.state->dealt, pieces);
+  if (pieces() > waves() && index == waves() + pieces() - 1 && lane() == 0) {
+    atomicSub(&work.state->dealt, pieces());
   }
 }
 

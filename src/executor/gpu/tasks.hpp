@@ -19,10 +19,17 @@ struct Task {
   Fit fit;
 };
 
-/// One wave fills in all but the entries. Returns the number of pieces.
+/// One wave fills in all but the entries. Returns the number of pieces. Taking one and finishing it
+/// costs time, so a piece takes several turns if that leaves `least_pieces`, unless that is 0.
 template <Serves Calls, class Bytes>
-RF_DEVICE uint32_t describe(Task& task, const Instruction& step, Fit fit, Bytes longest) {
-  const uint32_t each = piece_bytes<Calls>(step.action, step.sources, fit);
+RF_DEVICE uint32_t describe(Task& task, const Instruction& step, Fit fit, Bytes longest, uint32_t least_pieces) {
+  constexpr uint32_t kMostTurns = 4;
+  const uint32_t ranges = step.action == Action::Copy ? step.sources : 1;
+  uint32_t each = turn_bytes<Calls>(step.action, step.sources, fit == Fit::Aligned);
+#pragma unroll
+  for (uint32_t turns = 1; turns < kMostTurns; turns *= 2) {
+    if (least_pieces != 0 && longest * ranges >= 2 * each * least_pieces) each *= 2;
+  }
   if (lane() == 0) {
     task.sources = step.sources;
     task.targets = step.targets;
@@ -32,7 +39,7 @@ RF_DEVICE uint32_t describe(Task& task, const Instruction& step, Fit fit, Bytes 
     task.fit = fit;
   }
   const auto pieces = static_cast<uint32_t>((longest + each - 1) >> first_lane(each));
-  return pieces * (step.action == Action::Copy ? step.sources : 1);
+  return pieces * ranges;
 }
 
 struct TaskQueue {

@@ -38,6 +38,7 @@ struct Context {
   uint32_t packets_at[2];  ///< the layout's, by the parity of a call's number
   int32_t rank;
   uint32_t ranks;
+  uint32_t least_pieces, pad; // TUNING
   Connection links[kMaxLinks];
 };
 
@@ -80,8 +81,8 @@ struct State {
 };
 
 /// PairCounts follow the State: for each rank, those of its pair queues' sends and then receives.
-RF_SHARED size_t pair_counts_before(const InboxLayout& layout, uint32_t rank, bool sends) {
-  return (size_t{2} * rank + (sends ? 0 : 1)) * layout.pair_queues;
+RF_SHARED size_t pair_counts_before(uint32_t pair_queues, uint32_t rank, bool sends) {
+  return (size_t{2} * rank + (sends ? 0 : 1)) * pair_queues;
 }
 
 enum class Path : uint8_t { Packets, Slots, SendRecv };
@@ -107,7 +108,9 @@ struct Fusion {
   uint8_t variants;
   uint8_t blocks;
   uint8_t calls;  ///< in the first: how many are fused
-  uint8_t run;    ///< how many from this one on have its program and arithmetic
+  /// Calls with one program and arithmetic make a run, whose tiles are consecutive. In its first: 1
+  /// more than how many calls later its last comes. 0 in the others.
+  uint8_t run;
 
   [[nodiscard]] RF_SHARED uint32_t tile_bytes() const { return tile_units * kTileUnit; }
 };
@@ -133,7 +136,7 @@ struct Work {
   uint8_t links;
   uint8_t local_links;  ///< which come first
   uint8_t blocks;
-  uint8_t variants;
+  uint8_t variants;  ///< for SendRecv, the layout's pair queues
   Path path;
   bool counted;      ///< in BlockState::over; a graph's Works aren't, since events order them
   bool overlaps;     ///< see gpu::can_overlap
@@ -144,7 +147,7 @@ struct Work {
   bool common;   ///< it reduces nothing, or see Reduction::common
   bool fusable;
   bool serial;   ///< see Job::serial
-  uint8_t keep;  ///< two bits of device::Keep each for send buffers, receive buffers and slots
+  uint8_t keep;  ///< a device::Keep in a bit each, for send buffers, receive buffers and slots
 };
 
 /// Row y of the grid runs Works [row_starts[y], row_starts[y + 1]) in order, for one rank.
