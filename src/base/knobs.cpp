@@ -16,7 +16,6 @@ constexpr std::array kKnobs{
     Knob{"slot_bytes", 256, 4 << 20, 256},
     Knob{"pair_bytes", 1, 64 << 20},
     Knob{"general", 0, 1}, // TUNING
-    Knob{"pieces", 0, 99}, // TUNING
     Knob{"step_bytes", 1, 1 << 30},
     Knob{"least_tile", 16, 4 << 20, 16},
     Knob{"streaming_bytes", 1, kMaxBufferBytes},

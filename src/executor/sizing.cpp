@@ -56,7 +56,6 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
 
   Sizing sizing;
   InboxLayout& layout = sizing.layout;
-  sizing.least_pieces = settings.knob("pieces", 12); // TUNING
   sizing.general = settings.knob("general", 0) != 0; // TUNING
   layout.start = settings.knob("start", 0);
   layout.channels = choose_channels(placement, census);

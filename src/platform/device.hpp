@@ -71,6 +71,15 @@ RF_DEVICE uint32_t fresh(uint32_t value) {
   return value;
 }
 
+/// Has all of it in registers by here.
+RF_DEVICE void need(Pack& pack) {
+#if defined(RF_GPU_HIP)
+  asm("" : "+v"(pack.word[0]), "+v"(pack.word[1]), "+v"(pack.word[2]), "+v"(pack.word[3]));
+#else
+  asm("" : "+r"(pack.word[0]), "+r"(pack.word[1]), "+r"(pack.word[2]), "+r"(pack.word[3]));
+#endif
+}
+
 RF_DEVICE uint32_t lane() {
   uint32_t thread = threadIdx.x;
 #if defined(RF_GPU_HIP)

@@ -21,6 +21,15 @@ struct alignas(16) Entry {
   Keep keep;
 };
 
+/// Reads 16 bytes of shared memory in one access, where the compiler would read each field as it is
+/// needed. Every access waits its turn behind the movers' loads.
+template <class T>
+RF_DEVICE T at_once(const T& stored) {
+  Pack pack = bits_as<Pack>(stored);
+  device::need(pack);
+  return bits_as<T>(pack);
+}
+
 RF_DEVICE uint32_t low_bits(const std::byte* at) {
   return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(at));
 }

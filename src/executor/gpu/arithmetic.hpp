@@ -73,10 +73,10 @@ class Arithmetic {
     };
     if (type_ == rfFloat32) {
       as(rfFloat32);
-    } else if (type_ == rfBfloat16) {
-      as(rfBfloat16);
-    } else if (Common || type_ == rfFloat16) {
+    } else if (type_ == rfFloat16) {
       as(rfFloat16);
+    } else if (Common || type_ == rfBfloat16) {
+      as(rfBfloat16);
     } else if (size_ == 1) {
       type_ == rfFloat8e4m3 ? as(rfFloat8e4m3) : type_ == rfFloat8e5m2 ? as(rfFloat8e5m2) : as(rfUint8);
     } else {

@@ -73,7 +73,7 @@ class RowRunner {
     for (at_.now = at_.first; at_.now != at_.end; at_.now = at_.after) {
       if (at_.now != at_.first) meet_blocks(call(), common_.works + at_.now - at_.first);
       fetch(at_.now);
-      load_common(work_, common_);
+      load_common(work_, common_, true);
       if (work_.path != Path::SendRecv) ++at_.headers;
       if (work_.network && work_.counted) ++at_.expected;
       at_.after = at_.now + (agree_to_fuse() ? batch_.works[at_.now].fusion.calls : 1);
@@ -140,7 +140,7 @@ class RowRunner {
       memory_.run.first_tile = fusion.first_tile;
       memory_.run.end_tile = end_tile;
       stand_for_run(work_);
-      common_.arithmetic = arithmetic_of(work_, common_.context.ranks);
+      common_.arithmetic = arithmetic_of(work_, common_.context.ranks, true);
     }
     __syncthreads();
     return true;

@@ -57,27 +57,28 @@ RF_DEVICE Keep keep_buffer(const Work& work, bool target) {
   return static_cast<Keep>(work.keep >> (target ? 1 : 0) & 1);
 }
 
-RF_DEVICE Arithmetic arithmetic_of(const Work& work, uint32_t ranks) {
+RF_DEVICE Arithmetic arithmetic_of(const Work& work, uint32_t ranks, bool for_slots) {
   uint64_t scalar = work.scalar;
   if (work.scalar_in_memory) {
     const auto* bytes = reinterpret_cast<const uint8_t*>(scalar);
     scalar = 0;
+#pragma unroll 1
     for (uint32_t i = size_of(work.signature.type()); i-- > 0;) scalar = scalar << 8 | bytes[i];
   }
   Arithmetic arithmetic({work.signature.type(), work.signature.op(), ranks, scalar});
-  if (work.path == Path::Slots) arithmetic.find_identity();
+  if (for_slots) arithmetic.find_identity();
   return arithmetic;
 }
 
 /// All loads are independent, so this costs one trip to memory. A barrier must follow.
-RF_DEVICE void load_common(const Work& work, Common& common) {
+RF_DEVICE void load_common(const Work& work, Common& common, bool for_slots = false) {
   const auto* from = reinterpret_cast<const uint64_t*>(&work.state->context);
   auto* to = reinterpret_cast<uint64_t*>(&common.context);
   const uint32_t words = (offsetof(Context, links) + work.links * sizeof(Connection)) / 8;
   const BlockState& mine = work.state->blocks[blockIdx.x];
   if (threadIdx.x == blockDim.x - 1) {
     const Pack counters = load(reinterpret_cast<const std::byte*>(&mine));
-    common.arithmetic = arithmetic_of(work, work.state->context.ranks);
+    common.arithmetic = arithmetic_of(work, work.state->context.ranks, for_slots);
     common.calls = counters.half(0);
     common.works = counters.half(1);
     common.faulted = 0;

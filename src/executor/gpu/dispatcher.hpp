@@ -87,7 +87,7 @@ const Run* run, bool headers_checked)
   }
 
   /// For a link, also gives what to wait for.
-  RF_DEVICE Entry resolve(const Operand& operand, bool source, uint64_t offset,
+  RF_DEVICE Entry resolve(const Operand operand, bool source, uint64_t offset,
                           Condition& awaited) {
     const Work& work = call_.work;
     Entry entry{nullptr,       buffers_.chunks.length(operand.chunk, offset, tiles_.bytes),
@@ -151,7 +151,9 @@ const Run* run, bool headers_checked)
       Condition awaited{};
       Entry entry{};
       if (i < count) {
-        entry = task.entries[i] = resolve(operands[i], i < step.sources, offset, awaited);
+        // In one piece: each access waits its turn behind the movers'.
+        const auto operand = bits_as<Operand>(reinterpret_cast<const uint64_t*>(operands)[i]);
+        entry = task.entries[i] = resolve(operand, i < step.sources, offset, awaited);
         skewed |= entry.bytes != 0 && low_bits(entry.at) % kPack != 0;
         wide |= Network && entry.form == Form::Wide && call_.arithmetic().wide_packs() > 1;
       }
@@ -182,7 +184,7 @@ const Run* run, bool headers_checked)
 
   RF_DEVICE void publish(Task& task, const Instruction& step, Fit fit, uint64_t offset) {
     const uint32_t place = tasks_++ % TaskQueue::kTasks;
-    const uint32_t pieces = describe<Calls>(task, step, fit, buffers_.chunks.length(0, offset, tiles_.bytes), call_.context().least_pieces);
+    const uint32_t pieces = describe<Calls>(call_.work, task, step, fit, buffers_.chunks.length(0, offset, tiles_.bytes), true);
     if (lane() == 0) store_relaxed(&queue_.unfinished[place], pieces);
     fence_block();  // pairs with the movers' and the signaller's
     sync_wave();

@@ -82,7 +82,6 @@ GpuExecutor::GpuExecutor(const ExecutorSetup& setup, std::shared_ptr<ColocatedRa
   for (const int parity : {0, 1}) {
     context.packets_at[parity] = static_cast<uint32_t>(context.port.layout.packets_at(parity));
   }
-  context.least_pieces = setup.sizing.least_pieces; // TUNING
   context.rank = setup.rank;
   context.ranks = setup.placement.ranks;
   std::ranges::copy(setup.links.connections(), context.links);

@@ -23,6 +23,9 @@ struct Piece {
 /// for registers and for the instruction cache, so the common calls have one to themselves.
 enum class Serves : uint8_t { Common, All };
 
+/// What a step's entries are like.
+enum class Fit : uint8_t { Aligned, Skewed, Wide };
+
 /// Packs that a lane has in flight.
 inline constexpr uint32_t kDepth = 8;
 
@@ -48,12 +51,11 @@ RF_DEVICE void premultiply(const Arithmetic& arithmetic, Rows<Count>& rows) {
 }
 
 /// For whole, aligned Packs, at most kDepth for each lane.
-RF_DEVICE void spread_aligned(const Piece& piece) {
+RF_DEVICE void spread_aligned(const Piece& piece, const Entry& source, Entry target) {
   const auto stride = static_cast<int32_t>(device::wave_size() * kPack);
   const uint32_t first = device::lane() * kPack;
   const auto left = static_cast<int32_t>(piece.bytes - first);
   const uint64_t offset = piece.offset + first;
-  const Entry source = piece.sources[0];
   const device::Hint from = device::hint(source.keep);
   Pack packs[kDepth];
 #pragma unroll
@@ -63,30 +65,37 @@ RF_DEVICE void spread_aligned(const Piece& piece) {
                    : Pack{};
   }
 #pragma unroll 1
-  for (uint32_t t = 0; t < piece.target_count; ++t) {
-    const Entry target = piece.targets[t];
-    if (target.at == source.at) continue;
+  for (uint32_t t = 1; t <= piece.target_count; ++t) {
+    const Entry next = at_once(piece.targets[lesser(t, piece.target_count - 1)]);
     const device::Hint to = device::hint(target.keep);
 #pragma unroll
     for (int32_t i = 0; i < int32_t{kDepth}; ++i) {
-      if (i * stride < left) {
+      if (i * stride < left && target.at != source.at) {
         device::store(target.at + offset + i * stride, packs[i], to);
       }
     }
+    target = next;
   }
 }
 
 /// For any alignment and length, up to kDepth rows. `premultiplier` may be null.
-RF_DEVICE void spread(const Piece& piece, const Arithmetic* premultiplier) {
-  const Entry source = piece.sources[0];
+RF_DEVICE void spread(const Piece& piece, const Entry& source, Entry target, const Arithmetic* premultiplier) {
   Rows<kDepth> rows;
   load_rows(piece.in(source), source.keep, rows);
   if (premultiplier != nullptr) premultiply(*premultiplier, rows);
 #pragma unroll 1
-  for (uint32_t t = 0; t < piece.target_count; ++t) {
-    const Entry target = piece.targets[t];
+  for (uint32_t t = 1; t <= piece.target_count; ++t) {
+    const Entry next = at_once(piece.targets[lesser(t, piece.target_count - 1)]);
     store_rows(piece.in(target), target.keep, rows);
+    target = next;
   }
+}
+
+/// Past the piece's sources it reads other entries of its task.
+template <uint32_t Count>
+RF_DEVICE void read_sources(const Piece& piece, uint32_t first, Entry (&sources)[Count]) {
+#pragma unroll
+  for (uint32_t c = 0; c < Count; ++c) sources[c] = at_once(piece.sources[first + c]);
 }
 
 /// For whole, aligned Packs, at most `Count` for each lane. Loads from kDepth / Count sources at
@@ -101,10 +110,12 @@ RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, 
 #pragma unroll 1
   for (uint32_t s = 0; s < piece.source_count; s += kColumns) {
     Pack packs[kColumns][Count] = {};
+    Entry sources[kColumns];
+    read_sources(piece, s, sources);
 #pragma unroll
     for (uint32_t c = 0; c < kColumns; ++c) {
       if (s + c >= piece.source_count) break;
-      const Entry source = piece.sources[s + c];
+      const Entry& source = sources[c];
       const device::Hint from = device::hint(source.keep);
 #pragma unroll
       for (uint32_t r = 0; r < Count; ++r) {
@@ -118,7 +129,7 @@ RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, 
       if (s + c >= piece.source_count) break;
 #pragma unroll
       for (uint32_t r = 0; r < Count; ++r) {
-        arithmetic.add(totals[r], arithmetic.widen(packs[c][r], piece.sources[s + c].form),
+        arithmetic.add(totals[r], arithmetic.widen(packs[c][r], sources[c].form),
                        s + c == 0);
       }
     }
@@ -128,7 +139,7 @@ RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, 
   for (uint32_t r = 0; r < Count; ++r) results[r] = arithmetic.narrow(totals[r], finish);
 #pragma unroll 1
   for (uint32_t t = 0; t < piece.target_count; ++t) {
-    const Entry target = piece.targets[t];
+    const Entry target = at_once(piece.targets[t]);
     const device::Hint to = device::hint(target.keep);
 #pragma unroll
     for (uint32_t r = 0; r < Count; ++r) {
@@ -146,11 +157,10 @@ class Reducer {
  public:
   static constexpr uint32_t kRows = 2;
 
-  /// `plain`: the entries are aligned, the Packs whole, and nothing is premultiplied.
-  RF_DEVICE Reducer(const Piece& piece, const Arithmetic& arithmetic, bool plain)
+  RF_DEVICE Reducer(const Piece& piece, const Arithmetic& arithmetic, bool premultiplies)
       : piece_(piece),
         arithmetic_(arithmetic),
-        plain_(plain),
+        premultiplies_(premultiplies),
         offset_(piece.offset + device::lane() * kPack),
         left_(static_cast<int32_t>(piece.bytes - device::lane() * kPack)),
         totals_{arithmetic.identity(), arithmetic.identity()} {}
@@ -160,18 +170,18 @@ class Reducer {
     uint32_t first = 0;
 #pragma unroll 1
     do {
-      fetch(first, columns);
+      const uint32_t raw = fetch(first, columns);
       arithmetic_.with_type<kCommon>([&](const Arithmetic& typed) RF_INLINE {
         typed.with_operator([&](const Arithmetic& known, Op op) RF_INLINE {
           // Unrolled where that is short, or the usual case.
           const bool unrolls = known.size() >= 4 || (known.size() == 2 && op == Op::Sum);
-          unrolls ? add<kColumns>(known, first, columns) : add<1>(known, first, columns);
+          unrolls ? add<kColumns>(known, first, raw, columns) : add<1>(known, first, raw, columns);
         });
         if (first + kColumns >= piece_.source_count) narrow(typed, finish, columns[0]);
       });
     } while ((first += kColumns) < piece_.source_count);
 #pragma unroll 1
-    for (uint32_t t = 0; t < piece_.target_count; ++t) deliver(piece_.targets[t], columns[0]);
+    for (uint32_t t = 0; t < piece_.target_count; ++t) deliver(at_once(piece_.targets[t]), columns[0]);
   }
 
  private:
@@ -186,19 +196,24 @@ class Reducer {
     return (low_bits(entry.at) | piece_.bytes) % kPack == 0;
   }
   [[nodiscard]] RF_DEVICE bool premultiplies(const Entry& source) const {
-    return !kCommon && source.place == Place::Input && arithmetic_.premultiplies();
+    return premultiplies_ && source.place == Place::Input;
   }
 
   /// Slots are aligned, so mostly only one source needs more than a load. It follows the others.
-  RF_DEVICE void fetch(uint32_t first, Columns& columns) const {
+  /// Returns a bit for each that is Raw.
+  RF_DEVICE uint32_t fetch(uint32_t first, Columns& columns) const {
+    Entry sources[kColumns];
+    read_sources(piece_, first, sources);
+    uint32_t raw = 0;
     uint32_t odd = 0;
 #pragma unroll
     for (uint32_t c = 0; c < kColumns; ++c) columns[c] = {};
 #pragma unroll
     for (uint32_t c = 0; c < kColumns; ++c) {
       if (first + c >= piece_.source_count) break;
-      const Entry source = piece_.sources[first + c];
-      if (!plain_ && (!is_regular(source) || premultiplies(source))) {
+      const Entry& source = sources[c];
+      raw |= source.form == Form::Raw ? 1U << c : 0;
+      if (!is_regular(source) || premultiplies(source)) {
         odd |= 1U << c;
         continue;
       }
@@ -213,7 +228,7 @@ class Reducer {
 #pragma unroll 1
     for (; odd != 0; odd &= odd - 1) {
       const uint32_t which = device::first_lane(odd);
-      const Rows<kRows> rows = fetch_odd(piece_.sources[first + which]);
+      const Rows<kRows> rows = fetch_odd(at_once(piece_.sources[first + which]));
 #pragma unroll
       for (uint32_t c = 0; c < kColumns; ++c) {
 #pragma unroll
@@ -222,6 +237,7 @@ class Reducer {
         }
       }
     }
+    return raw;
   }
 
   [[nodiscard]] RF_DEVICE Rows<kRows> fetch_odd(const Entry source) const {
@@ -247,12 +263,12 @@ class Reducer {
 
   /// `Step` columns in each turn of the loop.
   template <uint32_t Step>
-  RF_DEVICE void add(const Arithmetic& known, uint32_t first, Columns& columns) {
+  RF_DEVICE void add(const Arithmetic& known, uint32_t first, uint32_t raw, Columns& columns) {
 #pragma unroll 1
     for (uint32_t s = first;;) {
 #pragma unroll
       for (uint32_t c = 0; c < Step; ++c) {
-        const Form form = piece_.sources[s].form;
+        const Form form = (raw >> (s - first) & 1) != 0 ? Form::Raw : Form::Partial;
 #pragma unroll
         for (uint32_t r = 0; r < kRows; ++r) known.add(totals_[r], columns[c].row[r], form);
         if (++s == piece_.source_count) return;
@@ -272,7 +288,7 @@ class Reducer {
 
   RF_DEVICE void deliver(const Entry target, const Rows<kRows>& results) const {
     const device::Hint hint = device::hint(target.keep);
-    if (!plain_ && !is_regular(target)) return store_rows(piece_.in(target), target.keep, results);
+    if (!is_regular(target)) return store_rows(piece_.in(target), target.keep, results);
 #pragma unroll
     for (uint32_t r = 0; r < kRows; ++r) {
       if (start_of(r) < left_) device::store(target.at + offset_ + start_of(r), results.row[r], hint);
@@ -281,7 +297,7 @@ class Reducer {
 
   const Piece& piece_;
   const Arithmetic& arithmetic_;
-  bool plain_;
+  bool premultiplies_;
   uint64_t offset_;  ///< of this lane's first Pack
   int32_t left_;     ///< bytes from there on
   Accumulators totals_[kRows];
@@ -330,9 +346,6 @@ RF_DEVICE void reduce_wide(const Piece& piece, const Arithmetic& arithmetic, boo
   }
 }
 
-/// What a step's entries are like.
-enum class Fit : uint8_t { Aligned, Skewed, Wide };
-
 /// How many bytes a wave moves at once.
 template <Serves Calls>
 RF_DEVICE uint32_t turn_bytes(Action action, uint32_t sources, bool plain) {
@@ -341,40 +354,47 @@ RF_DEVICE uint32_t turn_bytes(Action action, uint32_t sources, bool plain) {
   return device::wave_size() * kPack * (copies ? kDepth : deep ? 4 : 2);
 }
 
+template <class Move>
+RF_DEVICE void in_turns(Piece& piece, uint32_t rows, Move move) {
+  const uint32_t most = rows * device::wave_size() * kPack;
+#pragma unroll 1
+  for (uint32_t left = piece.bytes; left != 0; left -= piece.bytes, piece.offset += most) {
+    piece.bytes = lesser(left, most);
+    move();
+  }
+}
+
+/// `source` and `target` are the piece's first. `premultiplier` may be null.
+RF_DEVICE void copy_piece(Piece piece, const Entry& source, const Entry& target, Fit fit,
+                          const Arithmetic* premultiplier) {
+  if (source.place != Place::Input) premultiplier = nullptr;
+  if (premultiplier == nullptr && piece.target_count == 1 && target.at == source.at) return;
+  if (premultiplier == nullptr && fit == Fit::Aligned && piece.bytes % kPack == 0) {
+    in_turns(piece, kDepth, [&]() RF_INLINE { spread_aligned(piece, source, target); });
+  } else {
+    in_turns(piece, kDepth, [&]() RF_INLINE { spread(piece, source, target, premultiplier); });
+  }
+}
+
 /// `stored` is the same arithmetic in shared memory: the general loops need more of it than there are
 /// registers to keep it in.
 template <Serves Calls, bool Network>
-RF_DEVICE void move_piece(Piece piece, Action action, Fit fit, const Arithmetic& arithmetic,
-                          const Arithmetic& stored) {
-  const bool finish = action == Action::Finish;
-  const bool premultiplies = Calls != Serves::Common && stored.premultiplies();
+RF_DEVICE void reduce_piece(Piece piece, bool finish, Fit fit, bool premultiplies,
+                            const Arithmetic& arithmetic, const Arithmetic& stored) {
   const bool plain = fit == Fit::Aligned && piece.bytes % kPack == 0 && !premultiplies;
-  const auto in_turns = [&](uint32_t most, auto move) RF_INLINE {
-#pragma unroll 1
-    for (uint32_t left = piece.bytes; left != 0; left -= piece.bytes, piece.offset += most) {
-      piece.bytes = lesser(left, most);
-      move();
-    }
-  };
-  const uint32_t row = device::wave_size() * kPack;
-  if (action == Action::Copy || action == Action::Spread) {
-    if (!premultiplies && piece.target_count == 1 && piece.targets->at == piece.sources->at) return;
-    if (plain) return in_turns(kDepth * row, [&]() RF_INLINE { spread_aligned(piece); });
-    const bool own = premultiplies && piece.sources->place == Place::Input;
-    in_turns(kDepth * row, [&]() RF_INLINE { spread(piece, own ? &stored : nullptr); });
-  } else if (Network && fit == Fit::Wide) {
+  if (Network && fit == Fit::Wide) {
     reduce_wide(piece, stored, finish);
   } else if (Calls == Serves::Common && plain) {
     arithmetic.as_common([&](const Arithmetic& known) RF_INLINE {
       if (piece.source_count <= 2) {
-        in_turns(4 * row, [&]() RF_INLINE { reduce_aligned<4>(piece, known, finish); });
+        in_turns(piece, 4, [&]() RF_INLINE { reduce_aligned<4>(piece, known, finish); });
       } else {
-        in_turns(2 * row, [&]() RF_INLINE { reduce_aligned<2>(piece, known, finish); });
+        in_turns(piece, 2, [&]() RF_INLINE { reduce_aligned<2>(piece, known, finish); });
       }
     });
   } else {
-    in_turns(Reducer<Calls>::kRows * row,
-             [&]() RF_INLINE { Reducer<Calls>(piece, stored, plain).run(finish); });
+    in_turns(piece, Reducer<Calls>::kRows,
+             [&]() RF_INLINE { Reducer<Calls>(piece, stored, premultiplies).run(finish); });
   }
 }
 

@@ -118,13 +118,15 @@ RF_DEVICE void make_moves(const SendRecvMemory& memory, uint32_t turn) {
   const uint32_t pieces = moves * ceil_div(memory.longest[turn], most);
   for (uint32_t i = wave(); i < pieces; i += blockDim.x / wave_size()) {
     const Entry* move = memory.moves[i % moves];
+    const Entry source = at_once(move[0]);
+    const Entry target = at_once(move[1]);
     const uint32_t begin = i / moves * most;
-    if (begin >= move->bytes) continue;
-    const Piece piece{move, move + 1, 1, 1, begin, lesser(most, move->bytes - begin)};
-    if ((low_bits(move[0].at) | low_bits(move[1].at) | piece.bytes) % kPack == 0) {
-      spread_aligned(piece);
+    if (begin >= source.bytes) continue;
+    const Piece piece{move, move + 1, 1, 1, begin, lesser(most, source.bytes - begin)};
+    if ((low_bits(source.at) | low_bits(target.at) | piece.bytes) % kPack == 0) {
+      spread_aligned(piece, source, target);
     } else {
-      spread(piece, nullptr);
+      spread(piece, source, target, nullptr);
     }
   }
 }

@@ -10,7 +10,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMEN
   __shared__ SlotMemory memory;
   Common& common = shared.get();
   await_previous_kernel();
-  load_common(work, common);
+  load_common(work, common, true);
   open_slots<false>(work, blockIdx.x, memory);
   __syncthreads();
   if (common.context.failed == 0) run_slots<Calls, false>({work, common, common.calls + 1, blockIdx.x}, memory, nullptr);

@@ -28,12 +28,12 @@ RF_DEVICE void open_slots(const Work& work, uint32_t block, SlotMemory& memory) 
 
 /// On one node, a zero-copy call has one task. Each wave of each block starts with a piece of its
 /// own, and further ones go to whichever wave is first, since some processors are nearer to memory
-/// than others. The two ways share this loop because move_piece is most of the kernel's code.
+/// than others. The two ways share this loop because the movers are most of the kernel's code.
 template <Serves Calls, bool Network>
 RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
   const Work& work = call.work;
   const Arithmetic arithmetic = call.arithmetic();
-  // Whatever stays in a register across move_piece may be spilled, and polls empty the cache that
+  // Whatever stays in a register across a piece may be spilled, and polls empty the cache that
   // would hold it.
   const auto pieces = [&]() RF_INLINE { return load_relaxed(&memory.zero_copy.pieces); };
   const auto waves = [&]() RF_INLINE { return fresh(work.blocks) * (blockDim.x / wave_size()); };
@@ -43,16 +43,23 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
     const Task& task = memory.queue.tasks[zero_copy ? 0 : place];
     // With its one task, `place` holds the next draw instead. That orders nothing.
     if (zero_copy && pieces() > waves() && lane() == 0) place = atomicAdd(&work.state->dealt, 1U);
-    Piece piece = piece_of(task, index);
+    const Task::Head head = at_once(task.head);
+    const bool premultiplies = Calls != Serves::Common && head.premultiplies;
+    Piece piece = piece_of(task, head, index);
+    const Entry source = at_once(piece.sources[0]);
+    const Entry target = at_once(piece.targets[0]);
     if (zero_copy) {
       const uint32_t chunk = memory.zero_copy.operands()[piece.sources - task.entries].chunk;
-      piece.bytes = memory.zero_copy.chunks.length(chunk, piece.offset, task.piece_bytes);
-    } else if (const auto begin = static_cast<uint32_t>(piece.offset);
-               begin < piece.sources->bytes) {
-      piece.bytes = lesser(task.piece_bytes, piece.sources->bytes - begin);
+      piece.bytes = memory.zero_copy.chunks.length(chunk, piece.offset, head.piece_bytes);
+    } else if (const auto begin = static_cast<uint32_t>(piece.offset); begin < source.bytes) {
+      piece.bytes = lesser(head.piece_bytes, source.bytes - begin);
     }
-    if (piece.bytes != 0)
-      move_piece<Calls, Network>(piece, task.action, task.fit, arithmetic, call.arithmetic());
+    if (head.action == Action::Copy || head.action == Action::Spread) {
+      copy_piece(piece, source, target, head.fit, premultiplies ? &call.arithmetic() : nullptr);
+    } else if (piece.bytes != 0) {
+      reduce_piece<Calls, Network>(piece, head.action == Action::Finish, head.fit, premultiplies,
+                                   arithmetic, call.arithmetic());
+    }
     if (zero_copy) {
       index = waves() + from_lane(place, 0);
     } else {

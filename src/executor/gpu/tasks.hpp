@@ -10,36 +10,34 @@ namespace rf::kernels {
 
 /// One step on one tile.
 struct Task {
+  struct alignas(16) Head {
+    uint16_t sources;
+    uint16_t targets;
+    uint16_t writes;  ///< see Instruction::writes
+    Action action;
+    Fit fit;
+    uint32_t piece_bytes;
+    bool premultiplies;
+  };
   Entry entries[2 * kMaxStepRefs];  ///< sources, then targets
-  uint32_t sources;
-  uint32_t targets;
-  uint32_t writes;  ///< see Instruction::writes
-  uint32_t piece_bytes;
-  Action action;
-  Fit fit;
+  Head head;
 };
 
-/// One wave fills in all but the entries. Returns the number of pieces. Taking one and finishing it
-/// costs time, so a piece takes several turns if that leaves `least_pieces`, unless that is 0.
+/// One wave fills in all but the entries. Returns the number of pieces. Claiming and finishing a piece
+/// cost time, so in a long step that is `claimed`, each takes several turns.
 template <Serves Calls, class Bytes>
-RF_DEVICE uint32_t describe(Task& task, const Instruction& step, Fit fit, Bytes longest, uint32_t least_pieces) {
+RF_DEVICE uint32_t describe(const Work& work, Task& task, const Instruction& step, Fit fit, Bytes longest,
+                            bool claimed) {
+  constexpr uint32_t kLeastPieces = 8;
   constexpr uint32_t kMostTurns = 4;
   const uint32_t ranges = step.action == Action::Copy ? step.sources : 1;
   uint32_t each = turn_bytes<Calls>(step.action, step.sources, fit == Fit::Aligned);
 #pragma unroll
   for (uint32_t turns = 1; turns < kMostTurns; turns *= 2) {
-    if (least_pieces != 0 && longest * ranges >= 2 * each * least_pieces) each *= 2;
+    if (claimed && longest * ranges >= 2 * each * kLeastPieces) each *= 2;
   }
-  if (lane() == 0) {
-    task.sources = step.sources;
-    task.targets = step.targets;
-    task.writes = step.writes;
-    task.piece_bytes = each;
-    task.action = step.action;
-    task.fit = fit;
-  }
-  const auto pieces = static_cast<uint32_t>((longest + each - 1) >> first_lane(each));
-  return pieces * ranges;
+  if (lane() == 0) task.head = {step.sources, step.targets, step.writes, step.action, fit, each, Calls != Serves::Common && work.signature.op() == Op::PreMulSum};
+  return static_cast<uint32_t>((longest + each - 1) >> first_lane(each)) * ranges;
 }
 
 struct TaskQueue {
@@ -76,14 +74,14 @@ RF_DEVICE void open_queue(const Work& work, uint32_t block, TaskQueue& queue) {
 
 /// Piece `index` of a task, with no length yet. Those of a Copy go round its pairs, so that all
 /// links are busy at once.
-RF_DEVICE Piece piece_of(const Task& task, uint32_t index) {
-  Piece piece{task.entries, task.entries + task.sources, task.sources, task.writes, 0, 0};
-  if (task.action == Action::Copy) {
-    const uint32_t pair = index % task.sources;
-    index /= task.sources;
+RF_DEVICE Piece piece_of(const Task& task, const Task::Head& head, uint32_t index) {
+  Piece piece{task.entries, task.entries + head.sources, head.sources, head.writes, 0, 0};
+  if (head.action == Action::Copy) {
+    const uint32_t pair = index % head.sources;
+    index /= head.sources;
     piece = {piece.sources + pair, piece.targets + pair, 1, 1, 0, 0};
   }
-  piece.offset = uint64_t{index} * task.piece_bytes;
+  piece.offset = uint64_t{index} * head.piece_bytes;
   return piece;
 }
 
@@ -115,12 +113,13 @@ RF_DEVICE void finish_piece(TaskQueue& queue, uint32_t place) {
 
 /// Counts the messages of a finished task. Returns whether this lane found one.
 RF_DEVICE bool count_messages(const Task& task, TaskQueue& queue) {
+  const Task::Head head = task.head;
   bool found = false;
-  for (uint32_t i = lane(); i < task.sources + task.targets; i += wave_size()) {
-    const Entry& entry = task.entries[i];
+  for (uint32_t i = lane(); i < head.sources + head.targets; i += wave_size()) {
+    const Entry entry = at_once(task.entries[i]);
     if (entry.place != Place::Link) continue;
     Counts& counts = queue.finished[entry.link];
-    ++(i < task.sources ? counts.received : counts.sent);
+    ++(i < head.sources ? counts.received : counts.sent);
     found = true;
   }
   sync_wave();
@@ -142,14 +141,15 @@ RF_DEVICE void signal_peers(const Call& call, TaskQueue& queue) {
 /// On several nodes each message is a put of its own, so a finished task is signalled by itself.
 RF_DEVICE void signal_task(const Call& call, const Task& task, TaskQueue& queue) {
   const Work& work = call.work;
+  const Task::Head head = task.head;
   fence_block();   // pairs with the movers'
   fence_system();  // pairs with the peer's poll, and with the proxy's pop
-  for (uint32_t i = lane(); i < task.sources + task.targets; i += wave_size()) {
+  for (uint32_t i = lane(); i < head.sources + head.targets; i += wave_size()) {
     const Entry entry = task.entries[i];
     if (entry.place != Place::Link) continue;
     const SlotQueue<true> slots = call.channel<true>(entry.link);
     Counts& counts = queue.finished[entry.link];
-    if (i < task.sources) {
+    if (i < head.sources) {
       slots.release(counts.received++);
       continue;
     }

@@ -38,7 +38,6 @@ struct Context {
   uint32_t packets_at[2];  ///< the layout's, by the parity of a call's number
   int32_t rank;
   uint32_t ranks;
-  uint32_t least_pieces, pad; // TUNING
   Connection links[kMaxLinks];
 };
 

@@ -160,7 +160,7 @@ RF_DEVICE bool make_task(const Call& call, ZeroCopyMemory& memory, Task& task) {
     skewed |= low_bits(at) % kPack != 0;
     task.entries[i] = {at, 0, operand.place, operand.form, operand.link, keep_buffer(work, target)};
   }
-  const uint32_t pieces = describe<Calls>(task, step, any(skewed) ? Fit::Skewed : Fit::Aligned, work.offered.chunk_bytes, 0);
+  const uint32_t pieces = describe<Calls>(work, task, step, any(skewed) ? Fit::Skewed : Fit::Aligned, work.offered.chunk_bytes, false);
   if (lane() == 0) {
  memory.pieces = pieces;
  memory.chunks = Chunks::of(work.signature, work.offered.chunk_bytes);
