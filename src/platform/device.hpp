@@ -48,7 +48,7 @@ struct Hint {
 // - poll: a load_relaxed that is an acquire once acquire_polled has followed it;
 // - fence_system, fence_device, fence_block: acquire and release; fence_total: and store-to-load;
 // - load and store: a Pack, unordered; load_packet and store_packet: as two relaxed 8-byte atomics;
-// - hint, which load and store may take; prefetch, into the L2 cache;
+// - load_if: a load, or else zeros; hint, which it and store take; prefetch, into the L2 cache;
 // - await_previous_kernel and admit_next_kernel: see gpu::can_overlap;
 // - widen_halves, narrow_halves, narrow_bfloats: two elements in a word, as in float_formats.hpp;
 // - where it defines RF_DEVICE_CONVERTS_FP8, widen_fp8 and narrow_fp8: two in half a word.

@@ -103,7 +103,9 @@ RF_DEVICE void store(std::byte* at, const Pack& pack) {
 
 RF_DEVICE void prefetch(const std::byte* /*at*/) {}
 RF_DEVICE Hint hint(Keep /*keep*/) { return {}; }
-RF_DEVICE Pack load(const std::byte* at, Hint /*hint*/) { return load(at); }
+RF_DEVICE Pack load_if(bool wanted, const std::byte* at, Hint /*hint*/) {
+  return wanted ? load(at) : Pack{};
+}
 RF_DEVICE void store(std::byte* at, const Pack& pack, Hint /*hint*/) { store(at, pack); }
 
 RF_DEVICE void await_previous_kernel() {}

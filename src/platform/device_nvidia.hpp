@@ -101,11 +101,13 @@ RF_DEVICE Hint hint(Keep keep) {
   return {policy};
 }
 
-RF_DEVICE Pack load(const std::byte* at, Hint hint) {
-  Pack pack;
-  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-               : "=r"(pack.word[0]), "=r"(pack.word[1]), "=r"(pack.word[2]), "=r"(pack.word[3])
-               : "l"(at), "l"(hint.policy));
+RF_DEVICE Pack load_if(bool wanted, const std::byte* at, Hint hint) {
+  Pack pack{};
+  asm volatile(
+      "{.reg .pred p; setp.ne.u32 p, %6, 0;"
+      "@p ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;}"
+      : "+r"(pack.word[0]), "+r"(pack.word[1]), "+r"(pack.word[2]), "+r"(pack.word[3])
+      : "l"(at), "l"(hint.policy), "r"(static_cast<uint32_t>(wanted)));
   return pack;
 }
 RF_DEVICE void store(std::byte* at, const Pack& pack, Hint hint) {
@@ -120,7 +122,9 @@ RF_DEVICE uint32_t narrow_bfloats(float low, float high) {
   return Bfloat16::narrow(low) | Bfloat16::narrow(high) << 16;
 }
 RF_DEVICE Hint hint(Keep /*keep*/) { return {}; }
-RF_DEVICE Pack load(const std::byte* at, Hint /*hint*/) { return load(at); }
+RF_DEVICE Pack load_if(bool wanted, const std::byte* at, Hint /*hint*/) {
+  return wanted ? load(at) : Pack{};
+}
 RF_DEVICE void store(std::byte* at, const Pack& pack, Hint /*hint*/) { store(at, pack); }
 
 #endif

@@ -84,6 +84,11 @@ RF_DEVICE Pack load_bytes(const std::byte* at, uint32_t bytes) {
 
 /// Writes exactly `bytes`, 1 to 16: the aligned words among them, and the bytes on either side.
 RF_DEVICE void store_bytes(std::byte* at, const Pack& pack, uint32_t bytes) {
+  if (bytes == kPack && low_bits(at) % 4 == 0) {
+#pragma unroll
+    for (uint32_t i = 0; i < 4; ++i) reinterpret_cast<uint32_t*>(at)[i] = pack.word[i];
+    return;
+  }
   const uint32_t lead = (0 - low_bits(at)) % 4;
   const uint32_t words = (bytes - lesser(lead, bytes)) / 4;
   uint32_t rest = 0;

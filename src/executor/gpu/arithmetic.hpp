@@ -30,7 +30,6 @@ class Arithmetic {
         size_(size_of(reduction.type)),
         op_(reduction.op),
         signed_(reduction.type == rfInt8 || reduction.type == rfInt32 || reduction.type == rfInt64),
-        least_(reduction.op == Op::Min),
         average_(reduction.op == Op::Avg),
         premultiplies_(reduction.op == Op::PreMulSum),
         common_(reduction.common()),
@@ -84,15 +83,19 @@ class Arithmetic {
     }
   }
 
-  /// It knows how sources combine, which `body` also gets as its second argument.
+  /// It knows how sources combine.
   template <class Body>
   RF_DEVICE void with_operator(Body body) const {
     const auto as = [&](Op op) RF_INLINE {
       Arithmetic known = *this;
       known.op_ = op;
-      body(known, op);
+      body(known);
     };
-    op_ == Op::Max || op_ == Op::Min ? as(Op::Max) : op_ == Op::Prod ? as(Op::Prod) : as(Op::Sum);
+    if (op_ == Op::Max || op_ == Op::Min) {
+      op_ == Op::Max ? as(Op::Max) : as(Op::Min);
+    } else {
+      op_ == Op::Prod ? as(Op::Prod) : as(Op::Sum);
+    }
   }
 
   /// It knows the size of an element.
@@ -109,7 +112,6 @@ class Arithmetic {
     }
   }
 
-  [[nodiscard]] RF_DEVICE uint32_t size() const { return size_; }
   [[nodiscard]] RF_DEVICE bool premultiplies() const { return premultiplies_; }
   [[nodiscard]] RF_DEVICE int wide_packs() const {
     return static_cast<int>(wide_ratio(type_, size_));
@@ -242,7 +244,7 @@ class Arithmetic {
       const auto times = [](auto x, auto y) { return x * y; };
       zip(a, b, false, times, times);
     } else if (op == Op::Max || op == Op::Min) {
-      const auto pick = [&](auto x, auto y) { return (least_ ? y < x : y > x) || y != y ? y : x; };
+      const auto pick = [&](auto x, auto y) { return (op == Op::Min ? y < x : y > x) || y != y ? y : x; };
       zip(a, b, signed_, pick, pick);
     } else {
       const auto plus = [](auto x, auto y) { return x + y; };
@@ -332,15 +334,17 @@ class Arithmetic {
   }
 
   RF_DEVICE void average_floats(Accumulators& total, bool finish) const {
-    const float divisor = finish ? divisor_ : 1;
     const float most_float = largest();
-    each_float(total, [&](auto sum) {
+    const auto clamped = [&](auto mean, auto sum) {
       using T = decltype(sum);
       const T most = sizeof(T) == 8 ? static_cast<T>(DBL_MAX) : most_float;
-      const T mean = divisor == 1 ? sum : sum / divisor;
-      const bool finite = sum - sum == 0;
-      return finite && mean > most ? most : finite && mean < -most ? -most : mean;
-    });
+      return fabs(mean) > most && fabs(sum) < INFINITY ? copysign(most, mean) : mean;
+    };
+    if (finish && divisor_ != 1) {
+      each_float(total, [&](auto sum) { return clamped(sum / divisor_, sum); });
+    } else if (size_ == 2) {
+      each_float(total, [&](auto sum) { return clamped(sum, sum); });
+    }
   }
 
   RF_DEVICE void average_integers(Accumulators& total) const {
@@ -362,7 +366,6 @@ class Arithmetic {
   uint32_t size_;
   Op op_;
   bool signed_;
-  bool least_;  ///< what Max stands for in `with_operator`
   bool average_;
   bool premultiplies_;
   bool common_;

@@ -83,12 +83,14 @@ RF_DEVICE void load_common(const Work& work, Common& common, bool for_slots = fa
     common.works = counters.half(1);
     common.faulted = 0;
   }
+#pragma unroll 1
   for (uint32_t i = threadIdx.x; i < words; i += blockDim.x) to[i] = load_relaxed(from + i);
 }
 
 /// Starts in wave `first`, so that these loads don't wait behind those of the waves before it.
 RF_DEVICE void copy_program(const uint64_t* from, uint32_t words, uint64_t* to, uint32_t first) {
   const uint32_t skipped = first * 32;
+#pragma unroll 1
   for (uint32_t i = threadIdx.x + (threadIdx.x < skipped ? blockDim.x : 0) - skipped; i < words;
        i += blockDim.x) {
     to[i] = from[i];
@@ -187,6 +189,7 @@ class Wait {
 /// One wave tells every neighbour of this call.
 template <bool Network>
 RF_DEVICE void post_headers(const Call& call, const Offer& local = {}, const Offer& remote = {}) {
+#pragma unroll 1
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
     const bool far = is_remote<Network>(call.link(i));
     post_header<Network>(call.port(), call.link(i), call.header(), call.work.signature,
@@ -204,6 +207,7 @@ RF_DEVICE bool await_links(const Call& call, uint32_t links, Wait::For what, Rea
     bool failed = false;
     int late = -1;
     // Each turn looks at every link, so that a late peer doesn't hide another's mismatch or Quit.
+#pragma unroll 1
     for (uint32_t i = lane(); i < links; i += wave_size()) {
       if (!ready(i, failed)) late = call.link(i).peer;
     }

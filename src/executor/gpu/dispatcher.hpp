@@ -132,6 +132,7 @@ const Run* run, bool headers_checked)
   /// A task may have waited for the network for longer than a peer that quits waits for this rank.
   RF_DEVICE bool peers_are_there(const Task& task, uint32_t count) const {
     bool gone = false;
+#pragma unroll 1
     for (uint32_t i = lane(); i < count; i += wave_size()) {
       if (!is_peers(task.entries[i].place)) continue;
       const uint32_t link = task.entries[i].link;
@@ -146,6 +147,7 @@ const Run* run, bool headers_checked)
     const uint32_t count = step.sources + step.targets;
     bool skewed = false;
     bool wide = false;
+#pragma unroll 1
     for (uint32_t base = 0; base < count; base += wave_size()) {
       const uint32_t i = base + lane();
       Condition awaited{};

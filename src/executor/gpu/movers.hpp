@@ -28,6 +28,8 @@ enum class Fit : uint8_t { Aligned, Skewed, Wide };
 
 /// Packs that a lane has in flight.
 inline constexpr uint32_t kDepth = 8;
+/// In a copy that shifts them. A longer loop would push the other waves' code out of the cache.
+inline constexpr uint32_t kSkewedDepth = 4;
 
 /// Registers have no index, so a loop that isn't unrolled moves them past itself.
 template <class T, uint32_t Count>
@@ -60,9 +62,7 @@ RF_DEVICE void spread_aligned(const Piece& piece, const Entry& source, Entry tar
   Pack packs[kDepth];
 #pragma unroll
   for (int32_t i = 0; i < int32_t{kDepth}; ++i) {
-    packs[i] = i * stride < left
-                   ? device::load(source.at + offset + i * stride, from)
-                   : Pack{};
+    packs[i] = device::load_if(i * stride < left, source.at + offset + i * stride, from);
   }
 #pragma unroll 1
   for (uint32_t t = 1; t <= piece.target_count; ++t) {
@@ -78,9 +78,9 @@ RF_DEVICE void spread_aligned(const Piece& piece, const Entry& source, Entry tar
   }
 }
 
-/// For any alignment and length, up to kDepth rows. `premultiplier` may be null.
+/// For any alignment and length, up to kSkewedDepth rows. `premultiplier` may be null.
 RF_DEVICE void spread(const Piece& piece, const Entry& source, Entry target, const Arithmetic* premultiplier) {
-  Rows<kDepth> rows;
+  Rows<kSkewedDepth> rows;
   load_rows(piece.in(source), source.keep, rows);
   if (premultiplier != nullptr) premultiply(*premultiplier, rows);
 #pragma unroll 1
@@ -109,19 +109,16 @@ RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, 
   Accumulators totals[Count] = {};
 #pragma unroll 1
   for (uint32_t s = 0; s < piece.source_count; s += kColumns) {
-    Pack packs[kColumns][Count] = {};
+    Pack packs[kColumns][Count];
     Entry sources[kColumns];
     read_sources(piece, s, sources);
 #pragma unroll
     for (uint32_t c = 0; c < kColumns; ++c) {
-      if (s + c >= piece.source_count) break;
-      const Entry& source = sources[c];
-      const device::Hint from = device::hint(source.keep);
+      const device::Hint from = device::hint(sources[c].keep);
 #pragma unroll
       for (uint32_t r = 0; r < Count; ++r) {
-        if (first + r * stride < piece.bytes) {
-          packs[c][r] = device::load(source.at + offset + r * stride, from);
-        }
+        packs[c][r] = device::load_if(s + c < piece.source_count && first + r * stride < piece.bytes,
+                                      sources[c].at + offset + r * stride, from);
       }
     }
 #pragma unroll
@@ -172,11 +169,8 @@ class Reducer {
     do {
       const uint32_t raw = fetch(first, columns);
       arithmetic_.with_type<kCommon>([&](const Arithmetic& typed) RF_INLINE {
-        typed.with_operator([&](const Arithmetic& known, Op op) RF_INLINE {
-          // Unrolled where that is short, or the usual case.
-          const bool unrolls = known.size() >= 4 || (known.size() == 2 && op == Op::Sum);
-          unrolls ? add<kColumns>(known, first, raw, columns) : add<1>(known, first, raw, columns);
-        });
+        typed.with_operator(
+            [&](const Arithmetic& known) RF_INLINE { add(known, first, raw, columns); });
         if (first + kColumns >= piece_.source_count) narrow(typed, finish, columns[0]);
       });
     } while ((first += kColumns) < piece_.source_count);
@@ -207,22 +201,17 @@ class Reducer {
     uint32_t raw = 0;
     uint32_t odd = 0;
 #pragma unroll
-    for (uint32_t c = 0; c < kColumns; ++c) columns[c] = {};
-#pragma unroll
     for (uint32_t c = 0; c < kColumns; ++c) {
-      if (first + c >= piece_.source_count) break;
       const Entry& source = sources[c];
+      const bool exists = first + c < piece_.source_count;
+      const bool plain = is_regular(source) && !premultiplies(source);
       raw |= source.form == Form::Raw ? 1U << c : 0;
-      if (!is_regular(source) || premultiplies(source)) {
-        odd |= 1U << c;
-        continue;
-      }
+      odd |= exists && !plain ? 1U << c : 0;
       const device::Hint hint = device::hint(source.keep);
 #pragma unroll
       for (uint32_t r = 0; r < kRows; ++r) {
-        if (start_of(r) < left_) {
-          columns[c].row[r] = device::load(source.at + offset_ + start_of(r), hint);
-        }
+        columns[c].row[r] = device::load_if(exists && plain && start_of(r) < left_,
+                                            source.at + offset_ + start_of(r), hint);
       }
     }
 #pragma unroll 1
@@ -261,20 +250,20 @@ class Reducer {
     return rows;
   }
 
-  /// `Step` columns in each turn of the loop.
-  template <uint32_t Step>
+  /// Two columns in each turn: more would be faster alone, but the waves share the instruction cache.
   RF_DEVICE void add(const Arithmetic& known, uint32_t first, uint32_t raw, Columns& columns) {
 #pragma unroll 1
     for (uint32_t s = first;;) {
 #pragma unroll
-      for (uint32_t c = 0; c < Step; ++c) {
+      for (uint32_t c = 0; c < 2; ++c) {
         const Form form = (raw >> (s - first) & 1) != 0 ? Form::Raw : Form::Partial;
 #pragma unroll
         for (uint32_t r = 0; r < kRows; ++r) known.add(totals_[r], columns[c].row[r], form);
         if (++s == piece_.source_count) return;
       }
-      if (Step == kColumns || s == first + kColumns) return;
-      rotate(columns, columns[kColumns - 1]);
+      if (s == first + kColumns) return;
+      columns[0] = columns[2];
+      columns[1] = columns[3];
     }
   }
 
@@ -286,12 +275,20 @@ class Reducer {
     }
   }
 
-  RF_DEVICE void deliver(const Entry target, const Rows<kRows>& results) const {
-    const device::Hint hint = device::hint(target.keep);
-    if (!is_regular(target)) return store_rows(piece_.in(target), target.keep, results);
+  RF_DEVICE void deliver(const Entry target, Rows<kRows> results) const {
+    std::byte* const at = target.at + offset_;
+    if (is_regular(target)) {
+      const device::Hint hint = device::hint(target.keep);
 #pragma unroll
-    for (uint32_t r = 0; r < kRows; ++r) {
-      if (start_of(r) < left_) device::store(target.at + offset_ + start_of(r), results.row[r], hint);
+      for (uint32_t r = 0; r < kRows; ++r) {
+        if (start_of(r) < left_) device::store(at + start_of(r), results.row[r], hint);
+      }
+      return;
+    }
+#pragma unroll 1
+    for (int32_t done = 0; done < lesser(left_, start_of(kRows)); done += start_of(1)) {
+      store_bytes(at + done, results.row[0], lesser<int32_t>(kPack, left_ - done));
+      results.row[0] = results.row[1];
     }
   }
 
@@ -351,7 +348,7 @@ template <Serves Calls>
 RF_DEVICE uint32_t turn_bytes(Action action, uint32_t sources, bool plain) {
   const bool copies = action == Action::Copy || action == Action::Spread;
   const bool deep = Calls == Serves::Common && plain && sources <= 2;
-  return device::wave_size() * kPack * (copies ? kDepth : deep ? 4 : 2);
+  return device::wave_size() * kPack * (copies ? (plain ? kDepth : kSkewedDepth) : deep ? 4 : 2);
 }
 
 template <class Move>
@@ -372,7 +369,7 @@ RF_DEVICE void copy_piece(Piece piece, const Entry& source, const Entry& target,
   if (premultiplier == nullptr && fit == Fit::Aligned && piece.bytes % kPack == 0) {
     in_turns(piece, kDepth, [&]() RF_INLINE { spread_aligned(piece, source, target); });
   } else {
-    in_turns(piece, kDepth, [&]() RF_INLINE { spread(piece, source, target, premultiplier); });
+    in_turns(piece, kSkewedDepth, [&]() RF_INLINE { spread(piece, source, target, premultiplier); });
   }
 }
 

@@ -17,6 +17,7 @@ struct NetworkPacketMemory {
 /// A barrier must follow.
 RF_DEVICE void open_network_packets(const Work& work, NetworkPacketMemory& memory) {
   load_program(work, memory.packets);
+#pragma unroll 1
   for (uint32_t link = threadIdx.x; link < work.links; link += blockDim.x) {
     memory.counts[link] = work.state->counts[0][link];
     memory.released[link] = work.state->released[link];
@@ -49,6 +50,7 @@ RF_DEVICE void judge_header(const Call& call, uint32_t link, const HeaderLook& l
 /// waits ends at a mismatch or at an absent rank.
 RF_DEVICE bool await_step(const Call& call, const Instruction& step, NetworkPacketMemory& memory) {
   const uint32_t end = step.first + step.sources + step.targets;
+#pragma unroll 1
   for (uint32_t base = step.first; base < end; base += wave_size()) {
     const uint32_t i = base + lane();
     const Operand operand = memory.packets.program().operands()[lesser(i, end - 1)];
@@ -88,6 +90,7 @@ RF_DEVICE bool await_step(const Call& call, const Instruction& step, NetworkPack
 
 RF_DEVICE bool all_compared(const Work& work, const NetworkPacketMemory& memory) {
   bool missing = false;
+#pragma unroll 1
   for (uint32_t i = lane(); i < work.links; i += wave_size()) missing |= !memory.compared[i];
   return !any(missing);
 }
@@ -95,6 +98,7 @@ RF_DEVICE bool all_compared(const Work& work, const NetworkPacketMemory& memory)
 /// One wave, after the movers have finished the step.
 RF_DEVICE void signal_step(const Call& call, const Instruction& step, NetworkPacketMemory& memory) {
   const uint32_t end = step.first + step.sources + step.targets;
+#pragma unroll 1
   for (uint32_t i = step.first + lane(); i < end; i += wave_size()) {
     const Operand operand = memory.packets.program().operands()[i];
     if (operand.place != Place::Link || !is_remote<true>(call.link(operand.link))) continue;
@@ -138,6 +142,7 @@ RF_DEVICE void run_network_packets(const Call& call, NetworkPacketMemory& memory
     if (wave() == 0) signal_step(call, step, memory);
   }
   if (wave() != 0) return;
+#pragma unroll 1
   for (uint32_t i = lane(); i < work.links; i += wave_size()) {
     work.state->counts[0][i] = memory.counts[i];
   }

@@ -89,7 +89,7 @@ RF_DEVICE void load_rows(const Frame& frame, Keep keep, Rows<Count>& rows) {
   const device::Hint hint = device::hint(keep);
 #pragma unroll
   for (uint32_t r = 0; r < Count; ++r) {
-    rows.row[r] = frame.covers(r) ? device::load(frame.at(r), hint) : Pack{};
+    rows.row[r] = device::load_if(frame.covers(r), frame.at(r), hint);
   }
   if (!frame.has_edges()) return;
   const uint32_t lane = frame.lane();

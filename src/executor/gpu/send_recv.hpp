@@ -123,11 +123,8 @@ RF_DEVICE void make_moves(const SendRecvMemory& memory, uint32_t turn) {
     const uint32_t begin = i / moves * most;
     if (begin >= source.bytes) continue;
     const Piece piece{move, move + 1, 1, 1, begin, lesser(most, source.bytes - begin)};
-    if ((low_bits(source.at) | low_bits(target.at) | piece.bytes) % kPack == 0) {
-      spread_aligned(piece, source, target);
-    } else {
-      spread(piece, source, target, nullptr);
-    }
+    const bool aligned = (low_bits(source.at) | low_bits(target.at)) % kPack == 0;
+    copy_piece(piece, source, target, aligned ? Fit::Aligned : Fit::Skewed, nullptr);
   }
 }
 

@@ -28,13 +28,14 @@ struct Task {
 template <Serves Calls, class Bytes>
 RF_DEVICE uint32_t describe(const Work& work, Task& task, const Instruction& step, Fit fit, Bytes longest,
                             bool claimed) {
-  constexpr uint32_t kLeastPieces = 8;
+  const bool slow = step.action >= Action::Reduce && (Calls != Serves::Common || fit != Fit::Aligned);
+  const uint32_t least_pieces = slow ? 16 : 8;
   constexpr uint32_t kMostTurns = 4;
   const uint32_t ranges = step.action == Action::Copy ? step.sources : 1;
   uint32_t each = turn_bytes<Calls>(step.action, step.sources, fit == Fit::Aligned);
 #pragma unroll
   for (uint32_t turns = 1; turns < kMostTurns; turns *= 2) {
-    if (claimed && longest * ranges >= 2 * each * kLeastPieces) each *= 2;
+    if (claimed && longest * ranges >= 2 * each * least_pieces) each *= 2;
   }
   if (lane() == 0) task.head = {step.sources, step.targets, step.writes, step.action, fit, each, Calls != Serves::Common && work.signature.op() == Op::PreMulSum};
   return static_cast<uint32_t>((longest + each - 1) >> first_lane(each)) * ranges;
@@ -115,6 +116,7 @@ RF_DEVICE void finish_piece(TaskQueue& queue, uint32_t place) {
 RF_DEVICE bool count_messages(const Task& task, TaskQueue& queue) {
   const Task::Head head = task.head;
   bool found = false;
+#pragma unroll 1
   for (uint32_t i = lane(); i < head.sources + head.targets; i += wave_size()) {
     const Entry entry = at_once(task.entries[i]);
     if (entry.place != Place::Link) continue;
@@ -128,6 +130,7 @@ RF_DEVICE bool count_messages(const Task& task, TaskQueue& queue) {
 
 RF_DEVICE void signal_peers(const Call& call, TaskQueue& queue) {
   fence_system();  // pairs with the peer's poll of `filled` or `drained`
+#pragma unroll 1
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
     const Counts counts = queue.finished[i];
     const Counts before = queue.signalled[i];
@@ -144,6 +147,7 @@ RF_DEVICE void signal_task(const Call& call, const Task& task, TaskQueue& queue)
   const Task::Head head = task.head;
   fence_block();   // pairs with the movers'
   fence_system();  // pairs with the peer's poll, and with the proxy's pop
+#pragma unroll 1
   for (uint32_t i = lane(); i < head.sources + head.targets; i += wave_size()) {
     const Entry entry = task.entries[i];
     if (entry.place != Place::Link) continue;
@@ -169,6 +173,7 @@ RF_DEVICE void signal_task(const Call& call, const Task& task, TaskQueue& queue)
 
 /// Waits until the network has read what this block had it send from the output.
 RF_DEVICE void flush_output(const Call& call, const TaskQueue& queue) {
+#pragma unroll 1
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
     if (queue.remote_outputs[i] == locator::kStaged) continue;
     call.channel<true>(i).start_flush(queue.finished[i].sent);
@@ -208,6 +213,7 @@ RF_DEVICE void run_signaller(const Call& call, TaskQueue& queue) {
     if (!Network && any(messages)) signal_peers(call, queue);
   }
   if (Network && call.work.lends) flush_output(call, queue);
+#pragma unroll 1
   for (uint32_t i = lane(); i < call.work.links; i += wave_size()) {
     call.work.state->counts[call.block][i] = queue.finished[i];
   }

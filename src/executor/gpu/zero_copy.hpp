@@ -31,6 +31,7 @@ RF_DEVICE uint64_t* presence_in(const Call& call, std::byte* inbox) {
 }
 
 RF_DEVICE void say(const Call& call, uint64_t presence) {
+#pragma unroll 1
   for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
     flush_hdp(call.link(i));
     store_relaxed(presence_in(call, call.link(i).out), presence);
@@ -88,6 +89,7 @@ RF_DEVICE bool say_entered(const Call& call) {
   say(call, presence::entered(call.number));
   fence_total();  // pairs with the one in a peer's quit
   bool missed = false;
+#pragma unroll 1
   for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
     missed |= load_relaxed(presence_in(call, call.link(i).in)) == presence::kQuit;
   }
@@ -114,6 +116,7 @@ RF_DEVICE Entrance await_entrances(const Call& call, ZeroCopyMemory& memory) {
   acquire_polled();  // the peers' buffers are as their streams left them
   sync_wave();
   bool staged = false;
+#pragma unroll 1
   for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
     staged |= memory.locators[i][0] == locator::kStaged;
   }
@@ -146,6 +149,7 @@ RF_DEVICE bool make_task(const Call& call, ZeroCopyMemory& memory, Task& task) {
   std::byte* const output = work.output;
   bool skewed = false;
   bool bad = false;
+#pragma unroll 1
   for (uint32_t i = lane(); i < step.sources + step.targets; i += wave_size()) {
     const Operand operand = memory.operands()[i];
     const bool target = operand.is_target;
@@ -173,6 +177,7 @@ RF_DEVICE bool find_buffers(const Call& call, ZeroCopyMemory& memory) {
   const Signature& signature = call.work.signature;
   const uint32_t ranks = call.context().ranks;
   bool bad = false;
+#pragma unroll 1
   for (uint32_t i = lane(); i < 2 * call.work.local_links; i += wave_size()) {
     const int peer = call.link(i / 2).peer;
     const bool output = i % 2 == 1;
@@ -196,6 +201,7 @@ RF_DEVICE void quit(const Call& call) {
   fence_total();  // pairs with the one in a peer's say_entered
   const uint64_t grace_ms = 400 + call.work.signature.bytes() * context.ranks / 20'000'000;
   const uint64_t since = now();
+#pragma unroll 1
   for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
     while (poll(presence_in(call, call.link(i).in)) == presence::entered(call.number) &&
            now() - since < grace_ms * context.ticks_per_ms) {
@@ -243,6 +249,7 @@ RF_DEVICE Entrance enter_zero_copy(const Call& call, ZeroCopyMemory& memory, Tas
     say(call, presence::done(call.number));
     return entrance;
   }
+#pragma unroll 1
   for (uint32_t i = lane(); i < call.work.local_links; i += wave_size()) {
     has_quit(call, i, load_relaxed(presence_in(call, call.link(i).in)));
   }
