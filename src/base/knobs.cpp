@@ -15,11 +15,10 @@ constexpr std::array kKnobs{
     Knob{"packet_limit", 0, 64 << 20},
     Knob{"slot_bytes", 256, 4 << 20, 256},
     Knob{"pair_bytes", 1, 64 << 20},
-    Knob{"general", 0, 1}, // TUNING
     Knob{"step_bytes", 1, 1 << 30},
     Knob{"least_tile", 16, 4 << 20, 16},
     Knob{"streaming_bytes", 1, kMaxBufferBytes},
-    Knob{"keep", 0, 0b111},
+    Knob{"keep", 0, 0b10'10'10},
     Knob{"channels", 1, kMaxBlocks},
     Knob{"start", 0, UINT64_MAX},
     Knob{"warn_ms", 1, 1'000'000'000},

@@ -17,7 +17,8 @@ uint8_t quality_of(const Links& links) {
   const bool mapped = links.count(Medium::PeerMapping) == std::ssize(links.local_neighbours());
   const bool flushes = std::ranges::any_of(links.connections(), &Connection::hdp_flush);
   const bool outboxes = links.outbox() != nullptr && links.count(Medium::PeerMapping) == 0;
-  return (outboxes ? kAllHaveOutboxes : 0) | (mapped ? kAllMapped : 0) | (flushes ? 0 : kNoFlush) | (links.coherent() ? kCoherent : 0);
+  return (outboxes ? kAllHaveOutboxes : 0) | (mapped ? kAllMapped : 0) | (flushes ? 0 : kNoFlush) |
+         (links.coherent() ? kCoherent : 0);
 }
 
 }  // namespace

@@ -93,9 +93,9 @@ void Group::add(const std::shared_ptr<Communicator>& comm, const Request& reques
       const Transfer transfer = comm->prepare_transfer(request);
       auto found = std::ranges::find(send_recvs_, comm, &SendRecv::comm);
       if (found == send_recvs_.end()) {
- found = send_recvs_.insert(found, {comm, {}, {}});
- found->transfers.reserve(kUsualTransfers);
-}
+        found = send_recvs_.insert(found, {comm, {}, {}});
+        found->transfers.reserve(kUsualTransfers);
+      }
       found->transfers.push_back(transfer);
       if (std::ranges::find(found->streams, request.stream) == found->streams.end()) {
         found->streams.push_back(request.stream);
@@ -132,7 +132,8 @@ std::vector<Group::Waiting> Group::sort_by_rank() {
   auto rank = ranks.end();
   for (size_t i = 0; i < calls_.size(); ++i) {
     Communicator* const comm = calls_[i].comm.get();
-    if (rank == ranks.end() || rank->comm != comm) rank = std::ranges::find(ranks, comm, &Waiting::comm);
+    if (rank == ranks.end() || rank->comm != comm)
+      rank = std::ranges::find(ranks, comm, &Waiting::comm);
     if (rank == ranks.end()) rank = ranks.insert(rank, {comm, world_of(*comm), {}});
     rank->calls.push_back(i);
   }
@@ -147,14 +148,15 @@ size_t Group::count_joinable(const Waiting& rank, size_t limit) const {
   size_t count = 0;
   for (; count < std::min(rest.size(), Submission::kMaxJobs) && rest[count] < limit; ++count) {
     const Job& job = calls_[rest[count]].job;
-    if (count != 0 && !(job.stream == first.stream && job.by_all_ranks && first.by_all_ranks)) break;
+    if (count != 0 && !(job.stream == first.stream && job.by_all_ranks && first.by_all_ranks))
+      break;
   }
   return count;
 }
 
-/// Peers may have called the communicators in another order, so a round takes the next calls of all of
-/// them, up to one that needs another's result. A communicator's ranks wait for each other, so they take
-/// equally many, and the one with the earliest call takes at least that.
+/// Peers may have called the communicators in another order, so a round takes the next calls of all
+/// of them, up to one that needs another's result. A communicator's ranks wait for each other, so
+/// they take equally many, and the one with the earliest call takes at least that.
 void Group::run_collectives() {
   std::vector<Waiting> waiting = sort_by_rank();
   std::vector<size_t> needs(calls_.size());

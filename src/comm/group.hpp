@@ -36,9 +36,9 @@ class Group {
   void add_thread(const char* name, std::function<void()> work);
   void add_error(const RankError& error);
 
-  /// A communicator's collectives run in the order of their calls, beside those of the others unless
-  /// they share a buffer, and then all sends and receives at once. A rank's
-  /// failure doesn't keep the others from running; the first is thrown at the end.
+  /// A communicator's collectives run in the order of their calls, beside those of the others
+  /// unless they share a buffer, and then all sends and receives at once. A rank's failure doesn't
+  /// keep the others from running; the first is thrown at the end.
   void run();
 
  private:

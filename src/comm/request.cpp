@@ -27,7 +27,8 @@ CheckedSpan check_buffer(const Engine& engine, const char* argument, const void*
 void check_buffers(const Request& request, const Engine& engine, uint64_t input_bytes,
                    uint64_t output_bytes, Job& job) {
   const auto check_input = [&] {
-    job.input = check_buffer(engine, "sendbuff", request.send, input_bytes, request.type, Use::Read);
+    job.input =
+        check_buffer(engine, "sendbuff", request.send, input_bytes, request.type, Use::Read);
   };
   const uintptr_t offset =
       reinterpret_cast<uintptr_t>(request.send) - reinterpret_cast<uintptr_t>(request.recv);
@@ -35,7 +36,8 @@ void check_buffers(const Request& request, const Engine& engine, uint64_t input_
                       input_bytes <= output_bytes - offset && offset % size_of(request.type) == 0;
   if (!inside) check_input();
   try {
-    job.output = check_buffer(engine, "recvbuff", request.recv, output_bytes, request.type, Use::Write);
+    job.output =
+        check_buffer(engine, "recvbuff", request.recv, output_bytes, request.type, Use::Write);
   } catch (const Error&) {
     if (inside) check_input();  // a fault of both is told of the first
     throw;

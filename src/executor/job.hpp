@@ -18,7 +18,7 @@ struct Transfer {
   CheckedSpan buffer;
   CheckedSpan target;
   uint64_t exposed = locator::kStaged;  ///< by which the network reaches `buffer`
-  bool buffered = false;  ///< see PairTransfer::buffered
+  bool buffered = false;                ///< see PairTransfer::buffered
 
   [[nodiscard]] bool sends() const { return signature.collective() == Collective::Send; }
 };

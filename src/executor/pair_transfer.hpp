@@ -13,7 +13,7 @@ struct PairTransfer {
   Connection connection;
   uint64_t exposed;  ///< the locator by which the network reaches the buffer, or locator::kStaged
   uint64_t stripe_bytes;
-  uint32_t next;     ///< the following one with this peer in this direction, or 0
+  uint32_t next;  ///< the following one with this peer in this direction, or 0
   bool local;
   bool buffered;  ///< a send that may end before its receive has begun
 };

@@ -4,7 +4,8 @@
 // A transfer is cut into stripes, which are dealt to the pair queues in turn, and a stripe into
 // messages. Queue 0 compares headers: a receive before it takes any data, and a send if it sees the
 // receive's header before it ends. On a network connection, every queue of a transfer that fills
-// them all waits for its header; if both ends then offer a window, stripes go from buffer to buffer.
+// them all waits for its header; if both ends then offer a window, stripes go from buffer to
+// buffer.
 #pragma once
 
 #include "executor/call_header.hpp"
@@ -81,8 +82,9 @@ class PeerQueue {
     // A send goes ahead of the peer's header, into slots. A receive keeps its buffer as it is.
     if (!matched_ && (mismatched_ || !sends() || !posted_ || (Network && offers_))) return false;
     if (!more || (ready == 0 && !transfer_.local) || !knows_slots()) return false;
-    const uint32_t messages =
-        remote() ? 1 : transfer_.local ? most_messages_ : lesser(ready, most_messages_);
+    const uint32_t messages = remote()          ? 1
+                              : transfer_.local ? most_messages_
+                                                : lesser(ready, most_messages_);
     const uint64_t left = lesser(left_in_stripe_, size() - offset_);
     moving_ = static_cast<uint32_t>(
         direct() ? left : lesser<uint64_t>(left, uint64_t{messages} * slots().slot_bytes()));

@@ -69,8 +69,8 @@ SharedMessages find_shared_messages(const Placement& placement, const Shape& sha
   SharedMessages shared(placement.ranks);
   for (int peer = 0; peer < placement.ranks; ++peer) {
     for (const Step& step : build_schedule(placement, shape, peer).steps) {
-      if (std::ranges::any_of(step.targets,
-                              [&](const Ref& ref) { return is_message(ref) && ref.peer == rank; })) {
+      if (std::ranges::any_of(
+              step.targets, [&](const Ref& ref) { return is_message(ref) && ref.peer == rank; })) {
         shared[peer].push_back(sends_same_to_all(step, shared.size()));
       }
     }
@@ -79,8 +79,7 @@ SharedMessages find_shared_messages(const Placement& placement, const Shape& sha
 }
 
 void write_program(const Schedule& schedule, Collective collective, const Links& links,
-const SharedMessages& shared,
-                   uint64_t* words) {
+                   const SharedMessages& shared, uint64_t* words) {
   Program head{static_cast<uint32_t>(schedule.steps.size()), schedule.chunks, schedule.interleave,
                0};
   std::vector<Instruction> instructions;
@@ -101,8 +100,8 @@ const SharedMessages& shared,
       const bool is_shared =
           is_message(ref) && !shared.empty() &&
           (targets ? sends_same_to_all(step, shared.size()) : shared[ref.peer].at(box));
-      operands.push_back({ref.place, ref.form, static_cast<uint8_t>(link), box, ref.chunk, is_shared,
-                          results && remote, targets});
+      operands.push_back({ref.place, ref.form, static_cast<uint8_t>(link), box, ref.chunk,
+                          is_shared, results && remote, targets});
     }
   };
   for (Step step : schedule.steps) {
@@ -137,7 +136,8 @@ Routine& Programs::get(const Shape& shape) {
   return found->second;
 }
 
-Code Programs::compile(const std::vector<Schedule>& variants, Collective collective, const SharedMessages& shared) const {
+Code Programs::compile(const std::vector<Schedule>& variants, Collective collective,
+                       const SharedMessages& shared) const {
   Code code;
   code.variants = static_cast<uint32_t>(variants.size());
   for (const Schedule& schedule : variants) {

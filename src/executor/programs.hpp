@@ -42,7 +42,12 @@ class Programs {
   /// `reach` is Staged if this node's ranks cannot reach each other's buffers.
   Programs(const Placement& placement, const Links& links, int rank, const Sizing& sizing,
            Reach reach, bool outboxes)
-      : placement_(placement), links_(links), rank_(rank), sizing_(sizing), reach_(reach), outboxes_(outboxes) {}
+      : placement_(placement),
+        links_(links),
+        rank_(rank),
+        sizing_(sizing),
+        reach_(reach),
+        outboxes_(outboxes) {}
 
   /// The reference stays valid.
   Routine& get(const Shape& shape);
@@ -53,7 +58,7 @@ class Programs {
  private:
   [[nodiscard]] Routine make(const Shape& shape) const;
   [[nodiscard]] Code compile(const std::vector<Schedule>& variants, Collective collective,
- const SharedMessages& shared = {}) const;
+                             const SharedMessages& shared = {}) const;
 
   const Placement& placement_;
   const Links& links_;

@@ -56,7 +56,6 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
 
   Sizing sizing;
   InboxLayout& layout = sizing.layout;
-  sizing.general = settings.knob("general", 0) != 0; // TUNING
   layout.start = settings.knob("start", 0);
   layout.channels = choose_channels(placement, census);
   if (!census.any_gpu) layout.channels = settings.knob("channels", layout.channels);
@@ -87,7 +86,7 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
     sizing.packet_limit = settings.knob("packet_limit", kPacketBytesPerBlock * layout.channels);
   }
   sizing.streaming_bytes = settings.knob("streaming_bytes", 4 * kMiB);
-  sizing.streaming_keep = static_cast<uint8_t>(settings.knob("keep", 0b011));
+  sizing.streaming_keep = static_cast<uint8_t>(settings.knob("keep", 0b00'01'01));
   return sizing;
 }
 

@@ -25,7 +25,6 @@ inline constexpr uint64_t kLeastTile = 4096;
 
 struct Sizing {
   InboxLayout layout;
-  bool general = false; // TUNING
   uint64_t step_bytes = 0;  ///< what one step of the direct algorithm sends, to all peers together
   uint64_t least_tile = kLeastTile;  ///< for which a further channel is used
   uint64_t packet_limit = 0;         ///< the largest buffer that travels as packets

@@ -72,7 +72,8 @@ RF_SHARED constexpr bool reached(uint64_t seen, uint64_t wanted) {
 
 /// Queues [0, pair_queues) carry sends and receives; then each channel of the collectives has one.
 /// An inbox is a control block of headers and flags, the channels' slots, the pair queues', and two
-/// packet areas. A network connection keeps its slots apart: kSlotsPerLink for every queue, in order.
+/// packet areas. A network connection keeps its slots apart: kSlotsPerLink for every queue, in
+/// order.
 struct InboxLayout {
   uint32_t pair_queues = 0;
   uint32_t channels = 0;

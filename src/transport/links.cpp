@@ -54,7 +54,8 @@ void Links::find_slots() {
 }
 
 size_t Links::outbox_bytes() const {
-  return network_ || local_links_ < 2 ? 0 : round_up(layout().channel_bytes(), InboxLayout::kAlignment);
+  return network_ || local_links_ < 2 ? 0
+                                      : round_up(layout().channel_bytes(), InboxLayout::kAlignment);
 }
 
 int Links::link_to(int peer) const {
@@ -207,8 +208,8 @@ void Links::attach_host_memory(size_t link, const Message& message) {
   const auto map = [&](size_t offset, size_t bytes) -> Arena& {
     return keep(std::make_shared<Arena>(SharedMemory::map(message.fd, offset, bytes, true)));
   };
-  Arena& front =
-      peer.same_process ? keep(offer.in_process(peer.rank)) : map(0, InboxLayout::kAlignment + outbox_bytes());
+  Arena& front = peer.same_process ? keep(offer.in_process(peer.rank))
+                                   : map(0, InboxLayout::kAlignment + outbox_bytes());
   if (outbox_bytes() != 0) {
     peer_outboxes_[link] = front.address(options_.device) + InboxLayout::kAlignment;
   }

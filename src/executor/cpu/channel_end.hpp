@@ -13,17 +13,23 @@ class ChannelEnd {
   ChannelEnd(const Port& port, const Connection& connection, uint32_t channel,
              std::byte* own_outbox, const std::byte* peers_outbox)
       : slots_(SlotQueue<true>::of_channel(port, connection, channel)),
-        layout_(port.layout), channel_(channel), own_outbox_(own_outbox), peers_outbox_(peers_outbox) {}
+        layout_(port.layout),
+        channel_(channel),
+        own_outbox_(own_outbox),
+        peers_outbox_(peers_outbox) {}
 
   [[nodiscard]] bool has_message() const { return slots_.arrival_of(received_).holds(); }
   [[nodiscard]] uint32_t next_message() const { return received_; }
   [[nodiscard]] const std::byte* message(bool shared) const {
- return shared ? peers_outbox_ + layout_.channel_slot(channel_, shared_received_) : slots_.incoming(received_); }
+    return shared ? peers_outbox_ + layout_.channel_slot(channel_, shared_received_)
+                  : slots_.incoming(received_);
+  }
   /// How much of a message has been used as it arrived, and so never reached its slot.
   uint32_t& taken(uint32_t message) { return taken_[message % kSlotsPerLink]; }
   void consume(bool shared) {
- shared_received_ += shared ? 1 : 0;
- slots_.release(received_++); }
+    shared_received_ += shared ? 1 : 0;
+    slots_.release(received_++);
+  }
 
   /// Remembers what the peer has drained, which spares most sends a cache miss.
   bool has_room() {
@@ -31,7 +37,9 @@ class ChannelEnd {
            SlotQueue<true>::has_room(sent_, released_ = slots_.released());
   }
   [[nodiscard]] std::byte* room(bool shared) const {
- return shared ? own_outbox_ + layout_.channel_slot(channel_, shared_sent_) : slots_.outgoing(sent_); }
+    return shared ? own_outbox_ + layout_.channel_slot(channel_, shared_sent_)
+                  : slots_.outgoing(sent_);
+  }
   /// Where `source` or `target` is locator::kStaged, the message's slot stands for it.
   void send(uint64_t source, uint64_t target, uint32_t bytes, bool shared) {
     shared_sent_ += shared ? 1 : 0;

@@ -61,7 +61,8 @@ void Mover::send(const Task& task, const Operand& target) {
                                               call_.offset_of(target, task.offset)
                                         : locator::kStaged;
   const bool has_data = target.place == Place::Link;
-  end.send(from, to, has_data ? call_.length(target, task.offset) * call_.widening(target) : 0, target.is_shared);
+  end.send(from, to, has_data ? call_.length(target, task.offset) * call_.widening(target) : 0,
+           target.is_shared);
   if (from != locator::kStaged) zero_copy_send_.sent(end, connections_[target.link].peer);
   ring(links_.peer_doorbell(target.link), crowded_);
 }
@@ -122,9 +123,9 @@ void Mover::move_range(const Task& task, const Range& range) {
         zero_copy_send_.source_for(task, target) != locator::kStaged) {
       continue;
     }
-    const Target place{target.place == Place::Link
-                           ? queue(task, target).room(target.is_shared) + taken * call_.widening(target)
-                           : within(call_.job->output.data(), target),
+    const Target place{target.place == Place::Link ? queue(task, target).room(target.is_shared) +
+                                                         taken * call_.widening(target)
+                                                   : within(call_.job->output.data(), target),
                        target.form};
     if (task.action == Action::Copy) {
       const auto pair = static_cast<size_t>(&target - task.targets.data());

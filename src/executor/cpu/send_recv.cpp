@@ -55,7 +55,7 @@ void SendRecvRunner::advance(Cursor& cursor, Attempt& attempt) const {
   const bool begins = !std::exchange(cursor.begun, true);
   if (begins) {
     queue.prepare(as_pair_transfer(transfer, setup_.rank, cursor.pair->connection, port_.layout),
-                *cursor.counts);
+                  *cursor.counts);
     queue.begin();
   }
   const bool was_matched = queue.matched();

@@ -56,6 +56,19 @@ class Arithmetic {
     });
   }
 
+  /// Whether `as_sum` may be used.
+  [[nodiscard]] RF_DEVICE bool sums() const {
+    return op_ != Op::Max && op_ != Op::Min && op_ != Op::Prod;
+  }
+  /// It knows the type, and that sources are added.
+  template <class Body>
+  RF_DEVICE void as_sum(Body body) const {
+    with_type<false>([&](Arithmetic known) RF_INLINE {
+      known.op_ = Op::Sum;
+      body(known);
+    });
+  }
+
   /// It knows the type, but for an integer's sign. `Common`: that is a training type, and the
   /// reduction a sum with no division.
   template <bool Common, class Body>
@@ -77,7 +90,9 @@ class Arithmetic {
     } else if (Common || type_ == rfBfloat16) {
       as(rfBfloat16);
     } else if (size_ == 1) {
-      type_ == rfFloat8e4m3 ? as(rfFloat8e4m3) : type_ == rfFloat8e5m2 ? as(rfFloat8e5m2) : as(rfUint8);
+      type_ == rfFloat8e4m3   ? as(rfFloat8e4m3)
+      : type_ == rfFloat8e5m2 ? as(rfFloat8e5m2)
+                              : as(rfUint8);
     } else {
       type_ == rfFloat64 ? as(rfFloat64) : size_ == 4 ? as(rfUint32) : as(rfUint64);
     }
@@ -112,6 +127,7 @@ class Arithmetic {
     }
   }
 
+  [[nodiscard]] RF_DEVICE uint32_t size() const { return size_; }
   [[nodiscard]] RF_DEVICE bool premultiplies() const { return premultiplies_; }
   [[nodiscard]] RF_DEVICE int wide_packs() const {
     return static_cast<int>(wide_ratio(type_, size_));
@@ -134,8 +150,8 @@ class Arithmetic {
   /// Apart from the constructor, since short calls don't need it.
   RF_DEVICE void find_identity() {
     if (is_float(type_)) {
-      const float value = op_ == Op::Max   ? -INFINITY
-                          : op_ == Op::Min ? INFINITY
+      const float value = op_ == Op::Max    ? -INFINITY
+                          : op_ == Op::Min  ? INFINITY
                           : op_ == Op::Prod ? 1.0F
                                             : -0.0F;
       identity_ = size_ == 8 ? bits_as<uint64_t>(static_cast<double>(value)) : as_word(value);
@@ -244,7 +260,9 @@ class Arithmetic {
       const auto times = [](auto x, auto y) { return x * y; };
       zip(a, b, false, times, times);
     } else if (op == Op::Max || op == Op::Min) {
-      const auto pick = [&](auto x, auto y) { return (op == Op::Min ? y < x : y > x) || y != y ? y : x; };
+      const auto pick = [&](auto x, auto y) {
+        return (op == Op::Min ? y < x : y > x) || y != y ? y : x;
+      };
       zip(a, b, signed_, pick, pick);
     } else {
       const auto plus = [](auto x, auto y) { return x + y; };

@@ -27,7 +27,7 @@ struct RowCursor {
 
 template <bool Network>
 struct BatchMemory {
-  RowCursor cursor;  ///< while a channel runs, which needs all the registers
+  RowCursor cursor;            ///< while a channel runs, which needs all the registers
   Uninitialized<Batch> batch;  ///< arguments are slow to read at their first use, and by index
   Uninitialized<Common> common;
   Uninitialized<Work> work;
@@ -65,7 +65,10 @@ template <bool Network>
 class RowRunner {
  public:
   RF_DEVICE explicit RowRunner(BatchMemory<Network>& memory)
-      : batch_(memory.batch.get()), memory_(memory), work_(memory.work.get()), common_(memory.common.get()) {}
+      : batch_(memory.batch.get()),
+        memory_(memory),
+        work_(memory.work.get()),
+        common_(memory.common.get()) {}
 
   RF_DEVICE void run() {
     at_.first = batch_.row_starts[blockIdx.y];
@@ -146,8 +149,9 @@ class RowRunner {
     return true;
   }
 
-  /// Where communicators share a launch, it may have fewer blocks than a Work has channels. All ranks
-  /// take those in ascending order, so none waits for ever. False if no further run is to follow.
+  /// Where communicators share a launch, it may have fewer blocks than a Work has channels. All
+  /// ranks take those in ascending order, so none waits for ever. False if no further run is to
+  /// follow.
   RF_DEVICE bool run_channels() {
     if (blockIdx.x >= channels()) return true;
     for (at_.channel = blockIdx.x;; at_.channel += gridDim.x) {
@@ -182,7 +186,8 @@ class RowRunner {
     if (__syncthreads_or(fused() && common_.faulted != 0 ? 1 : 0) != 0) return false;
     // Another block may have lent the buffers before the failure.
     if (common_.context.failed != 0) return false;
-    const Call mine{work_, common_, common_.calls + at_.headers, at_.channel, at_.after == at_.end && is_last_run() && last_channel()};
+    const Call mine{work_, common_, common_.calls + at_.headers, at_.channel,
+                    at_.after == at_.end && is_last_run() && last_channel()};
     if (work_.path == Path::Slots) {
       run_slots<Serves::All, Network>(mine, memory_.slots, fused() ? &memory_.run : nullptr);
     } else if (work_.path == Path::SendRecv) {

@@ -54,7 +54,7 @@ struct Call {
 };
 
 RF_DEVICE Keep keep_buffer(const Work& work, bool target) {
-  return static_cast<Keep>(work.keep >> (target ? 1 : 0) & 1);
+  return static_cast<Keep>(work.keep >> (target ? 2 : 0) & 1);
 }
 
 RF_DEVICE Arithmetic arithmetic_of(const Work& work, uint32_t ranks, bool for_slots) {
@@ -126,8 +126,7 @@ RF_DEVICE void report(State& state, const FaultReport& fault) {
 
 RF_DEVICE void report(const Call& call, Fault fault, int peer, const Signature& theirs = {}) {
   call.common.faulted = 1;
-  report(*call.work.state, {fault, peer, call.ordinal(),
-                            call.work.signature, theirs});
+  report(*call.work.state, {fault, peer, call.ordinal(), call.work.signature, theirs});
 }
 
 RF_DEVICE void note_stall(Status& status, uint64_t call, const Signature& signature) {
@@ -172,10 +171,9 @@ class Wait {
 
   /// Looks, and reports the fault.
   RF_DEVICE bool gives_up(const Call& call, int peer, For what) {
-    const Fault fault =
-        look(*call.work.state, call.context(), peer, what, [&](Status& status) RF_INLINE {
-          note_stall(status, call.ordinal(), call.work.signature);
-        });
+    const Fault fault = look(
+        *call.work.state, call.context(), peer, what,
+        [&](Status& status) RF_INLINE { note_stall(status, call.ordinal(), call.work.signature); });
     if (fault != Fault::None) report(call, fault, peer);
     return fault != Fault::None;
   }

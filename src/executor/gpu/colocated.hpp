@@ -4,11 +4,9 @@
 #pragma once
 
 #include <condition_variable>
-
 #include <map>
 #include <memory>
 #include <mutex>
-#include <vector>
 #include <span>
 #include <vector>
 

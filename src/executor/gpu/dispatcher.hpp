@@ -11,12 +11,13 @@ template <Serves Calls, bool Network>
 class Dispatcher {
  public:
   RF_DEVICE Dispatcher(const Call& call, TaskQueue& queue, ZeroCopyMemory& zero_copy,
-const Run* run, bool headers_checked)
+                       const Run* run, bool headers_checked)
       : call_(call),
         queue_(queue),
         zero_copy_(zero_copy),
         run_(run),
-        buffers_{call.work.input, call.work.output, Chunks::of(call.work.signature, call.work.chunk_bytes)},
+        buffers_{call.work.input, call.work.output,
+                 Chunks::of(call.work.signature, call.work.chunk_bytes)},
         tiles_{call.work.tile_bytes, call.work.blocks},
         headers_checked_(headers_checked) {}
 
@@ -87,8 +88,7 @@ const Run* run, bool headers_checked)
   }
 
   /// For a link, also gives what to wait for.
-  RF_DEVICE Entry resolve(const Operand operand, bool source, uint64_t offset,
-                          Condition& awaited) {
+  RF_DEVICE Entry resolve(const Operand operand, bool source, uint64_t offset, Condition& awaited) {
     const Work& work = call_.work;
     Entry entry{nullptr,       buffers_.chunks.length(operand.chunk, offset, tiles_.bytes),
                 operand.place, operand.form,
@@ -111,7 +111,7 @@ const Run* run, bool headers_checked)
     awaited = source ? slots.arrival_of(message) : slots.room_for(message);
     entry.at = source ? slots.incoming(message) : slots.outgoing(message);
     if (!Network && operand.is_shared) entry.at = next_in_outbox(operand.link, source);
-    entry.keep = Keep(work.keep >> 2);
+    entry.keep = static_cast<Keep>(work.keep >> 4 & 1);
     if (Network && operand.is_result && queue_.remote_outputs[operand.link] != locator::kStaged) {
       entry.at = output + in_buffer;
     }
@@ -122,7 +122,8 @@ const Run* run, bool headers_checked)
     State& state = *call_.work.state;
     Counts& counts = state.shared[call_.block][link];
     return (source ? state.peer_outboxes[link] : state.own_outbox) +
-           call_.port().layout.channel_slot(call_.block, source ? counts.received++ : counts.sent++);
+           call_.port().layout.channel_slot(call_.block,
+                                            source ? counts.received++ : counts.sent++);
   }
 
   RF_DEVICE static bool is_peers(Place place) {
@@ -170,7 +171,11 @@ const Run* run, bool headers_checked)
     }
     if (Network && !peers_are_there(task, count)) return false;
     acquire_polled();  // pairs with the peers' signal_peers
-    publish(task, step, Network && any(wide) ? Fit::Wide : any(skewed) ? Fit::Skewed : Fit::Aligned, offset);
+    publish(task, step,
+            Network && any(wide) ? Fit::Wide
+            : any(skewed)        ? Fit::Skewed
+                                 : Fit::Aligned,
+            offset);
     return true;
   }
 
@@ -186,7 +191,8 @@ const Run* run, bool headers_checked)
 
   RF_DEVICE void publish(Task& task, const Instruction& step, Fit fit, uint64_t offset) {
     const uint32_t place = tasks_++ % TaskQueue::kTasks;
-    const uint32_t pieces = describe<Calls>(call_.work, task, step, fit, buffers_.chunks.length(0, offset, tiles_.bytes), true);
+    const uint32_t pieces = describe<Calls>(call_.work, task, step, fit,
+                                            buffers_.chunks.length(0, offset, tiles_.bytes), true);
     if (lane() == 0) store_relaxed(&queue_.unfinished[place], pieces);
     fence_block();  // pairs with the movers' and the signaller's
     sync_wave();

@@ -26,7 +26,11 @@ constexpr uint64_t kMostFusedBytes = 256 << 20;
 constexpr double kIdleSeconds = 0.05;
 
 size_t windows_at(const ExecutorSetup& setup) {
-  return sizeof(kernels::State) + round_up(kernels::pair_counts_before(setup.sizing.layout.pair_queues, setup.placement.ranks, true) * sizeof(PairCounts), sizeof(Window));
+  return sizeof(kernels::State) +
+         round_up(kernels::pair_counts_before(setup.sizing.layout.pair_queues,
+                                              setup.placement.ranks, true) *
+                      sizeof(PairCounts),
+                  sizeof(Window));
 }
 
 uint64_t longest_buffer(const Job& job, const ExecutorSetup& setup) {
@@ -255,7 +259,6 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
   work.blocks = static_cast<uint8_t>(tiles.channels);
   work.common = !reduces(signature.collective()) ||
                 Reduction{signature.type(), signature.op(), ranks}.common();
-  if (sizing.general) work.common = false; // TUNING
   work.serial = job.serial;
   if (longest >= sizing.streaming_bytes) work.keep = sizing.streaming_keep;
   if (work.network) {
@@ -282,7 +285,8 @@ void GpuExecutor::plan_fusion(const Job& job, uint64_t capture, Work& work) {
   work.fusable = true;
   work.fusion = {
       .program = on_device(code, job, capture),
-      .chunk_bytes = static_cast<uint32_t>(Chunks::bytes_each(job.signature, code.variant(0).chunks)),
+      .chunk_bytes =
+          static_cast<uint32_t>(Chunks::bytes_each(job.signature, code.variant(0).chunks)),
       .first_tile = 0,
       .tile_units = static_cast<uint16_t>(programs_.longest_tile(shape, job.signature.type()) /
                                           kernels::Fusion::kTileUnit),

@@ -12,8 +12,8 @@ struct CallBuffers {
   Chunks chunks;
 };
 
-/// The fused calls, and the tiles of one run among them. Those go through the pipeline like the tiles
-/// of a single call.
+/// The fused calls, and the tiles of one run among them. Those go through the pipeline like the
+/// tiles of a single call.
 struct Run {
   struct Member {
     CallBuffers buffers;
@@ -22,7 +22,7 @@ struct Run {
   };
   uint32_t first_tile;
   uint32_t end_tile;
-  uint32_t last_leader;  ///< the Work that starts the last run
+  uint32_t last_leader;         ///< the Work that starts the last run
   Member members[kBatchWorks];  ///< with no tiles past the last
 
   /// One wave finds the member that has a tile.
@@ -37,9 +37,9 @@ RF_DEVICE uint32_t next_tile(uint32_t first, uint32_t channel, uint32_t channels
   return first + (channel + channels - first % channels) % channels;
 }
 
-/// Whether every rank has the same calls to fuse. Every thread of the block calls. All blocks of all
-/// ranks get the same answer: if the keys differ, each rank finds one that isn't its own, also after
-/// a peer has posted its header again with none.
+/// Whether every rank has the same calls to fuse. Every thread of the block calls. All blocks of
+/// all ranks get the same answer: if the keys differ, each rank finds one that isn't its own, also
+/// after a peer has posted its header again with none.
 RF_DEVICE bool all_fuse(const Call& call, uint64_t key) {
   bool differs = false;
   if (wave() == 0) {
@@ -69,7 +69,7 @@ RF_DEVICE void stand_for_run(Work& work) {
 RF_DEVICE Run::Member member_of(const Work& work) {
   return {{work.input, work.output, Chunks::of(work.signature, work.fusion.chunk_bytes)},
           work.fusion.first_tile,
-ceil_div(work.fusion.chunk_bytes, work.fusion.tile_bytes())};
+          ceil_div(work.fusion.chunk_bytes, work.fusion.tile_bytes())};
 }
 
 }  // namespace rf::kernels

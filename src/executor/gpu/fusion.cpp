@@ -74,7 +74,8 @@ uint64_t deal_tiles(std::span<Work> works, uint32_t ranks, const Sizing& sizing)
     chunk_bytes += work.fusion.chunk_bytes;
     buffer_bytes += std::max(work.signature.input_bytes(ranks), work.signature.output_bytes(ranks));
   }
-  const uint64_t even = std::max(ceil_div<uint64_t>(chunk_bytes, sizing.layout.channels), kLeastTile);
+  const uint64_t even =
+      std::max(ceil_div<uint64_t>(chunk_bytes, sizing.layout.channels), kLeastTile);
   uint32_t tiles = 0;
   uint64_t key = 0;
   uint32_t dealt = 0;  // a bit for each Work
@@ -94,7 +95,8 @@ uint64_t deal_tiles(std::span<Work> works, uint32_t ranks, const Sizing& sizing)
       key = mix(mix(key, work.signature.count), work.signature.kind << 16 | first << 8 | i);
     }
   }
-  for (Work& work : works) work.fusion.blocks = static_cast<uint8_t>(std::min(tiles, sizing.layout.channels));
+  for (Work& work : works)
+    work.fusion.blocks = static_cast<uint8_t>(std::min(tiles, sizing.layout.channels));
   works[0].fusion.calls = static_cast<uint8_t>(works.size());
   return std::max<uint64_t>(key & kUntagged, 1);  // 0 is what a single call posts
 }

@@ -143,8 +143,8 @@ void launch_together(std::span<Planned> ranks) try {
   for (Planned& rank : ranks) rank.part.give_up();
 }
 
-/// Ranks of different communicators, on one stream. Kernels are made for one node or for several, so
-/// where there are both kinds, the second goes on a side stream.
+/// Ranks of different communicators, on one stream. Kernels are made for one node or for several,
+/// so where there are both kinds, the second goes on a side stream.
 void launch_on_one_stream(std::span<Planned> ranks) try {
   const Part& lead = ranks[0].part;
   const gpu::DeviceScope scope(lead.executor().device());

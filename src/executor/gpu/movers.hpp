@@ -79,7 +79,8 @@ RF_DEVICE void spread_aligned(const Piece& piece, const Entry& source, Entry tar
 }
 
 /// For any alignment and length, up to kSkewedDepth rows. `premultiplier` may be null.
-RF_DEVICE void spread(const Piece& piece, const Entry& source, Entry target, const Arithmetic* premultiplier) {
+RF_DEVICE void spread(const Piece& piece, const Entry& source, Entry target,
+                      const Arithmetic* premultiplier) {
   Rows<kSkewedDepth> rows;
   load_rows(piece.in(source), source.keep, rows);
   if (premultiplier != nullptr) premultiply(*premultiplier, rows);
@@ -101,7 +102,8 @@ RF_DEVICE void read_sources(const Piece& piece, uint32_t first, Entry (&sources)
 /// For whole, aligned Packs, at most `Count` for each lane. Loads from kDepth / Count sources at
 /// once.
 template <uint32_t Count>
-RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, bool finish) {
+RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, bool finish,
+                              bool premultiplies = false) {
   constexpr uint32_t kColumns = kDepth / Count;
   const uint32_t stride = device::wave_size() * kPack;
   const uint32_t first = device::lane() * kPack;
@@ -117,17 +119,21 @@ RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, 
       const device::Hint from = device::hint(sources[c].keep);
 #pragma unroll
       for (uint32_t r = 0; r < Count; ++r) {
-        packs[c][r] = device::load_if(s + c < piece.source_count && first + r * stride < piece.bytes,
-                                      sources[c].at + offset + r * stride, from);
+        packs[c][r] =
+            device::load_if(s + c < piece.source_count && first + r * stride < piece.bytes,
+                            sources[c].at + offset + r * stride, from);
       }
     }
 #pragma unroll
     for (uint32_t c = 0; c < kColumns; ++c) {
       if (s + c >= piece.source_count) break;
+      if (premultiplies && sources[c].place == Place::Input) {
+#pragma unroll
+        for (uint32_t r = 0; r < Count; ++r) packs[c][r] = arithmetic.premultiply(packs[c][r]);
+      }
 #pragma unroll
       for (uint32_t r = 0; r < Count; ++r) {
-        arithmetic.add(totals[r], arithmetic.widen(packs[c][r], sources[c].form),
-                       s + c == 0);
+        arithmetic.add(totals[r], arithmetic.widen(packs[c][r], sources[c].form), s + c == 0);
       }
     }
   }
@@ -169,13 +175,14 @@ class Reducer {
     do {
       const uint32_t raw = fetch(first, columns);
       arithmetic_.with_type<kCommon>([&](const Arithmetic& typed) RF_INLINE {
-        typed.with_operator(
-            [&](const Arithmetic& known) RF_INLINE { add(known, first, raw, columns); });
+        typed.with_operator([&](const Arithmetic& known)
+                                RF_INLINE { add(known, first, raw, columns); });
         if (first + kColumns >= piece_.source_count) narrow(typed, finish, columns[0]);
       });
     } while ((first += kColumns) < piece_.source_count);
 #pragma unroll 1
-    for (uint32_t t = 0; t < piece_.target_count; ++t) deliver(at_once(piece_.targets[t]), columns[0]);
+    for (uint32_t t = 0; t < piece_.target_count; ++t)
+      deliver(at_once(piece_.targets[t]), columns[0]);
   }
 
  private:
@@ -250,7 +257,8 @@ class Reducer {
     return rows;
   }
 
-  /// Two columns in each turn: more would be faster alone, but the waves share the instruction cache.
+  /// Two columns in each turn: more would be faster alone, but the waves share the instruction
+  /// cache.
   RF_DEVICE void add(const Arithmetic& known, uint32_t first, uint32_t raw, Columns& columns) {
 #pragma unroll 1
     for (uint32_t s = first;;) {
@@ -300,8 +308,8 @@ class Reducer {
   Accumulators totals_[kRows];
 };
 
-/// For a step with Wide operands, which the network's speed limits. Those are slots, which have room
-/// for whole Packs.
+/// For a step with Wide operands, which the network's speed limits. Those are slots, which have
+/// room for whole Packs.
 RF_DEVICE void reduce_wide(const Piece& piece, const Arithmetic& arithmetic, bool finish) {
   const auto quads = static_cast<uint32_t>(arithmetic.wide_packs());
 #pragma unroll 1
@@ -369,16 +377,17 @@ RF_DEVICE void copy_piece(Piece piece, const Entry& source, const Entry& target,
   if (premultiplier == nullptr && fit == Fit::Aligned && piece.bytes % kPack == 0) {
     in_turns(piece, kDepth, [&]() RF_INLINE { spread_aligned(piece, source, target); });
   } else {
-    in_turns(piece, kSkewedDepth, [&]() RF_INLINE { spread(piece, source, target, premultiplier); });
+    in_turns(piece, kSkewedDepth,
+             [&]() RF_INLINE { spread(piece, source, target, premultiplier); });
   }
 }
 
-/// `stored` is the same arithmetic in shared memory: the general loops need more of it than there are
-/// registers to keep it in.
+/// `stored` is the same arithmetic in shared memory: the general loops need more of it than there
+/// are registers to keep it in.
 template <Serves Calls, bool Network>
 RF_DEVICE void reduce_piece(Piece piece, bool finish, Fit fit, bool premultiplies,
                             const Arithmetic& arithmetic, const Arithmetic& stored) {
-  const bool plain = fit == Fit::Aligned && piece.bytes % kPack == 0 && !premultiplies;
+  const bool plain = fit == Fit::Aligned && piece.bytes % kPack == 0;
   if (Network && fit == Fit::Wide) {
     reduce_wide(piece, stored, finish);
   } else if (Calls == Serves::Common && plain) {
@@ -388,6 +397,13 @@ RF_DEVICE void reduce_piece(Piece piece, bool finish, Fit fit, bool premultiplie
       } else {
         in_turns(piece, 2, [&]() RF_INLINE { reduce_aligned<2>(piece, known, finish); });
       }
+    });
+  } else if (Calls == Serves::All && !Network && plain && stored.sums() &&
+             !(premultiplies && stored.size() == 1)) {
+    stored.as_sum([&](const Arithmetic& known) RF_INLINE {
+      in_turns(piece, 2, [&]() RF_INLINE {
+        reduce_aligned<2>(piece, known, finish, premultiplies && known.size() > 1);
+      });
     });
   } else {
     in_turns(piece, Reducer<Calls>::kRows,

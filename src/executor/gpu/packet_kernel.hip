@@ -27,7 +27,8 @@ __global__ void __launch_bounds__(kThreads, 1)
   load_common(work, common);
   open_network_packets(work, memory);
   __syncthreads();
-  if (common.context.failed == 0) run_network_packets({work, common, common.calls + 1, blockIdx.x}, memory);
+  if (common.context.failed == 0)
+    run_network_packets({work, common, common.calls + 1, blockIdx.x}, memory);
   end_work(work, common, 1);
   tell_proxy_of_end(work, common, work.counted ? 1 : 0);
   leave(work, common, 1, 1);

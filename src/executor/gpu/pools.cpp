@@ -34,8 +34,7 @@ void ProgramPool::upload(Code& code, gpu::StreamRef stream) {
 }
 
 kernels::List* Lists::take(size_t items, size_t item_bytes, uint32_t readers, bool for_graph) {
-  const size_t bytes =
-      std::bit_ceil(sizeof(kernels::List) + items * item_bytes);
+  const size_t bytes = std::bit_ceil(sizeof(kernels::List) + items * item_bytes);
   auto& lent = lent_[std::countr_zero(bytes)];
   // Pairs with the end of run_listed_send_recv, or with launch_batch's fill.
   const auto finished = [](uint32_t& flag) {

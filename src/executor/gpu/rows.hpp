@@ -13,7 +13,8 @@ struct Rows {
   Pack row[Count];
 };
 
-/// A range as a lane sees it. Its Packs are those aligned in memory, from the one in which it starts.
+/// A range as a lane sees it. Its Packs are those aligned in memory, from the one in which it
+/// starts.
 class Frame {
  public:
   RF_DEVICE Frame(std::byte* at, uint32_t bytes)
@@ -33,7 +34,9 @@ class Frame {
   [[nodiscard]] RF_DEVICE bool covers(uint32_t row) const {
     return (row != 0 || lane_ != 0 || skew_ == 0) && packs_in(row) < to_last();
   }
-  [[nodiscard]] RF_DEVICE std::byte* at(uint32_t row) const { return mine_ + packs_in(row) * kPack; }
+  [[nodiscard]] RF_DEVICE std::byte* at(uint32_t row) const {
+    return mine_ + packs_in(row) * kPack;
+  }
 
   /// The first 16 lanes have the bytes of the first Pack, and the next 16 those of the last.
   [[nodiscard]] RF_DEVICE bool has_edge_byte() const {
@@ -107,8 +110,7 @@ RF_DEVICE void load_rows(const Frame& frame, Keep keep, Rows<Count>& rows) {
   Pack low = either(lane == 0, first, either(frame.is_last(0), last, rows.row[0]));
 #pragma unroll
   for (uint32_t r = 0; r < Count; ++r) {
-    const Pack below =
-        either(frame.is_last(r + 1), last, rows.row[lesser(r + 1, Count - 1)]);
+    const Pack below = either(frame.is_last(r + 1), last, rows.row[lesser(r + 1, Count - 1)]);
     const Pack high =
         pack_from_lane(either(lane == 0, below, low), (lane + 1) % device::wave_size());
     rows.row[r] = shifted(low, high, frame.skew());

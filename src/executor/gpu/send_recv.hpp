@@ -24,7 +24,7 @@ template <bool Network>
 class PeerWatcher {
  public:
   RF_DEVICE PeerWatcher(const Call& call, uint32_t queue)
- : call_(call), queue_(call.port(), queue, kGpuPairSlots / 2) {}
+      : call_(call), queue_(call.port(), queue, kGpuPairSlots / 2) {}
 
   [[nodiscard]] RF_DEVICE bool busy() const { return busy_; }
   [[nodiscard]] RF_DEVICE bool sends() const { return queue_.sends(); }
@@ -149,12 +149,15 @@ RF_DEVICE void run_send_recv(const Call& call, const PairTransfer* transfers,
     if (moves && move.bytes != 0) {
       Entry* entries = memory.moves[atomicAdd(&memory.ready[turn], 1U)];
       const Keep own = keep_buffer(call.work, !mine.sends());
-      entries[0] = {move.source, move.bytes, Place::Link, Form::Raw, 0, mine.sends() ? own : Keep::Normal};
-      entries[1] = {move.target, move.bytes, Place::Link, Form::Raw, 0, mine.sends() ? Keep::Normal : own};
+      entries[0] = {move.source, move.bytes, Place::Link,
+                    Form::Raw,   0,          mine.sends() ? own : Keep::Normal};
+      entries[1] = {move.target, move.bytes, Place::Link,
+                    Form::Raw,   0,          mine.sends() ? Keep::Normal : own};
       atomicMax(&memory.longest[turn], move.bytes);
     }
     __syncthreads();
-    if (threadIdx.x == 0) memory.ready[turn ^ 1] = memory.longest[turn ^ 1] = memory.state[turn ^ 1] = 0;
+    if (threadIdx.x == 0)
+      memory.ready[turn ^ 1] = memory.longest[turn ^ 1] = memory.state[turn ^ 1] = 0;
     if (memory.ready[turn] != 0) {
       make_moves(memory, turn);
       fence_block();  // with the barrier, pairs with the fence in PeerQueue::moved

@@ -13,7 +13,8 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMEN
   load_common(work, common, true);
   open_slots<false>(work, blockIdx.x, memory);
   __syncthreads();
-  if (common.context.failed == 0) run_slots<Calls, false>({work, common, common.calls + 1, blockIdx.x}, memory, nullptr);
+  if (common.context.failed == 0)
+    run_slots<Calls, false>({work, common, common.calls + 1, blockIdx.x}, memory, nullptr);
   end_work(work, common, 1);
   leave(work, common, 1, 1);
 }

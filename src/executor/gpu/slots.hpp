@@ -74,8 +74,8 @@ RF_DEVICE void run_mover(const Call& call, SlotMemory& memory, bool zero_copy) {
   }
 }
 
-/// After open_slots and a barrier. Every thread of the block calls. With a `run`, the headers have been
-/// compared.
+/// After open_slots and a barrier. Every thread of the block calls. With a `run`, the headers have
+/// been compared.
 template <Serves Calls, bool Network>
 RF_DEVICE void run_slots(const Call& call, SlotMemory& memory, const Run* run) {
   const Work& work = call.work;
@@ -89,11 +89,12 @@ RF_DEVICE void run_slots(const Call& call, SlotMemory& memory, const Run* run) {
   const bool zero_copy = entrance == Entrance::ZeroCopy;
   const bool one_task = zero_copy && !Network;
   if (!one_task && wave() == 0) {
-    const uint64_t* words = work.program_words <= kProgramWords ? memory.words : variant_of(work, call.block);
+    const uint64_t* words =
+        work.program_words <= kProgramWords ? memory.words : variant_of(work, call.block);
     if (Network && zero_copy) words = work.zero_copy;
     // Entering compares the headers of this node's ranks alone.
     Dispatcher<Calls, Network>(call, memory.queue, memory.zero_copy, run,
-                        (offers && !Network) || call.block != 0 || run != nullptr)
+                               (offers && !Network) || call.block != 0 || run != nullptr)
         .run(*reinterpret_cast<const Program*>(words));
   } else if (!one_task && wave() == 1) {
     run_signaller<Network>(call, memory.queue);

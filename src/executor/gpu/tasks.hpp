@@ -23,12 +23,13 @@ struct Task {
   Head head;
 };
 
-/// One wave fills in all but the entries. Returns the number of pieces. Claiming and finishing a piece
-/// cost time, so in a long step that is `claimed`, each takes several turns.
+/// One wave fills in all but the entries. Returns the number of pieces. Claiming and finishing a
+/// piece cost time, so in a long step that is `claimed`, each takes several turns.
 template <Serves Calls, class Bytes>
-RF_DEVICE uint32_t describe(const Work& work, Task& task, const Instruction& step, Fit fit, Bytes longest,
-                            bool claimed) {
-  const bool slow = step.action >= Action::Reduce && (Calls != Serves::Common || fit != Fit::Aligned);
+RF_DEVICE uint32_t describe(const Work& work, Task& task, const Instruction& step, Fit fit,
+                            Bytes longest, bool claimed) {
+  const bool slow =
+      step.action >= Action::Reduce && (Calls != Serves::Common || fit != Fit::Aligned);
   const uint32_t least_pieces = slow ? 16 : 8;
   constexpr uint32_t kMostTurns = 4;
   const uint32_t ranges = step.action == Action::Copy ? step.sources : 1;
@@ -37,7 +38,14 @@ RF_DEVICE uint32_t describe(const Work& work, Task& task, const Instruction& ste
   for (uint32_t turns = 1; turns < kMostTurns; turns *= 2) {
     if (claimed && longest * ranges >= 2 * each * least_pieces) each *= 2;
   }
-  if (lane() == 0) task.head = {step.sources, step.targets, step.writes, step.action, fit, each, Calls != Serves::Common && work.signature.op() == Op::PreMulSum};
+  if (lane() == 0)
+    task.head = {step.sources,
+                 step.targets,
+                 step.writes,
+                 step.action,
+                 fit,
+                 each,
+                 Calls != Serves::Common && work.signature.op() == Op::PreMulSum};
   return static_cast<uint32_t>((longest + each - 1) >> first_lane(each)) * ranges;
 }
 

@@ -143,10 +143,10 @@ struct Work {
   bool sends_first;  ///< see Routine::sends_first
   bool lends;        ///< the network may use its buffers
   bool scalar_in_memory;
-  bool common;   ///< it reduces nothing, or see Reduction::common
+  bool common;  ///< it reduces nothing, or see Reduction::common
   bool fusable;
   bool serial;   ///< see Job::serial
-  uint8_t keep;  ///< a device::Keep in a bit each, for send buffers, receive buffers and slots
+  uint8_t keep;  ///< a device::Keep in bits 0, 2 and 4: for send buffers, receive buffers and slots
 };
 
 /// Row y of the grid runs Works [row_starts[y], row_starts[y + 1]) in order, for one rank.
@@ -158,8 +158,8 @@ struct Batch {
 };
 static_assert(sizeof(Batch) <= 4096, "the limit on a kernel's arguments");
 
-/// Lies in pinned memory, and its items follow it: Works, or else transfers, of which the first start
-/// the peer queues.
+/// Lies in pinned memory, and its items follow it: Works, or else transfers, of which the first
+/// start the peer queues.
 struct List {
   uint32_t finished[kMaxPairQueues];  ///< each reader sets its own when it has read its last
   alignas(8) uint32_t items;

@@ -77,11 +77,11 @@ RF_DEVICE void post_offer(const Call& call, const ZeroCopyMemory& memory) {
     store_relaxed(&work.state->offer, call.number << 3 | kKnown | stands);
   }
   const bool local = (stands & kLocalOffer) != 0;
-  post_headers<Network>(
-      call,
-      {local ? work.offered.locators[0] : locator::kStaged, local ? work.offered.locators[1] : locator::kStaged},
-      Offer::remote(Network && (stands & kRemoteOffer) != 0 ? work.offered.remote
-                                                            : locator::kStaged));
+  post_headers<Network>(call,
+                        {local ? work.offered.locators[0] : locator::kStaged,
+                         local ? work.offered.locators[1] : locator::kStaged},
+                        Offer::remote(Network && (stands & kRemoteOffer) != 0 ? work.offered.remote
+                                                                              : locator::kStaged));
 }
 
 /// One wave. Returns whether a peer has quit too early to have heard it.
@@ -164,11 +164,12 @@ RF_DEVICE bool make_task(const Call& call, ZeroCopyMemory& memory, Task& task) {
     skewed |= low_bits(at) % kPack != 0;
     task.entries[i] = {at, 0, operand.place, operand.form, operand.link, keep_buffer(work, target)};
   }
-  const uint32_t pieces = describe<Calls>(work, task, step, any(skewed) ? Fit::Skewed : Fit::Aligned, work.offered.chunk_bytes, false);
+  const uint32_t pieces = describe<Calls>(
+      work, task, step, any(skewed) ? Fit::Skewed : Fit::Aligned, work.offered.chunk_bytes, false);
   if (lane() == 0) {
- memory.pieces = pieces;
- memory.chunks = Chunks::of(work.signature, work.offered.chunk_bytes);
-}
+    memory.pieces = pieces;
+    memory.chunks = Chunks::of(work.signature, work.offered.chunk_bytes);
+  }
   return !any(bad);
 }
 

@@ -22,9 +22,10 @@ class Peers {
   void hear(const Message& message);
   /// Connects those that can be. Returns whether some wait for a route, which nothing announces.
   bool introduce();
-  /// Hands it to its worker, or keeps it until there is one.
-  /// Ranks that are no neighbours and have greeted this one, whose end wasn't open. Each comes once.
+  /// Ranks that are no neighbours and have greeted this one, whose end wasn't open. Each comes
+  /// once.
   std::vector<int> take_callers() { return std::exchange(callers_, {}); }
+  /// Hands it to its worker, or keeps it until there is one.
   void route(const NetworkRequest& request);
   void lose(const Worker::Events::Loss& loss);
   /// Notices the connections that have ended.
