@@ -175,6 +175,45 @@ class Flags(Case):
         self.assertIn("RINGFENCE_ALGO", ran.stderr)
 
 
+class Suite(Case):
+    def test_every_kind_is_right_on_an_odd_number_of_ranks(self) -> None:
+        report = self.report("--suite 5 -e 1M --ranks 3")
+        self.assertEqual(report["suite"], 5)
+        self.assert_all_right(report, "wrong")
+        kinds = {"unaligned", "odd counts", "operators", "groups", "sends"}
+        self.assertEqual(set(column(report, "kind")), kinds)
+        self.assertLessEqual(max(column(report, "size")), 2**20)
+        for row in report["rows"]:
+            self.assertEqual(row["group"] > 1, row["kind"] == "groups", row)
+            if row["kind"] == "odd counts":
+                self.assertEqual(row["count"] % 2, 1, row)
+
+    def test_the_seed_alone_decides_the_calls(self) -> None:
+        first, again, other = (
+            column(self.report(f"--suite {seed} -e 64K --ranks 2"), "size") for seed in (1, 1, 2)
+        )
+        self.assertEqual(first, again)
+        self.assertNotEqual(first, other)
+
+    def test_it_is_right_through_the_drop_in(self) -> None:
+        if DROP_IN == "-":
+            self.skipTest("this build has no drop-in")
+        report = self.report("--suite 6 -e 256K --ranks 2 --against", DROP_IN)
+        self.assert_all_right(report, "wrong", "peer_wrong")
+        self.assertEqual(len(report["ratios"]), 5)
+
+    def test_flags_that_it_would_ignore_are_refused(self) -> None:
+        for flags, cause in [
+            ("--suite x", "--suite"),
+            ("--suite 1 -d int8", "excludes"),
+            ("--suite 1 -e 1K", "at least 64K"),
+            ("--suite 1 --against mpi", "MPI lacks"),
+        ]:
+            ran = run(flags)
+            self.assertEqual(ran.returncode, 2, flags)
+            self.assertIn(cause, ran.stderr)
+
+
 class Formats(Case):
     def test_the_table_has_a_header_and_nothing_but_comments_and_rows(self) -> None:
         ran = run("--ranks 2 -e 32", RINGFENCE_NOTE="two\nlines")

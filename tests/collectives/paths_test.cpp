@@ -24,6 +24,14 @@ bool of_one_kind(const Setup& setup) {
 RF_SUITE(Paths, path_setups(of_one_kind));
 RF_SUITE(PathsBetweenNodes,
          path_setups([](const Setup& setup) { return of_one_kind(setup) && !setup.one_node(); }));
+RF_SUITE(PathsOfGroups, path_setups([](const Setup& setup) {
+           return on_gpus(setup) && has_own_processes(setup) && setup.ranks > 1 && setup.one_node();
+         }));
+RF_SUITE(PathsThroughHostMemory,
+         choose({{Backend::Host, 3, Launch::Processes}, {Backend::Gpu, 3, Launch::Processes}},
+                [](const Setup& setup) {
+                  return of_one_kind(setup) && setup.ranks > 2 && setup.one_node();
+                }));
 
 constexpr size_t kLongCount = 1'500'000;  // of int32, past the packets' limit and all pair slots
 
@@ -120,6 +128,67 @@ TEST_P(Paths, FreeingOneWindowLeavesTheOthersInUse) {
     EXPECT_EQ(sum.verdict(), "");
     EXPECT_EQ(engine_of(comm).executor().paths().zero_copy, reaches_its_node(comm) ? 1 : 0);
   });
+}
+
+/// Of every scheduled collective, on plain buffers.
+std::vector<Call> fusable_calls(Cases& cases, size_t count) {
+  std::vector<Call> calls(count);
+  for (Call& call : calls) {
+    const Kind kind = cases.random.pick(
+        {Kind::AllReduce, Kind::Reduce, Kind::ReduceScatter, Kind::Broadcast, Kind::AllGather});
+    call =
+        cases.sized(kind, 64 + (cases.random.below(usual_most_bytes()) >> cases.random.below(8)));
+    call.memory = Memory::Plain;
+  }
+  return calls;
+}
+
+uint64_t fused_in(Comm& comm, std::span<const Call> calls, size_t group_size) {
+  const uint64_t before = engine_of(comm).executor().paths().fused;
+  Batch batch(comm, calls);
+  batch.issue_all([&] { return group_size; });
+  batch.verify();
+  return engine_of(comm).executor().paths().fused - before;
+}
+
+TEST_P(PathsOfGroups, IndependentCallsRunAsOneIfAllRanksGroupThemAlike) {
+  for (const char* knobs : {"RINGFENCE_KNOBS=", "RINGFENCE_KNOBS=slot_bytes=4096"}) {
+    run({knobs}, [](Rank& me) {
+      for (const rfAlgorithm_t algorithm : {rfAlgoAuto, rfAlgoRing, rfAlgoTree}) {
+        Comm comm(me, config_for(algorithm));
+        Cases cases(me.size, 1);
+        for (const size_t count : {2, 12, 32}) {
+          EXPECT_EQ(fused_in(comm, fusable_calls(cases, count), count), count);
+          EXPECT_EQ(fused_in(comm, fusable_calls(cases, 12), me.id == 0 ? 5 : 12), 0);
+        }
+        me.meet();
+      }
+    });
+  }
+}
+
+TEST_P(PathsThroughHostMemory, WhatEveryPeerNeedsIsWrittenOnce) {
+  for (const char* knobs : {"RINGFENCE_KNOBS=", kTinySlots}) {
+    run({"RINGFENCE_P2P=0", knobs}, [tiny = knobs == kTinySlots](Rank& me) {
+      Comm comm(me, config_for(rfAlgoDirect));
+      ASSERT_TRUE(engine_of(comm).uses_outboxes());
+      const Links& links = engine_of(comm).links();
+      const auto outbox = [&] {
+        std::vector<std::byte> bytes(1024);
+        me.copy(bytes.data(), links.outbox(), bytes.size());
+        return bytes;
+      };
+      const std::vector before = outbox();
+      for (uint64_t seed = 0; seed < 8; ++seed) {
+        play(comm, {.kind = Kind::AllGather, .count = 10'000, .seed = seed});
+      }
+      EXPECT_TRUE(outbox() != before);
+      Cases cases(me.size, 2);
+      play(comm, cases.many(by_effort(20, 40, 80, 800), tiny ? 20'000 : usual_most_bytes()),
+           [&] { return cases.random.pick<size_t>({1, 1, 5}); });
+      me.meet();
+    });
+  }
 }
 
 TEST_P(PathsBetweenNodes, ResultsGoFromOutputToOutput) {

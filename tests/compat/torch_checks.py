@@ -126,6 +126,17 @@ def check_send_recv(device: torch.device) -> None:
     dist.barrier()
 
 
+def check_send_before_receive(device: torch.device) -> None:
+    after, before = (RANK + 1) % RANKS, (RANK - 1) % RANKS
+    for count in (1, 2**20):
+        received = torch.zeros(count, device=device)
+        sent = dist.isend(values(RANK, count).to(device), after)
+        expect_sum(device, range(RANKS))
+        dist.irecv(received, before).wait()
+        sent.wait()
+        expect(received, values(before, count))
+
+
 def check_all_to_all(device: torch.device) -> None:
     def exchange(size: Callable[[int, int], int], even: bool) -> None:
         sent = [values(RANK * RANKS + to, size(RANK, to)) for to in range(RANKS)]
@@ -259,6 +270,7 @@ ON_ANY_DEVICE: list[Check] = [
     check_sub_groups,
     check_batch_isend_irecv,
     check_send_recv,
+    check_send_before_receive,
     check_all_to_all,
 ]
 ON_GPUS: list[Check] = [

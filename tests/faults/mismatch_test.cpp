@@ -83,6 +83,15 @@ TEST_P(Mismatch, TwoSwappedCallsShowBothAloneOrInAGroup) {
   });
 }
 
+TEST_P(Mismatch, ACallAfterALongGroupKeepsItsNumber) {
+  run_and_recover(GetParam(), {}, [](Rank& me) {
+    const std::vector usual(20, Call{.count = 300});
+    std::vector odd = usual;
+    odd[16].count = 301;
+    expect_mismatch_among(me, usual, odd, {"#18 (300 x", "#18 (301 x"}, 10);
+  });
+}
+
 TEST_P(Mismatch, ASendThatMeetsAnotherReceiveFailsBothEnds) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     const int last = me.size - 1;
@@ -95,7 +104,13 @@ TEST_P(Mismatch, ASendThatMeetsAnotherReceiveFailsBothEnds) {
       Batch batch(comm, std::vector{call});
       me.meet();
       if (me.id == 0 || is_last(me)) {
-        expect_error(outcome(me, comm.get(), batch.try_issue(0)), rfMismatch, comm.get(),
+        rfResult_t result = outcome(me, comm.get(), batch.try_issue(0));
+        // A buffered send may end before its receive begins, and then the receiver tells of it.
+        for (int waits = 0; me.id == 0 && result == rfSuccess && waits < 5'000; ++waits) {
+          sleep_milliseconds(1);
+          result = async_error(comm.get());
+        }
+        expect_error(result, rfMismatch, comm.get(),
                      {"Send", "Recv", "8 x int32", text("{} x {}", count, format_of(type).name)});
       }
       me.meet();

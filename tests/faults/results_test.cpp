@@ -76,6 +76,23 @@ TEST_P(Results, AFailedSumLeavesNanAndSoDoesEveryLaterOne) {
   });
 }
 
+TEST_P(Results, EverySumOfAFailedGroupLeavesNan) {
+  run([](Rank& me) {
+    constexpr size_t kCalls = 40;
+    constexpr size_t kEach = 1'001;
+    Comm comm(me);
+    const Floats floats(me, kCalls * kEach);
+    if (deserts(me, comm)) return me.meet();
+    ASSERT_EQ(rfGroupStart(), rfSuccess);
+    for (float* part = floats.data(); part != floats.data() + kCalls * kEach; part += kEach) {
+      static_cast<void>(rfAllReduce(part, part, kEach, rfFloat32, rfSum, comm.get(), me.stream()));
+    }
+    EXPECT_EQ(outcome(me, comm.get(), rfGroupEnd()), rfRemoteError);
+    floats.expect_all(NAN);
+    me.meet();
+  });
+}
+
 TEST_P(Results, AFailedBroadcastLeavesTheWeightsAlone) {
   run([](Rank& me) {
     Comm comm(me);

@@ -1,5 +1,6 @@
-// Races around calls in which GPU peers use each other's buffers.
+// Races around calls in which peers use each other's buffers.
 #include <algorithm>
+#include <csignal>
 #include <thread>
 
 #include "api/handles.hpp"
@@ -12,8 +13,36 @@ namespace {
 RF_SUITE(ZeroCopy, fault_setups([](const Setup& setup) {
            return on_gpus(setup) && has_own_processes(setup) && setup.one_node();
          }));
+RF_SUITE(SignalsToWindows, fault_setups([](const Setup& setup) {
+           return has_own_processes(setup) && setup.one_node() && setup.backend != Backend::Mixed;
+         }));
 
 constexpr const char* kNoPackets = "RINGFENCE_KNOBS=packet_limit=1024";
+
+TEST_P(SignalsToWindows, RegistrationDoesNotWaitForPeers) {
+  RF_NEEDS_SIGNALS();
+  run([](Rank& me) {
+    const Comm comm(me);
+    const Windows& windows = find_communicator(comm.get())->engine().windows();
+    while (windows.pending()) sleep_milliseconds(1);
+    me.meet();
+    void* buffer = nullptr;
+    void* handle = nullptr;
+    if (me.id == 0) {
+      const pid_t peer = board().seats.at(me.size - 1).process;
+      ASSERT_EQ(kill(peer, SIGSTOP), 0);
+      sleep_milliseconds(100);
+      EXPECT_EQ(rfMemAllocOn(&buffer, 1 << 20, me.device), rfSuccess);
+      EXPECT_EQ(rfCommRegister(comm.get(), buffer, 1 << 20, &handle), rfSuccess);
+      EXPECT_EQ(rfCommRegister(comm.get(), me.arena(), 1 << 20, &handle), rfSuccess);
+      EXPECT_TRUE(windows.pending());
+      ASSERT_EQ(kill(peer, SIGCONT), 0);
+    }
+    sum_in_arena(me, comm.get(), 100'000).check();
+    require(rfMemFree(buffer), "rfMemFree");
+    me.meet();
+  });
+}
 
 TEST_P(ZeroCopy, CallsAreRightWhileAnotherThreadDeregistersABuffer) {
   run({kNoPackets}, [](Rank& me) {

@@ -43,10 +43,11 @@ Node::Node(Mesh& mesh, const InboxLayout& layout,
   port = {layout, nullptr, network->requests(), &tickets_, &stop_};
 }
 
-void Node::open() { 
- memory_ = &network->connect(peer_, true);
- connection_ = memory_->connection;
- connection_.slot_bytes = port.layout.slot_bytes; }
+void Node::open() {
+  memory_ = &network->connect(peer_, true);
+  connection_ = memory_->connection;
+  connection_.slot_bytes = port.layout.slot_bytes;
+}
 
 void Node::await(const Deadline& deadline) {
   network->send_test_patterns({&memory_, 1}, 0, deadline);

@@ -129,7 +129,8 @@ class AbiCommunicator final : public Communicator {
     const auto [found, is_new] = end.halving.try_emplace(type);
     if (!is_new) return found->second;
     if (abi_.make_operator == nullptr) throw UsageError(abi_.path + " has no PreMulSum");
-    uint64_t scalar = pattern::encode(make_pattern(type, true, Op::PreMulSum, 1, 0), kPreMultiplier);
+    uint64_t scalar =
+        pattern::encode(make_pattern(type, true, Op::PreMulSum, 1, 0), kPreMultiplier);
     abi_.require(abi_.make_operator(&found->second, &scalar, type, rfScalarHostImmediate, end.comm),
                  "RedOpCreatePreMulSum", end.comm);
     return found->second;
@@ -138,7 +139,8 @@ class AbiCommunicator final : public Communicator {
   rfResult_t enqueue(size_t slot, const Shape& shape, const std::byte* send, std::byte* recv) {
     const size_t count = shape.count;
     const rfDataType_t type = shape.what.type;
-    const rfRedOp_t op = shape.what.op == Op::PreMulSum ? halving(ends_[slot], type) : static_cast<rfRedOp_t>(shape.what.op);
+    const rfRedOp_t op = shape.what.op == Op::PreMulSum ? halving(ends_[slot], type)
+                                                        : static_cast<rfRedOp_t>(shape.what.op);
     const int root = shape.what.root;
     rfComm_t comm = ends_[slot].comm;
     void* stream = ranks_.local[slot].stream.get();

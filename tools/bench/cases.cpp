@@ -54,7 +54,8 @@ size_t Shape::skew_of(int rank, bool receives) const {
 size_t Shape::stride() const {
   if (what.kind == nullptr) return bytes();
   constexpr size_t kAllocatorAlignment = 512;
-  return round_up(calls().back().offset + calls().back().bytes() + (skew != 0 ? kMostSkew : 0), kAllocatorAlignment);
+  return round_up(calls().back().offset + calls().back().bytes() + (skew != 0 ? kMostSkew : 0),
+                  kAllocatorAlignment);
 }
 
 double Shape::bus_factor() const {

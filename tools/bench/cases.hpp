@@ -36,7 +36,7 @@ struct Case {
   Op op = Op::Sum;
   int root = 0;
   bool in_place = false;
-  bool as_sends = false;  ///< even where a library has the collective
+  bool as_sends = false;       ///< even where a library has the collective
   const char* kind = nullptr;  ///< in the suite
 
   [[nodiscard]] const char* name() const { return kOperationNames[static_cast<size_t>(operation)]; }
@@ -55,7 +55,7 @@ struct Shape {
   size_t count = 0;  ///< as the call takes it
   /// Unless it is 0, each buffer of each rank starts at its own place within 16 bytes.
   uint64_t skew = 0;
-  size_t offset = 0;  ///< of a member, in the buffers
+  size_t offset = 0;             ///< of a member, in the buffers
   std::vector<Shape> members{};  ///< if there are any, the case is a group of these calls
 
   [[nodiscard]] std::span<const Shape> calls() const {

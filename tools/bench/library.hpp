@@ -24,7 +24,8 @@ struct Buffers {
   [[nodiscard]] Pointers pointers(size_t slot, int rank, const Shape& shape, size_t offset) const {
     offset += shape.offset;
     std::byte* target = recv[slot].get() + offset + shape.skew_of(rank, true);
-    if (!shape.what.in_place) return {send[slot].get() + offset + shape.skew_of(rank, false), target};
+    if (!shape.what.in_place)
+      return {send[slot].get() + offset + shape.skew_of(rank, false), target};
     std::byte* own_part = target + rank * shape.part_bytes();
     return {shape.recv_parts() > 1 ? own_part : target, shape.send_parts() > 1 ? own_part : target};
   }

@@ -204,8 +204,9 @@ void declare(CLI::App& app, Options& options, Typed& typed) {
 
   group = "The suite";
   auto* suite = word("--suite", "SEED", typed.suite,
-       "Run calls as frameworks make them, drawn from this number, up to -e (128M)");
-  for (const char* drawn : {"--collective", "-d", "-o", "-r", "--place", "-b", "-f", "-i", "--sizes"}) {
+                     "Run calls as frameworks make them, drawn from this number, up to -e (128M)");
+  for (const char* drawn :
+       {"--collective", "-d", "-o", "-r", "--place", "-b", "-f", "-i", "--sizes"}) {
     suite->excludes(drawn);
   }
 

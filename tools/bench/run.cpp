@@ -84,7 +84,8 @@ class Run {
   [[nodiscard]] std::vector<std::vector<Shape>> series() const {
     std::vector<std::vector<Shape>> all;
     if (options_.suite) {
-      for (const Shape& shape : draw_suite(*options_.suite, ranks_.total, options_.largest_size())) {
+      for (const Shape& shape :
+           draw_suite(*options_.suite, ranks_.total, options_.largest_size())) {
         all.push_back({shape});
       }
       return all;
@@ -119,7 +120,8 @@ class Run {
 
   void allocate() {
     constexpr size_t kWindowAlignment = 4096;
-    const size_t bytes = round_up(options_.largest_size() + (options_.suite ? kMostSkew : 0), kWindowAlignment);
+    const size_t bytes =
+        round_up(options_.largest_size() + (options_.suite ? kMostSkew : 0), kWindowAlignment);
     const bool apart = options_.registration == Registration::Symmetric;
     buffers_.resize(apart ? libraries_.size() : 1);
     // The kernel would promise more than it has, and then kill some process.

@@ -61,7 +61,7 @@ class Drawer {
         const Case what{.operation = pick(std::array{AllReduce, AllReduce, ReduceScatter, Reduce}),
                         .type = pick(types),
                         .op = pick(ops),
-.kind = "operators"};
+                        .kind = "operators"};
         const size_t bytes = size_in(band);
         shapes.push_back(sized(placed(what), bytes));
       }
@@ -74,8 +74,8 @@ class Drawer {
       Band bytes;
     };
     for (const Operation operation : {AllReduce, Reduce, ReduceScatter, Broadcast, AllGather}) {
-      for (const auto& [calls, bytes] : {Length{{64, 256}, {kKiB, 32 * kKiB}},
-                                         Length{{8, 64}, {256 * kKiB, 2 * kMiB}}}) {
+      for (const auto& [calls, bytes] :
+           {Length{{64, 256}, {kKiB, 32 * kKiB}}, Length{{8, 64}, {256 * kKiB, 2 * kMiB}}}) {
         add_group(operation, between(calls), size_in(bytes));
       }
     }

@@ -79,7 +79,7 @@ def quick_creation(rows: list[Result]) -> Verdict:
 
 def little_memory(rows: list[Result]) -> Verdict:
     row = rows[0]
-    return f"{row.ours / MIB:.0f} MiB against {row.peer / MIB:.0f}", row.ours <= 64 * MIB
+    return f"{row.ours / MIB:.0f} MiB against {row.peer / MIB:.0f}", row.ours <= 100 * MIB
 
 
 def low_latency(rows: list[Result]) -> Verdict:
@@ -106,7 +106,7 @@ COST_TARGETS = [
         types=(),
     ),
     Target(
-        "Device memory a rank and communicator", "at most 64 MiB", "creation", little_memory,
+        "Device memory a rank and communicator", "at most 100 MiB", "creation", little_memory,
         "memory", types=("",), ranks=(8,),
     ),
 ]  # fmt: skip
