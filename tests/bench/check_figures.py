@@ -10,7 +10,8 @@ import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 FIGURES = Path(__file__).resolve().parents[2] / "tools/figures"
-# Stands in for ringfence-bench: the peer takes twice as long, but half as long for ring at 8 B.
+# Stands in for ringfence-bench: the peer takes twice as long, but half as long at 8 B of ring
+# and of the suite's groups.
 STAND_IN = r"""
 import json, os, sys, time
 flags = dict(zip(sys.argv, sys.argv[1:]))
@@ -18,23 +19,29 @@ fault = os.environ.get("FAULT")
 with open(sys.argv[0] + ".log", "a") as log:
     print(json.dumps({"flags": flags, **os.environ}), file=log)
 def cost(time_us):
-    return dict(time_us=time_us, min_us=time_us, max_us=time_us, device_bytes=65 * 2**20)
+    return dict(time_us=time_us, min_us=time_us, max_us=time_us, device_bytes=101 * 2**20)
 header = dict(
     library="Ours", peer="Peer", ranks=int(flags["--ranks"]), devices=[{"name": "<A|B> & C"}],
-    blocks=128 if fault == "blocks" else 16, peer_blocks=int(os.environ["NCCL_MAX_CTAS"]),
+    blocks=128 if fault == "blocks" else int(os.environ.get("RINGFENCE_MAX_BLOCKS", 16)),
+    peer_blocks=int(os.environ["NCCL_MAX_CTAS"]),
     creation="--creation" in flags and cost(1e4), peer_creation=cost(1e5),
 )
 print("a peer's chatter\n" + json.dumps(header)[:-1] + ',\n"rows":[')
 comma = ""
-for collective in next((a for a in sys.argv if a.startswith("all_")), "all_reduce").split(","):
-    for kind in flags["-d"].split(","):
-        for size in map(int, flags["--sizes"].split(",")):
+suite = {"unaligned": 21, "odd counts": 21, "operators": 18, "groups": 10, "sends": 8}
+named = next((a for a in sys.argv if a.startswith("all_")), "all_reduce").split(",")
+for series in suite if "--suite" in flags else named:
+    collective = "reduce" if series in suite else series
+    sizes = range(8, 8 + suite[series]) if series in suite else flags["--sizes"].split(",")
+    for kind in flags.get("-d", "int8").split(","):
+        for size in map(int, sizes):
             if fault == "hang" and size > 128:
                 time.sleep(60)
             ours = 4 + size / 1e6
-            peer = ours * (0.5 if "ring" in sys.argv and size == 8 else 2)
+            peer = ours * (0.5 if ("ring" in sys.argv or series == "groups") and size == 8 else 2)
             row = dict(
                 collective=collective, type=kind, size=size, algorithm="direct", wrong=0,
+                kind=series, op="max", group=3 if series == "groups" else 1,
                 floor_us=size / 1e6, peer_wrong=int(fault == "wrong"), **cost(ours),
                 **{"peer_" + key: value for key, value in cost(peer).items()},
             )
@@ -44,7 +51,7 @@ print("\n]}")
 """
 PAGE = "".join(
     f"Before {name}.\n\n<!-- figures:{name} -->\nstale\n<!-- /figures -->\n\n"
-    for name in ("setup", "targets", "costs", "all-reduce", "cpu-targets", "cpu")
+    for name in ("setup", "suite-4", "targets", "costs", "all-reduce", "cpu-targets", "cpu")
 )
 
 
@@ -92,8 +99,20 @@ class Figures(unittest.TestCase):
         self.assertRegex(self.line("Tree"), r"\| not measured \|$")
         self.assertRegex(self.line("Registered AllReduce"), r"1.03 at 128 MiB \| met \|$")
         self.assertRegex(self.line("Creation"), r"0.10 \(10 ms against 100\) \| met \|$")
-        self.assertRegex(self.line("Device memory"), r"65 MiB .* \*\*missed\*\* \|$")
+        self.assertRegex(self.line("Device memory"), r"101 MiB .* \*\*missed\*\* \|$")
         self.assertIn("| 1078 | 2155 | 2.00 |", self.line("1 GiB"))
+
+    def test_the_suite_gives_each_kind_its_mean_worst_and_losses(self) -> None:
+        self.measure("--cases suite-4 --ranks 2,4 --seed 9")
+        seen = json.loads(self.bench.with_suffix(".log").read_text().splitlines()[0])
+        self.assertEqual((seen["RINGFENCE_MAX_BLOCKS"], seen["NCCL_MAX_CTAS"]), ("4", "4"))
+        self.assertEqual(seen["flags"]["--suite"], "9")
+        self.render()
+        self.assertIn("seed 9", self.line("suite-4"))
+        self.assertIn("| 2.00; 2.00; 0 | not measured |", self.line("sends"))
+        self.assertIn("| 10 | 1.74; **0.50**; 1 |", self.line("groups"))
+        self.assertIn("| 78 | 1.96; **0.50**; 1 |", self.line("all"))
+        self.assertIn("| groups: 3 x reduce max, 8 B of int8 |", self.line("the worst"))
 
     def test_rendering_keeps_the_prose_and_names_stay_text(self) -> None:
         self.measure("--cases plain --ranks 2")
@@ -101,7 +120,7 @@ class Figures(unittest.TestCase):
         once = self.page.read_bytes()
         self.render()
         self.assertEqual(self.page.read_bytes(), once)
-        self.assertEqual((once.count(b"Before "), once.count(b"stale")), (6, 0))
+        self.assertEqual((once.count(b"Before "), once.count(b"stale")), (7, 0))
         self.assertIn(r"&lt;A\|B&gt; &amp; C", self.line("plain"))
         plot = ElementTree.parse(self.folder / "all-reduce.svg").getroot()
         self.assertIn("<A|B> & C", "".join(plot.itertext()))

@@ -53,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         add("--ranks", type=rank_counts, default=list(GPU_RANKS), help="GPU rank counts (2,4,8)")
         add("--cpu-ranks", type=rank_counts, default=[cpu_ranks], help="8, or 2 with fewer cores")
         add("--largest", type=lambda w: within(8, 2**40, w), default=GPU_SIZES[-1], help="bytes")
+        add("--seed", type=lambda w: within(0, 2**31 - 1, w), default=2027, help="of the suite")
         add("--repeat-ms", type=lambda w: within(1, 10000, w), default=16, help="a repeat (16)")
         add(
             "--timeout", type=lambda w: within(1, 86400, w), default=120, help="seconds a run (120)"
@@ -93,6 +94,7 @@ def main() -> int:
                 gpu_ranks=given.ranks,
                 cpu_ranks=given.cpu_ranks,
                 largest=given.largest,
+                seed=given.seed,
                 repeat_ms=given.repeat_ms,
                 timeout=given.timeout,
             )

@@ -18,6 +18,7 @@ from results import (
     GPU_SIZES,
     GPU_TYPES,
     OTHER_COLLECTIVES,
+    SUITE_CASES,
     Refusal,
     Result,
     load,
@@ -29,6 +30,7 @@ from results import (
 
 # The peer's blocks on a shared GPU, all ranks together: the most that are resident on an H100.
 PEER_BLOCKS = 128
+SUITE_BYTES = 128 * 2**20
 # Longer than ringfence-bench takes to end its ranks.
 GRACE_SECONDS = 15
 # The cases that need the same settings.
@@ -43,6 +45,7 @@ class Plan:
     gpu_ranks: list[int]
     cpu_ranks: list[int]
     largest: int
+    seed: int
     repeat_ms: int
     timeout: int
 
@@ -59,6 +62,10 @@ class Launch:
     def on_cpu(self) -> bool:
         return self.cases[0] in CPU_CASES
 
+    @property
+    def is_suite(self) -> bool:
+        return self.cases[0] in SUITE_CASES
+
 
 def launches(cases: list[str]) -> list[Launch]:
     found = []
@@ -72,6 +79,8 @@ def launches(cases: list[str]) -> list[Launch]:
         Launch(["graph"], ["-n", "20", "-G", "10"]),
         Launch(["ring"], ["--algorithm", "ring"], {"NCCL_ALGO": "Ring"}),
         Launch(["tree"], ["--algorithm", "tree"], {"NCCL_ALGO": "Tree"}),
+        Launch(["suite"], []),
+        Launch(["suite-4"], [], {"RINGFENCE_MAX_BLOCKS": "4", "NCCL_MAX_CTAS": "4"}),
         Launch(["cpu"], []),
         Launch(["cpu-shared"], ["-R", "2"]),
     ]
@@ -81,11 +90,16 @@ def launches(cases: list[str]) -> list[Launch]:
 def command_for(plan: Plan, launch: Launch, ranks: int) -> tuple[list[str], dict[str, str]]:
     environment = {k: v for k, v in os.environ.items() if k not in ("NCCL_ALGO", "RINGFENCE_ALGO")}
     environment.setdefault("RINGFENCE_TIMEOUT", "20")
-    environment |= {"RINGFENCE_SOCKET_IFNAME": "lo", **launch.environment}
+    environment |= {"RINGFENCE_SOCKET_IFNAME": "lo"}
     sizes = [size for size in (CPU_SIZES if launch.on_cpu else GPU_SIZES) if size <= plan.largest]
     if launch.cases == ["creation"]:
         sizes = sizes[-1:]
-    command = [str(plan.bench), "--format", "json", "--sizes", ",".join(map(str, sizes))]
+    command = [str(plan.bench), "--format", "json"]
+    if launch.is_suite:
+        command += ["--suite", str(plan.seed), "-e", str(min(plan.largest, SUITE_BYTES))]
+    else:
+        command += ["--sizes", ",".join(map(str, sizes))]
+        command += [] if launch.on_cpu else ["-d", ",".join(GPU_TYPES)]
     if launch.on_cpu:
         launcher = ["mpirun", "-np", str(ranks), "-H", f"localhost:{ranks}", "--bind-to", "none"]
         launcher += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
@@ -101,9 +115,8 @@ def command_for(plan: Plan, launch: Launch, ranks: int) -> tuple[list[str], dict
             "NCCL_IB_DISABLE": "1",
         }
         command += ["--backend", "gpu", "--ranks", str(ranks), "--against", str(plan.peer)]
-        command += ["-d", ",".join(GPU_TYPES), "-n", "200", "-w", "5"]
-        command += ["--repeat-ms", str(plan.repeat_ms)]
-    return command + launch.flags, environment
+        command += ["-n", "200", "-w", "5", "--repeat-ms", str(plan.repeat_ms)]
+    return command + launch.flags, environment | launch.environment
 
 
 def execute(command: list[str], environment: dict[str, str], timeout: int) -> tuple[str, str]:
@@ -145,16 +158,24 @@ def short(microseconds: float) -> float:
     return float(f"{microseconds:.4g}")
 
 
-def setup_of(report: dict[str, Any]) -> str:
+def setup_of(report: dict[str, Any], seed: int | None) -> str:
     names = sorted({device["name"] for device in report["devices"]})
     parts = [f"{len(report['devices'])} x {' and '.join(names)}"]
     parts.append(f"{report['library']} against {report['peer']}")
     if report["blocks"]:
         parts.append(f"at most {report['blocks']} blocks against {report['peer_blocks']}")
+    if seed is not None:
+        parts.append(f"seed {seed}")
     return "; ".join([*parts, datetime.date.today().isoformat()])
 
 
-def results_of(report: dict[str, Any], launch: Launch) -> list[Result]:
+def suite_call(row: dict[str, Any]) -> str:
+    group = f"{row['group']} x " if row["group"] > 1 else ""
+    operator = f" {row['op']}" if row["op"] else ""
+    return f"{row['kind']}: {group}{row['collective']}{operator}"
+
+
+def results_of(report: dict[str, Any], launch: Launch, seed: int) -> list[Result]:
     ranks = report["ranks"]
     found = []
     for row in report["rows"]:
@@ -162,7 +183,8 @@ def results_of(report: dict[str, Any], launch: Launch) -> list[Result]:
         if case in TOGETHER:
             case = "plain" if row["collective"] == "all_reduce" else "others"
         times = short(row["time_us"]), short(row["peer_time_us"])
-        what = row["collective"], row["type"], row["size"], row["algorithm"]
+        call = suite_call(row) if launch.is_suite else row["collective"]
+        what = call, row["type"], row["size"], row["algorithm"]
         floor = short(row["floor_us"] or 0)
         found.append(
             Result(case, ranks, *what, *times, spread(row), spread(row, "peer_"), floor, "")
@@ -179,9 +201,10 @@ def results_of(report: dict[str, Any], launch: Launch) -> list[Result]:
             Result("creation", ranks, "memory", "", size, "", *held, 0, 0, 0, ""),
         ]
     kept = []
+    setup = setup_of(report, seed if launch.is_suite else None)
     for case in launch.cases:
         if rows := select(found, case=case):
-            kept += [replace(rows[0], setup=setup_of(report)), *rows[1:]]
+            kept += [replace(rows[0], setup=setup), *rows[1:]]
     return kept
 
 
@@ -197,8 +220,8 @@ def objection_to(report: dict[str, Any]) -> str:
 
 
 def print_progress(results: list[Result]) -> None:
-    for case, collective in dict.fromkeys((r.case, r.collective) for r in results):
-        rows = select(results, case=case, collective=collective)
+    for case, collective in dict.fromkeys((r.case, r.series) for r in results):
+        rows = select(results, case=case, series=collective)
         if case == "creation":
             scale, unit = (1e3, "ms") if collective == "time" else (2.0**20, "MiB")
             figures = f"{rows[0].ours / scale:.1f} {unit}, the peer {rows[0].peer / scale:.1f}"
@@ -235,7 +258,7 @@ def measure(plan: Plan, path: Path) -> bool:
             report = read_report(output)
             objection = objection_to(report) if report else failure or "it printed no report"
             if report and not objection:
-                measured = results_of(report, launch)
+                measured = results_of(report, launch, plan.seed)
                 print_progress(measured)
                 results = merge(results, measured)
                 save(path, results)

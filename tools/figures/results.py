@@ -11,7 +11,10 @@ GPU_TYPES = ("float32", "bfloat16")
 GPU_SIZES = (*(8 * 4**step for step in range(14)), 2**30)
 CPU_SIZES = tuple(8 * 4**step for step in range(13))
 OTHER_COLLECTIVES = ("all_gather", "reduce_scatter", "broadcast", "reduce", "alltoall")
-GPU_CASES = ("plain", "others", "creation", "registered", "graph", "ring", "tree")
+SUITE_CASES = ("suite", "suite-4")
+# The kinds of call in the suite, and how many rows each has.
+SUITE_KINDS = {"unaligned": 21, "odd counts": 21, "operators": 18, "groups": 10, "sends": 8}
+GPU_CASES = ("plain", "others", "creation", "registered", "graph", "ring", "tree", *SUITE_CASES)
 CPU_CASES = ("cpu", "cpu-shared")
 
 
@@ -21,7 +24,10 @@ class Refusal(Exception):
 
 @dataclass(frozen=True)
 class Result:
-    """Times are in microseconds. The case `creation` has rows for `time` and `memory` (bytes)."""
+    """Times are in microseconds. The case `creation` has rows for `time` and `memory` (bytes).
+
+    In the suite, `collective` is the kind, a colon, and the call in words.
+    """
 
     case: str
     ranks: int
@@ -39,6 +45,11 @@ class Result:
     @property
     def ratio(self) -> float:
         return self.peer / self.ours
+
+    @property
+    def series(self) -> str:
+        """The collective, or in the suite the kind of call."""
+        return self.collective.partition(":")[0]
 
 
 COLUMNS = [field.name for field in fields(Result)]

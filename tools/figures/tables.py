@@ -12,6 +12,7 @@ from results import (
     GPU_SIZES,
     GPU_TYPES,
     OTHER_COLLECTIVES,
+    SUITE_KINDS,
     Refusal,
     Result,
     select,
@@ -151,6 +152,31 @@ def target_table(targets: list[Target], goal: str, results: list[Result]) -> str
     return markdown(["case", goal, *(f"{ranks} ranks" for ranks in columns), "result"], lines)
 
 
+def suite_table(case: str, least_mean: float, results: list[Result]) -> str:
+    """Each cell has the geometric mean, the worst ratio, and how many calls lose."""
+
+    def cell(rows: list[Result], whole: int, least: float) -> str:
+        if len(rows) != whole:
+            return "partly measured" if rows else "not measured"
+        mean = statistics.geometric_mean(r.ratio for r in rows)
+        worst = min(r.ratio for r in rows)
+        losses = sum(r.ratio < 1 for r in rows)
+        words = f"{mean:.2f}" if mean >= least else f"**{mean:.2f}**"
+        return f"{words}; **{worst:.2f}**; {losses}" if losses else f"{words}; {worst:.2f}; 0"
+
+    columns = [select(results, case=case, ranks=ranks) for ranks in GPU_RANKS]
+    lines = [
+        [kind, str(count), *(cell(select(rows, series=kind), count, 1) for rows in columns)]
+        for kind, count in SUITE_KINDS.items()
+    ]
+    total = sum(SUITE_KINDS.values())
+    lines.append(["all", str(total), *(cell(rows, total, least_mean) for rows in columns)])
+    worst = [min(rows, key=lambda r: r.ratio, default=None) for rows in columns]
+    names = [f"{r.collective}, {size_name(r.size)} of {r.type}" if r else "" for r in worst]
+    lines.append(["the worst", "", *names])
+    return markdown(["kind", "calls", *(f"{ranks} ranks" for ranks in GPU_RANKS)], lines)
+
+
 def microseconds(value: float) -> str:
     return f"{value:.2f}" if value < 10 else f"{value:.1f}" if value < 100 else f"{value:.0f}"
 
@@ -205,6 +231,8 @@ def sections(results: list[Result]) -> dict[str, str]:
 
     return {
         "setup": setup_table(results),
+        "suite": suite_table("suite", 1.7, results),
+        "suite-4": suite_table("suite-4", 1.0, results),
         "targets": target_table(SPEED_TARGETS, "target: geometric mean; worst size", results),
         "costs": target_table(COST_TARGETS, "target", results),
         "all-reduce": by_size(
