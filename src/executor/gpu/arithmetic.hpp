@@ -23,6 +23,14 @@ struct Accumulators {
 RF_DEVICE float as_float(uint32_t bits) { return bits_as<float>(bits); }
 RF_DEVICE uint32_t as_word(float value) { return bits_as<uint32_t>(value); }
 
+/// The types that some code is compiled for.
+enum class Types : uint8_t {
+  Common,  ///< those of training, in a sum with no division
+  Bytes,   ///< those of one byte, whose Pack needs the most accumulators
+  Longer,
+  All,
+};
+
 class Arithmetic {
  public:
   RF_DEVICE explicit Arithmetic(const Reduction& reduction)
@@ -45,7 +53,7 @@ class Arithmetic {
   /// It knows everything.
   template <class Body>
   RF_DEVICE void as_common(Body body) const {
-    with_type<true>([&](Arithmetic known) RF_INLINE {
+    with_type<Types::Common>([&](Arithmetic known) RF_INLINE {
       if (average_) {
         known.average_ = true;
         body(known);
@@ -63,36 +71,37 @@ class Arithmetic {
   /// It knows the type, and that sources are added.
   template <class Body>
   RF_DEVICE void as_sum(Body body) const {
-    with_type<false>([&](Arithmetic known) RF_INLINE {
+    with_type<Types::All>([&](Arithmetic known) RF_INLINE {
       known.op_ = Op::Sum;
       body(known);
     });
   }
 
-  /// It knows the type, but for an integer's sign. `Common`: that is a training type, and the
-  /// reduction a sum with no division.
-  template <bool Common, class Body>
+  /// It knows the type, but for an integer's sign.
+  template <Types Among, class Body>
   RF_DEVICE void with_type(Body body) const {
     const auto as = [&](rfDataType_t type) RF_INLINE {
       Arithmetic known = sized(size_of(type));
       known.type_ = type;
-      if (Common) {
+      if (Among == Types::Common) {
         known.op_ = Op::Sum;
         known.premultiplies_ = false;
         known.divisor_ = 1;
       }
       body(known);
     };
-    if (type_ == rfFloat32) {
-      as(rfFloat32);
-    } else if (type_ == rfFloat16) {
-      as(rfFloat16);
-    } else if (Common || type_ == rfBfloat16) {
-      as(rfBfloat16);
-    } else if (size_ == 1) {
+    if constexpr (Among == Types::All) {
+      size_ == 1 ? with_type<Types::Bytes>(body) : with_type<Types::Longer>(body);
+    } else if constexpr (Among == Types::Bytes) {
       type_ == rfFloat8e4m3   ? as(rfFloat8e4m3)
       : type_ == rfFloat8e5m2 ? as(rfFloat8e5m2)
                               : as(rfUint8);
+    } else if (type_ == rfFloat32) {
+      as(rfFloat32);
+    } else if (type_ == rfFloat16) {
+      as(rfFloat16);
+    } else if (Among == Types::Common || type_ == rfBfloat16) {
+      as(rfBfloat16);
     } else {
       type_ == rfFloat64 ? as(rfFloat64) : size_ == 4 ? as(rfUint32) : as(rfUint64);
     }

@@ -39,15 +39,14 @@ RF_DEVICE void rotate(T (&items)[Count], T last) {
   items[Count - 1] = last;
 }
 
-template <uint32_t Count>
+template <Types Among, uint32_t Count>
 RF_DEVICE void premultiply(const Arithmetic& arithmetic, Rows<Count>& rows) {
-  arithmetic.with_type<false>([&](const Arithmetic& known) RF_INLINE {
+  constexpr uint32_t kAtOnce = Count > 1 ? 2 : 1;
+  arithmetic.with_type<Among>([&](const Arithmetic& known) RF_INLINE {
 #pragma unroll 1
-    for (uint32_t r = 0; r < Count; r += 2) {
-      const Pack first = known.premultiply(rows.row[0]);
-      const Pack second = known.premultiply(rows.row[1]);
-      rotate(rows.row, first);
-      rotate(rows.row, second);
+    for (uint32_t r = 0; r < Count; r += kAtOnce) {
+#pragma unroll
+      for (uint32_t i = 0; i < kAtOnce; ++i) rotate(rows.row, known.premultiply(rows.row[0]));
     }
   });
 }
@@ -83,7 +82,7 @@ RF_DEVICE void spread(const Piece& piece, const Entry& source, Entry target,
                       const Arithmetic* premultiplier) {
   Rows<kSkewedDepth> rows;
   load_rows(piece.in(source), source.keep, rows);
-  if (premultiplier != nullptr) premultiply(*premultiplier, rows);
+  if (premultiplier != nullptr) premultiply<Types::All>(*premultiplier, rows);
 #pragma unroll 1
   for (uint32_t t = 1; t <= piece.target_count; ++t) {
     const Entry next = at_once(piece.targets[lesser(t, piece.target_count - 1)]);
@@ -155,18 +154,21 @@ RF_DEVICE void reduce_aligned(const Piece& piece, const Arithmetic& arithmetic, 
 
 /// For any alignment, length, type and operator, up to kRows rows. Only the arithmetic is compiled
 /// for each type and operator.
-template <Serves Calls>
+template <Types Among>
 class Reducer {
  public:
-  static constexpr uint32_t kRows = 2;
+  /// As many as there are registers for: one spill slows every loop in the kernel.
+  static constexpr uint32_t kRows = Among == Types::Bytes ? 1 : 2;
 
   RF_DEVICE Reducer(const Piece& piece, const Arithmetic& arithmetic, bool premultiplies)
       : piece_(piece),
         arithmetic_(arithmetic),
         premultiplies_(premultiplies),
         offset_(piece.offset + device::lane() * kPack),
-        left_(static_cast<int32_t>(piece.bytes - device::lane() * kPack)),
-        totals_{arithmetic.identity(), arithmetic.identity()} {}
+        left_(static_cast<int32_t>(piece.bytes - device::lane() * kPack)) {
+#pragma unroll
+    for (Accumulators& total : totals_) total = arithmetic.identity();
+  }
 
   RF_DEVICE void run(bool finish) {
     Columns columns;
@@ -174,7 +176,7 @@ class Reducer {
 #pragma unroll 1
     do {
       const uint32_t raw = fetch(first, columns);
-      arithmetic_.with_type<kCommon>([&](const Arithmetic& typed) RF_INLINE {
+      arithmetic_.with_type<Among>([&](const Arithmetic& typed) RF_INLINE {
         typed.with_operator([&](const Arithmetic& known)
                                 RF_INLINE { add(known, first, raw, columns); });
         if (first + kColumns >= piece_.source_count) narrow(typed, finish, columns[0]);
@@ -186,8 +188,7 @@ class Reducer {
   }
 
  private:
-  static constexpr bool kCommon = Calls == Serves::Common;
-  static constexpr uint32_t kColumns = kDepth / kRows;
+  static constexpr uint32_t kColumns = 4;
   using Columns = Rows<kRows>[kColumns];
 
   RF_DEVICE static int32_t start_of(uint32_t row) {
@@ -249,11 +250,13 @@ class Reducer {
         rotate(rows.row, bytes > 0 ? load_bytes(whole(r), bytes) : Pack{});
       }
     } else if (low_bits(source.at) % 4 == 0) {
-      rows = {{load_words(whole(0)), load_words(whole(1))}};
+#pragma unroll
+      for (uint32_t r = 0; r < kRows; ++r) rows.row[r] = load_words(whole(r));
     } else {
-      rows = {{load_skewed(whole(0)), load_skewed(whole(1))}};
+#pragma unroll
+      for (uint32_t r = 0; r < kRows; ++r) rows.row[r] = load_skewed(whole(r));
     }
-    if (premultiplies(source)) premultiply(arithmetic_, rows);
+    if (premultiplies(source)) premultiply<Among>(arithmetic_, rows);
     return rows;
   }
 
@@ -279,7 +282,7 @@ class Reducer {
 #pragma unroll 1
     for (uint32_t r = 0; r < kRows; ++r) {
       rotate(results.row, known.narrow(totals_[0], finish));
-      known.add(totals_[0], totals_[1], true);
+      known.add(totals_[0], totals_[kRows - 1], true);
     }
   }
 
@@ -296,7 +299,7 @@ class Reducer {
 #pragma unroll 1
     for (int32_t done = 0; done < lesser(left_, start_of(kRows)); done += start_of(1)) {
       store_bytes(at + done, results.row[0], lesser<int32_t>(kPack, left_ - done));
-      results.row[0] = results.row[1];
+      results.row[0] = results.row[kRows - 1];
     }
   }
 
@@ -382,6 +385,13 @@ RF_DEVICE void copy_piece(Piece piece, const Entry& source, const Entry& target,
   }
 }
 
+template <Types Among>
+RF_DEVICE void reduce_any(Piece& piece, const Arithmetic& arithmetic, bool finish,
+                          bool premultiplies) {
+  in_turns(piece, Reducer<Among>::kRows,
+           [&]() RF_INLINE { Reducer<Among>(piece, arithmetic, premultiplies).run(finish); });
+}
+
 /// `stored` is the same arithmetic in shared memory: the general loops need more of it than there
 /// are registers to keep it in.
 template <Serves Calls, bool Network>
@@ -405,9 +415,12 @@ RF_DEVICE void reduce_piece(Piece piece, bool finish, Fit fit, bool premultiplie
         reduce_aligned<2>(piece, known, finish, premultiplies && known.size() > 1);
       });
     });
+  } else if constexpr (Calls == Serves::Common) {
+    reduce_any<Types::Common>(piece, stored, finish, premultiplies);
+  } else if (stored.size() == 1) {
+    reduce_any<Types::Bytes>(piece, stored, finish, premultiplies);
   } else {
-    in_turns(piece, Reducer<Calls>::kRows,
-             [&]() RF_INLINE { Reducer<Calls>(piece, stored, premultiplies).run(finish); });
+    reduce_any<Types::Longer>(piece, stored, finish, premultiplies);
   }
 }
 
