@@ -278,7 +278,8 @@ RF_API rfResult_t rfScatter(const void* sendbuff, void* recvbuff, size_t count,
                             rfDataType_t datatype, int root, rfComm_t comm, void* stream);
 RF_API rfResult_t rfBarrier(rfComm_t comm, void* stream);
 
-/* A send ends only once its receive has begun: put those that must overlap in one group. */
+/* Sends are buffered, up to 4 MiB for a peer on this node and 256 KiB for one elsewhere. Beyond
+ * that one waits for its receive: put those that must overlap in one group. */
 RF_API rfResult_t rfSend(const void* sendbuff, size_t count, rfDataType_t datatype, int peer,
                          rfComm_t comm, void* stream);
 RF_API rfResult_t rfRecv(void* recvbuff, size_t count, rfDataType_t datatype, int peer,

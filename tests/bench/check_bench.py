@@ -200,7 +200,7 @@ class Suite(Case):
             self.skipTest("this build has no drop-in")
         report = self.report("--suite 6 -e 256K --ranks 2 --against", DROP_IN)
         self.assert_all_right(report, "wrong", "peer_wrong")
-        self.assertEqual(len(report["ratios"]), 5)
+        self.assertEqual(len(report["ratios"]), 6)  # each kind, and all together
 
     def test_flags_that_it_would_ignore_are_refused(self) -> None:
         for flags, cause in [

@@ -275,6 +275,9 @@ template <class Body>
 void Worker::attempt(UcxEndpoint& endpoint, Body body) {
   try {
     body();
+  } catch (const std::bad_alloc&) {
+    endpoint.close();
+    starved_ = true;
   } catch (...) {
     endpoint.close();
     events_.losses.push_back({endpoint.peer(), current_error().what(), true});
@@ -352,6 +355,7 @@ void Worker::progress(Events& events, bool receives, Receiver* receiver) {
     receiver_ = nullptr;
     pump_listed();
   }
+  if (std::exchange(starved_, false)) throw std::bad_alloc();
   busy_.store(unfinished_ != 0 || !listed_.empty(), std::memory_order_relaxed);
   events.arrived |= std::exchange(events_.arrived, false);
   events.moved |= events.arrived;

@@ -128,6 +128,8 @@ class Worker {
   size_t unfinished_ = 0;
   NetworkTraffic traffic_;
   Events events_;
+  /// Out of memory, which is no peer's fault and cannot be thrown through UCX.
+  bool starved_ = false;
   Receiver* receiver_ = nullptr;  ///< only within `progress`
 
   std::mutex submissions_mutex_;
