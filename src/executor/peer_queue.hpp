@@ -109,6 +109,7 @@ class PeerQueue {
         const uint64_t slot = slots().slot(last);
         slots().send(last, {sends_from_buffer() ? transfer_.exposed + offset_ : slot,
                             direct() ? peers_buffer_ + offset_ : slot, moving_});
+        asm volatile("");  // or the two flags' stores become one, which tests/isa cannot judge
       } else {
         slots().release_loaded(last);
       }

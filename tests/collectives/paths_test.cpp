@@ -131,13 +131,12 @@ TEST_P(Paths, FreeingOneWindowLeavesTheOthersInUse) {
 }
 
 /// Of every scheduled collective, on plain buffers.
-std::vector<Call> fusable_calls(Cases& cases, size_t count) {
+std::vector<Call> fusable_calls(Cases& cases, size_t count, size_t most_bytes) {
   std::vector<Call> calls(count);
   for (Call& call : calls) {
     const Kind kind = cases.random.pick(
         {Kind::AllReduce, Kind::Reduce, Kind::ReduceScatter, Kind::Broadcast, Kind::AllGather});
-    call =
-        cases.sized(kind, 64 + (cases.random.below(usual_most_bytes()) >> cases.random.below(8)));
+    call = cases.sized(kind, 64 + (cases.random.below(most_bytes) >> cases.random.below(8)));
     call.memory = Memory::Plain;
   }
   return calls;
@@ -157,9 +156,12 @@ TEST_P(PathsOfGroups, IndependentCallsRunAsOneIfAllRanksGroupThemAlike) {
       for (const rfAlgorithm_t algorithm : {rfAlgoAuto, rfAlgoRing, rfAlgoTree}) {
         Comm comm(me, config_for(algorithm));
         Cases cases(me.size, 1);
-        for (const size_t count : {2, 12, 32}) {
-          EXPECT_EQ(fused_in(comm, fusable_calls(cases, count), count), count);
-          EXPECT_EQ(fused_in(comm, fusable_calls(cases, 12), me.id == 0 ? 5 : 12), 0);
+        // The shorter calls travel as packets.
+        for (const size_t most : {usual_most_bytes(), size_t{30'000}, size_t{500}}) {
+          for (const size_t count : {2, 12, 32}) {
+            EXPECT_EQ(fused_in(comm, fusable_calls(cases, count, most), count), count);
+            EXPECT_EQ(fused_in(comm, fusable_calls(cases, 12, most), me.id == 0 ? 5 : 12), 0);
+          }
         }
         me.meet();
       }

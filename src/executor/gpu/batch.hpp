@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "executor/gpu/failure.hpp"
+#include "executor/gpu/fused_packets.hpp"
 #include "executor/gpu/network_packets.hpp"
 #include "executor/gpu/proxy.hpp"
 #include "executor/gpu/send_recv.hpp"
@@ -33,7 +34,7 @@ struct BatchMemory {
   Uninitialized<Work> work;
   Run run;
   union {
-    std::conditional_t<Network, NetworkPacketMemory, PacketMemory> packets;
+    std::conditional_t<Network, NetworkPacketMemory, BatchPacketMemory> packets;
     SlotMemory slots;
     SendRecvMemory send_recv;
   };
@@ -179,8 +180,8 @@ class RowRunner {
     if (work_.path == Path::Packets) {
       if constexpr (Network) {
         open_network_packets(work_, memory_.packets);
-      } else {
-        load_program(work_, memory_.packets);
+      } else if (!fused()) {
+        load_program(work_, memory_.packets.single);
       }
     }
     if (__syncthreads_or(fused() && common_.faulted != 0 ? 1 : 0) != 0) return false;
@@ -188,14 +189,15 @@ class RowRunner {
     if (common_.context.failed != 0) return false;
     const Call mine{work_, common_, common_.calls + at_.headers, at_.channel,
                     at_.after == at_.end && is_last_run() && last_channel()};
+    const Run* const run = fused() ? &memory_.run : nullptr;
     if (work_.path == Path::Slots) {
-      run_slots<Serves::All, Network>(mine, memory_.slots, fused() ? &memory_.run : nullptr);
+      run_slots<Serves::All, Network>(mine, memory_.slots, run);
     } else if (work_.path == Path::SendRecv) {
       run_listed_send_recv<Network>(mine, memory_.send_recv);
     } else if constexpr (Network) {
       run_network_packets(mine, memory_.packets);
     } else {
-      run_packets(mine, memory_.packets);
+      run_batch_packets(mine, memory_.packets, run, batch_.works + at_.now);
     }
     at_ = memory_.cursor;
     return true;

@@ -58,7 +58,7 @@ class Dispatcher {
   RF_DEVICE uint64_t turn_to(uint32_t round) {
     if (run_ == nullptr) return tiles_.offset(round, call_.block);
     const uint32_t tile = first_tile_ + round * tiles_.channels;
-    const Run::Member& owner = run_->owner_of(tile);
+    const Run::Member& owner = run_->members[run_->owner_of(tile)];
     buffers_ = owner.buffers;
     return (tile - owner.first_tile) * tiles_.bytes;
   }

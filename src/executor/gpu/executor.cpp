@@ -241,6 +241,7 @@ void GpuExecutor::plan_collective(const Job& job, uint64_t capture, Work& work) 
     const uint64_t packets = ceil_div<uint64_t>(work.chunk_bytes, InboxLayout::kPacket);
     work.program = on_device(routine.packets, job, capture);
     work.program_words = routine.packets.words_each;
+    work.packet_bytes = static_cast<uint32_t>(routine.boxes * packets * InboxLayout::kPacket);
     work.blocks = static_cast<uint8_t>(std::clamp<uint64_t>(
         ceil_div(packets, kPacketsPerBlock), 1, work.network ? 1 : sizing.layout.channels));
     packet_calls_.store(packet_calls_.load(std::memory_order_relaxed) + 1,

@@ -26,9 +26,9 @@ struct Run {
   Member members[kBatchWorks];  ///< with no tiles past the last
 
   /// One wave finds the member that has a tile.
-  [[nodiscard]] RF_DEVICE const Member& owner_of(uint32_t tile) const {
+  [[nodiscard]] RF_DEVICE uint32_t owner_of(uint32_t tile) const {
     const Member& mine = members[lane() % kBatchWorks];
-    return members[first_lane(ballot(tile - mine.first_tile < mine.tiles))];
+    return first_lane(ballot(tile - mine.first_tile < mine.tiles));
   }
 };
 
@@ -57,12 +57,13 @@ RF_DEVICE bool all_fuse(const Call& call, uint64_t key) {
 
 /// Turns the first Work of a run into that of the whole run.
 RF_DEVICE void stand_for_run(Work& work) {
+  work.blocks = work.fusion.blocks;
+  if (work.fusion.as_packets()) return;
   work.path = Path::Slots;
   work.program = work.fusion.program;
   work.program_words = work.fusion.program_words;
   work.variants = work.fusion.variants;
   work.tile_bytes = work.fusion.tile_bytes();
-  work.blocks = work.fusion.blocks;
   work.serial = false;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace rf {
 namespace {
@@ -51,11 +52,39 @@ size_t count_independent(std::span<const Work> works, uint32_t ranks) {
   return count;
 }
 
+/// A tile in slots costs its block a fence at each step, which is most of a short call's time.
+bool suit_packets(std::span<const Work> works, uint32_t ranks, const Sizing& sizing) {
+  constexpr uint32_t kMostRanks = 8;  // so that programs are short enough on all ranks or none
+  constexpr uint64_t kMostMeanChunk = 12 << 10;
+  uint64_t area_bytes = 0;
+  uint64_t chunk_bytes = 0;
+  for (const Work& work : works) {
+    if (work.path != kernels::Path::Packets || work.program_words > kernels::kFusedPacketWords) {
+      return false;
+    }
+    area_bytes += work.packet_bytes;
+    chunk_bytes += work.chunk_bytes;
+  }
+  return ranks <= kMostRanks && area_bytes <= sizing.layout.packet_bytes &&
+         chunk_bytes <= works.size() * kMostMeanChunk;
+}
+
+void turn_to_packets(std::span<Work> works) {
+  uint32_t area_bytes = 0;
+  for (Work& work : works) {
+    work.fusion.chunk_bytes = static_cast<uint32_t>(work.chunk_bytes);
+    work.fusion.tile_units = 0;
+    work.packets_at = std::exchange(area_bytes, area_bytes + work.packet_bytes);
+  }
+}
+
 bool share_a_run(const Work& a, const Work& b) {
-  return a.fusion.program == b.fusion.program &&
-         (!reduces(a.signature.collective()) ||
-          (a.signature.kind == b.signature.kind && a.scalar == b.scalar &&
-           a.scalar_in_memory == b.scalar_in_memory));
+  const bool reduce = reduces(a.signature.collective());
+  return (a.fusion.as_packets() || a.fusion.program == b.fusion.program) &&
+         reduce == reduces(b.signature.collective()) &&
+         (!reduce ||
+          (a.signature.type() == b.signature.type() && a.signature.op() == b.signature.op() &&
+           a.scalar == b.scalar && a.scalar_in_memory == b.scalar_in_memory));
 }
 
 /// SplitMix64's finalizer.
@@ -77,7 +106,7 @@ uint64_t deal_tiles(std::span<Work> works, uint32_t ranks, const Sizing& sizing)
   const uint64_t even =
       std::max(ceil_div<uint64_t>(chunk_bytes, sizing.layout.channels), kLeastTile);
   uint32_t tiles = 0;
-  uint64_t key = 0;
+  uint64_t key = works[0].fusion.as_packets() ? 1 : 0;
   uint32_t dealt = 0;  // a bit for each Work
   for (size_t first = 0; first < works.size(); ++first) {
     if ((dealt >> first & 1) != 0) continue;
@@ -110,6 +139,7 @@ uint32_t fuse(kernels::Batch& batch, uint32_t first, uint32_t end, uint32_t rank
     const std::span rest(batch.works + first, end - first);
     const size_t count = count_independent(rest, ranks);
     if (count > 1) {
+      if (suit_packets(rest.first(count), ranks, sizing)) turn_to_packets(rest.first(count));
       batch.keys[first / 2] = deal_tiles(rest.first(count), ranks, sizing);
       blocks = std::max<uint32_t>(blocks, rest[0].fusion.blocks);
     }

@@ -1,6 +1,7 @@
-// Finds the calls of a group that can run as one. Their tiles are then dealt to the channels, with
-// no barrier or header between them. Ranks may group their calls differently, so the first call's
-// header carries a key for all of them, and unless every rank has that key they run one by one.
+// Finds the calls of a group that can run as one. Their tiles are then dealt to the channels, or to
+// waves if all are short enough for packets, with no barrier or header between them. Ranks may
+// group their calls differently, so the first call's header carries a key for all of them, and
+// unless every rank has that key they run one by one.
 #pragma once
 
 #include "executor/gpu/work.hpp"

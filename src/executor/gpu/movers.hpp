@@ -21,7 +21,8 @@ struct Piece {
 
 /// The calls that a kernel takes: see Work::common. Every loop in a kernel competes with the others
 /// for registers and for the instruction cache, so the common calls have one to themselves.
-enum class Serves : uint8_t { Common, All };
+/// A batch takes All, and has fewer loops for the Rare ones than their own kernel.
+enum class Serves : uint8_t { Common, Rare, All };
 
 /// What a step's entries are like.
 enum class Fit : uint8_t { Aligned, Skewed, Wide };
@@ -52,7 +53,7 @@ RF_DEVICE void premultiply(const Arithmetic& arithmetic, Rows<Count>& rows) {
 }
 
 /// For whole, aligned Packs, at most kDepth for each lane.
-RF_DEVICE void spread_aligned(const Piece& piece, const Entry& source, Entry target) {
+RF_DEVICE void spread_aligned(const Piece& piece, const Entry& source) {
   const auto stride = static_cast<int32_t>(device::wave_size() * kPack);
   const uint32_t first = device::lane() * kPack;
   const auto left = static_cast<int32_t>(piece.bytes - first);
@@ -64,16 +65,14 @@ RF_DEVICE void spread_aligned(const Piece& piece, const Entry& source, Entry tar
     packs[i] = device::load_if(i * stride < left, source.at + offset + i * stride, from);
   }
 #pragma unroll 1
-  for (uint32_t t = 1; t <= piece.target_count; ++t) {
-    const Entry next = at_once(piece.targets[lesser(t, piece.target_count - 1)]);
+  for (uint32_t t = 0; t < piece.target_count; ++t) {
+    const Entry target = at_once(piece.targets[t]);
+    if (target.at == source.at) continue;
     const device::Hint to = device::hint(target.keep);
 #pragma unroll
     for (int32_t i = 0; i < int32_t{kDepth}; ++i) {
-      if (i * stride < left && target.at != source.at) {
-        device::store(target.at + offset + i * stride, packs[i], to);
-      }
+      if (i * stride < left) device::store(target.at + offset + i * stride, packs[i], to);
     }
-    target = next;
   }
 }
 
@@ -378,7 +377,7 @@ RF_DEVICE void copy_piece(Piece piece, const Entry& source, const Entry& target,
   if (source.place != Place::Input) premultiplier = nullptr;
   if (premultiplier == nullptr && piece.target_count == 1 && target.at == source.at) return;
   if (premultiplier == nullptr && fit == Fit::Aligned && piece.bytes % kPack == 0) {
-    in_turns(piece, kDepth, [&]() RF_INLINE { spread_aligned(piece, source, target); });
+    in_turns(piece, kDepth, [&]() RF_INLINE { spread_aligned(piece, source); });
   } else {
     in_turns(piece, kSkewedDepth,
              [&]() RF_INLINE { spread(piece, source, target, premultiplier); });
@@ -408,7 +407,11 @@ RF_DEVICE void reduce_piece(Piece piece, bool finish, Fit fit, bool premultiplie
         in_turns(piece, 2, [&]() RF_INLINE { reduce_aligned<2>(piece, known, finish); });
       }
     });
-  } else if (Calls == Serves::All && !Network && plain && stored.sums() &&
+  } else if (Calls == Serves::All && !Network && plain && stored.common()) {
+    stored.as_common([&](const Arithmetic& known) RF_INLINE {
+      in_turns(piece, 2, [&]() RF_INLINE { reduce_aligned<2>(piece, known, finish); });
+    });
+  } else if (Calls == Serves::Rare && plain && stored.sums() &&
              !(premultiplies && stored.size() == 1)) {
     stored.as_sum([&](const Arithmetic& known) RF_INLINE {
       in_turns(piece, 2, [&]() RF_INLINE {

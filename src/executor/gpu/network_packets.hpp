@@ -119,7 +119,8 @@ RF_DEVICE void run_network_packets(const Call& call, NetworkPacketMemory& memory
   const Work& work = call.work;
   const auto end = static_cast<uint32_t>(work.chunk_bytes);
   if (wave() == 0) post_headers<true>(call);
-  if (work.program != nullptr) resolve_operands<true>(call, threadIdx.x, memory.packets);
+  if (work.program != nullptr)
+    resolve_operands<true>(call, threadIdx.x, blockDim.x, memory.packets);
   __syncthreads();
 
   const Program& program = memory.packets.program();

@@ -13,7 +13,11 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_packets(RF_KERNEL_ARGUM
   load_common(work, common);
   load_program(work, memory);
   __syncthreads();
-  if (common.context.failed == 0) run_packets({work, common, common.calls + 1, blockIdx.x}, memory);
+  if (common.context.failed == 0) {
+    const Call call{work, common, common.calls + 1, blockIdx.x};
+    start_packets(call, memory,
+                  [&](const PacketShare& share) RF_INLINE { move_packets(call, share); });
+  }
   end_work(work, common, 1);
   leave(work, common, 1, 1);
 }

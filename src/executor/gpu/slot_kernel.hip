@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(kThreads, 1) ringfence_slots(RF_KERNEL_ARGUMEN
 
 const void* slot_kernel(bool common) {
   return reinterpret_cast<const void*>(common ? ringfence_slots<Serves::Common>
-                                              : ringfence_slots<Serves::All>);
+                                              : ringfence_slots<Serves::Rare>);
 }
 
 }  // namespace rf::kernels

@@ -21,6 +21,8 @@ inline constexpr uint32_t kZeroCopyWords =
     (sizeof(Program) + sizeof(Instruction) + size_t{2} * kMaxStepRefs * sizeof(Operand)) / 8;
 static_assert(kZeroCopyWords <= UINT8_MAX);
 inline constexpr uint32_t kBatchWorks = 32;
+/// The longest program of a call that is fused as packets, where each wave keeps one.
+inline constexpr uint32_t kFusedPacketWords = 80;
 
 /// What a block copies into shared memory when a call starts.
 struct Context {
@@ -98,20 +100,24 @@ struct Offered {
 /// How a call runs if it is fused with those next to it: see fusion.hpp.
 struct Fusion {
   static constexpr uint32_t kTileUnit = 256;
+  static constexpr uint32_t kPacketTile = 32 * InboxLayout::kPacket;  ///< one wave takes it
 
   const uint64_t* program;  ///< staged, and never eager, so that short and long calls share it
   uint32_t chunk_bytes;
   uint32_t first_tile;  ///< tiles are numbered through the fused calls
-  uint16_t tile_units;
+  uint16_t tile_units;  ///< 0 if the calls travel as packets, each with its own program
   uint16_t program_words;
   uint8_t variants;
   uint8_t blocks;
   uint8_t calls;  ///< in the first: how many are fused
-  /// Calls with one program and arithmetic make a run, whose tiles are consecutive. In its first: 1
-  /// more than how many calls later its last comes. 0 in the others.
+  /// Calls with one arithmetic, and in slots one program, make a run, whose tiles are consecutive.
+  /// In its first: 1 more than how many calls later its last comes. 0 in the others.
   uint8_t run;
 
-  [[nodiscard]] RF_SHARED uint32_t tile_bytes() const { return tile_units * kTileUnit; }
+  [[nodiscard]] RF_SHARED bool as_packets() const { return tile_units == 0; }
+  [[nodiscard]] RF_SHARED uint32_t tile_bytes() const {
+    return as_packets() ? kPacketTile : tile_units * kTileUnit;
+  }
 };
 
 /// One call of one rank.
@@ -128,7 +134,11 @@ struct Work {
     Offered offered;
     Fusion fusion;  ///< if `fusable`
   };
-  uint32_t tile_bytes;
+  union {
+    uint32_t tile_bytes;    ///< Slots
+    uint32_t packet_bytes;  ///< Packets: how much of a peer's area it takes
+    uint32_t packets_at;    ///< once fused as packets: where that starts
+  };
 
   uint32_t program_words;  ///< for SendRecv, the number of peer queues
   uint8_t zero_copy_words;
