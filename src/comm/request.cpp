@@ -247,7 +247,7 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
   job.scheduled = true;
   job.shape = engine.picker().pick(collective, signature.bytes(), must_round_once(signature));
   job.shape.root = request.root;
-  job.serial = swaps || (overlaps && job.shape.eager);
+  job.serial = swaps || (overlaps && job.shape.eager && collective == Collective::AllReduce);
   // The root writes it once, to its outbox.
   job.shape.eager |= collective == Collective::Broadcast && engine.uses_outboxes() &&
                      job.shape.algorithm == rfAlgoDirect;

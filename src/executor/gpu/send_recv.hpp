@@ -4,7 +4,7 @@
 #pragma once
 
 #include "executor/gpu/call.hpp"
-#include "executor/gpu/movers.hpp"
+#include "executor/gpu/copy_piece.hpp"
 #include "executor/peer_queue.hpp"
 
 namespace rf::kernels {

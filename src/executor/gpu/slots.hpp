@@ -1,7 +1,9 @@
 // The path for large messages: a program, pipelined through slots or run on peers' buffers.
 #pragma once
 
+#include "executor/gpu/copy_piece.hpp"
 #include "executor/gpu/dispatcher.hpp"
+#include "executor/gpu/reduce_piece.hpp"
 
 namespace rf::kernels {
 

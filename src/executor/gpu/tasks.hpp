@@ -4,7 +4,7 @@
 #pragma once
 
 #include "executor/gpu/call.hpp"
-#include "executor/gpu/movers.hpp"
+#include "executor/gpu/piece.hpp"
 
 namespace rf::kernels {
 
@@ -33,7 +33,7 @@ RF_DEVICE uint32_t describe(const Work& work, Task& task, const Instruction& ste
   const uint32_t least_pieces = slow ? 16 : 8;
   constexpr uint32_t kMostTurns = 4;
   const uint32_t ranges = step.action == Action::Copy ? step.sources : 1;
-  uint32_t each = turn_bytes<Calls>(step.action, step.sources, fit == Fit::Aligned);
+  uint32_t each = turn_bytes(step.action, step.sources, fit == Fit::Aligned);
 #pragma unroll
   for (uint32_t turns = 1; turns < kMostTurns; turns *= 2) {
     if (claimed && longest * ranges >= 2 * each * least_pieces) each *= 2;

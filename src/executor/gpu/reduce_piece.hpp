@@ -1,94 +1,9 @@
-// The inner loops of the slot path: one wave copies or reduces one piece of a step.
+// The inner loops that reduce a piece.
 #pragma once
 
-#include "executor/gpu/arithmetic.hpp"
-#include "executor/gpu/rows.hpp"
-#include "schedule/step.hpp"
+#include "executor/gpu/piece.hpp"
 
 namespace rf::kernels {
-
-/// The same bytes of some sources and some targets.
-struct Piece {
-  const Entry* sources;
-  const Entry* targets;
-  uint32_t source_count;
-  uint32_t target_count;
-  uint64_t offset;
-  uint32_t bytes;
-
-  [[nodiscard]] RF_DEVICE Frame in(const Entry& entry) const { return {entry.at + offset, bytes}; }
-};
-
-/// The calls that a kernel takes: see Work::common. Every loop in a kernel competes with the others
-/// for registers and for the instruction cache, so the common calls have one to themselves.
-/// A batch takes All, and has fewer loops for the Rare ones than their own kernel.
-enum class Serves : uint8_t { Common, Rare, All };
-
-/// What a step's entries are like.
-enum class Fit : uint8_t { Aligned, Skewed, Wide };
-
-/// Packs that a lane has in flight.
-inline constexpr uint32_t kDepth = 8;
-/// In a copy that shifts them. A longer loop would push the other waves' code out of the cache.
-inline constexpr uint32_t kSkewedDepth = 4;
-
-/// Registers have no index, so a loop that isn't unrolled moves them past itself.
-template <class T, uint32_t Count>
-RF_DEVICE void rotate(T (&items)[Count], T last) {
-#pragma unroll
-  for (uint32_t i = 1; i < Count; ++i) items[i - 1] = items[i];
-  items[Count - 1] = last;
-}
-
-template <Types Among, uint32_t Count>
-RF_DEVICE void premultiply(const Arithmetic& arithmetic, Rows<Count>& rows) {
-  constexpr uint32_t kAtOnce = Count > 1 ? 2 : 1;
-  arithmetic.with_type<Among>([&](const Arithmetic& known) RF_INLINE {
-#pragma unroll 1
-    for (uint32_t r = 0; r < Count; r += kAtOnce) {
-#pragma unroll
-      for (uint32_t i = 0; i < kAtOnce; ++i) rotate(rows.row, known.premultiply(rows.row[0]));
-    }
-  });
-}
-
-/// For whole, aligned Packs, at most kDepth for each lane.
-RF_DEVICE void spread_aligned(const Piece& piece, const Entry& source) {
-  const auto stride = static_cast<int32_t>(device::wave_size() * kPack);
-  const uint32_t first = device::lane() * kPack;
-  const auto left = static_cast<int32_t>(piece.bytes - first);
-  const uint64_t offset = piece.offset + first;
-  const device::Hint from = device::hint(source.keep);
-  Pack packs[kDepth];
-#pragma unroll
-  for (int32_t i = 0; i < int32_t{kDepth}; ++i) {
-    packs[i] = device::load_if(i * stride < left, source.at + offset + i * stride, from);
-  }
-#pragma unroll 1
-  for (uint32_t t = 0; t < piece.target_count; ++t) {
-    const Entry target = at_once(piece.targets[t]);
-    if (target.at == source.at) continue;
-    const device::Hint to = device::hint(target.keep);
-#pragma unroll
-    for (int32_t i = 0; i < int32_t{kDepth}; ++i) {
-      if (i * stride < left) device::store(target.at + offset + i * stride, packs[i], to);
-    }
-  }
-}
-
-/// For any alignment and length, up to kSkewedDepth rows. `premultiplier` may be null.
-RF_DEVICE void spread(const Piece& piece, const Entry& source, Entry target,
-                      const Arithmetic* premultiplier) {
-  Rows<kSkewedDepth> rows;
-  load_rows(piece.in(source), source.keep, rows);
-  if (premultiplier != nullptr) premultiply<Types::All>(*premultiplier, rows);
-#pragma unroll 1
-  for (uint32_t t = 1; t <= piece.target_count; ++t) {
-    const Entry next = at_once(piece.targets[lesser(t, piece.target_count - 1)]);
-    store_rows(piece.in(target), target.keep, rows);
-    target = next;
-  }
-}
 
 /// Past the piece's sources it reads other entries of its task.
 template <uint32_t Count>
@@ -310,6 +225,52 @@ class Reducer {
   Accumulators totals_[kRows];
 };
 
+/// For two sources of which one is a slot, as in rings and between two ranks: a Reducer would have
+/// half as many loads in flight. Any alignment, length, type and operator, up to kSkewedDepth rows.
+template <Types Among>
+RF_DEVICE void reduce_pair(const Piece& piece, const Arithmetic& arithmetic, bool finish,
+                           bool premultiplies) {
+  const bool slot_first = piece.sources[0].place == Place::Link;
+  const Entry slot = at_once(piece.sources[slot_first ? 0 : 1]);
+  const Entry other = at_once(piece.sources[slot_first ? 1 : 0]);
+  Rows<kSkewedDepth> slots;
+  Rows<kSkewedDepth> rows;
+  // A slot is aligned, and has room for whole Packs.
+  const uint32_t first = device::lane() * kPack;
+  const device::Hint hint = device::hint(slot.keep);
+#pragma unroll
+  for (uint32_t r = 0; r < kSkewedDepth; ++r) {
+    const uint32_t at = first + r * device::wave_size() * kPack;
+    slots.row[r] = device::load_if(at < piece.bytes, slot.at + piece.offset + at, hint);
+  }
+  load_rows(piece.in(other), other.keep, rows);
+  arithmetic.with_type<Among>([&](const Arithmetic& typed) RF_INLINE {
+#pragma unroll 1
+    for (uint32_t r = 0; r < kSkewedDepth; ++r) {
+      Pack own = rows.row[0];
+      if (premultiplies && other.place == Place::Input) own = typed.premultiply(own);
+      Accumulators total =
+          typed.widen(either(slot_first, slots.row[0], own), slot_first ? slot.form : other.form);
+      typed.with_operator([&](const Arithmetic& known) RF_INLINE {
+        known.add(total, either(slot_first, own, slots.row[0]),
+                  slot_first ? other.form : slot.form);
+      });
+      rotate(rows.row, typed.narrow(total, finish));
+      rotate(slots.row, Pack{});
+    }
+  });
+#pragma unroll 1
+  for (uint32_t t = 0; t < piece.target_count; ++t) {
+    const Entry target = at_once(piece.targets[t]);
+    store_rows(piece.in(target), target.keep, rows);
+  }
+}
+
+RF_DEVICE bool is_pair(const Piece& piece) {
+  return piece.source_count == 2 &&
+         (piece.sources[0].place == Place::Link || piece.sources[1].place == Place::Link);
+}
+
 /// For a step with Wide operands, which the network's speed limits. Those are slots, which have
 /// room for whole Packs.
 RF_DEVICE void reduce_wide(const Piece& piece, const Arithmetic& arithmetic, bool finish) {
@@ -353,37 +314,6 @@ RF_DEVICE void reduce_wide(const Piece& piece, const Arithmetic& arithmetic, boo
   }
 }
 
-/// How many bytes a wave moves at once.
-template <Serves Calls>
-RF_DEVICE uint32_t turn_bytes(Action action, uint32_t sources, bool plain) {
-  const bool copies = action == Action::Copy || action == Action::Spread;
-  const bool deep = Calls == Serves::Common && plain && sources <= 2;
-  return device::wave_size() * kPack * (copies ? (plain ? kDepth : kSkewedDepth) : deep ? 4 : 2);
-}
-
-template <class Move>
-RF_DEVICE void in_turns(Piece& piece, uint32_t rows, Move move) {
-  const uint32_t most = rows * device::wave_size() * kPack;
-#pragma unroll 1
-  for (uint32_t left = piece.bytes; left != 0; left -= piece.bytes, piece.offset += most) {
-    piece.bytes = lesser(left, most);
-    move();
-  }
-}
-
-/// `source` and `target` are the piece's first. `premultiplier` may be null.
-RF_DEVICE void copy_piece(Piece piece, const Entry& source, const Entry& target, Fit fit,
-                          const Arithmetic* premultiplier) {
-  if (source.place != Place::Input) premultiplier = nullptr;
-  if (premultiplier == nullptr && piece.target_count == 1 && target.at == source.at) return;
-  if (premultiplier == nullptr && fit == Fit::Aligned && piece.bytes % kPack == 0) {
-    in_turns(piece, kDepth, [&]() RF_INLINE { spread_aligned(piece, source); });
-  } else {
-    in_turns(piece, kSkewedDepth,
-             [&]() RF_INLINE { spread(piece, source, target, premultiplier); });
-  }
-}
-
 template <Types Among>
 RF_DEVICE void reduce_any(Piece& piece, const Arithmetic& arithmetic, bool finish,
                           bool premultiplies) {
@@ -399,18 +329,20 @@ RF_DEVICE void reduce_piece(Piece piece, bool finish, Fit fit, bool premultiplie
   const bool plain = fit == Fit::Aligned && piece.bytes % kPack == 0;
   if (Network && fit == Fit::Wide) {
     reduce_wide(piece, stored, finish);
-  } else if (Calls == Serves::Common && plain) {
-    arithmetic.as_common([&](const Arithmetic& known) RF_INLINE {
-      if (piece.source_count <= 2) {
-        in_turns(piece, 4, [&]() RF_INLINE { reduce_aligned<4>(piece, known, finish); });
-      } else {
-        in_turns(piece, 2, [&]() RF_INLINE { reduce_aligned<2>(piece, known, finish); });
-      }
-    });
-  } else if (Calls == Serves::All && !Network && plain && stored.common()) {
-    stored.as_common([&](const Arithmetic& known) RF_INLINE {
-      in_turns(piece, 2, [&]() RF_INLINE { reduce_aligned<2>(piece, known, finish); });
-    });
+  } else if (plain &&
+             (Calls == Serves::Common || (Calls == Serves::All && !Network && stored.common()))) {
+    (Calls == Serves::Common ? arithmetic : stored)
+        .as_common([&](const Arithmetic& known) RF_INLINE {
+          if (piece.source_count <= 2) {
+            in_turns(piece, 4, [&]() RF_INLINE { reduce_aligned<4>(piece, known, finish); });
+          } else {
+            in_turns(piece, 2, [&]() RF_INLINE { reduce_aligned<2>(piece, known, finish); });
+          }
+        });
+  } else if (Calls != Serves::All && is_pair(piece)) {
+    constexpr Types kTypes = Calls == Serves::Common ? Types::Common : Types::All;
+    in_turns(piece, kSkewedDepth,
+             [&]() RF_INLINE { reduce_pair<kTypes>(piece, stored, finish, premultiplies); });
   } else if (Calls == Serves::Rare && plain && stored.sums() &&
              !(premultiplies && stored.size() == 1)) {
     stored.as_sum([&](const Arithmetic& known) RF_INLINE {
