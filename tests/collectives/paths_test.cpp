@@ -1,4 +1,5 @@
 // Which path a call takes. A call on a slower one is right too, so no other test would notice.
+#include <set>
 #include <thread>
 
 #include "api/handles.hpp"
@@ -133,11 +134,14 @@ TEST_P(Paths, FreeingOneWindowLeavesTheOthersInUse) {
 /// Of every scheduled collective, on plain buffers.
 std::vector<Call> fusable_calls(Cases& cases, size_t count, size_t most_bytes) {
   std::vector<Call> calls(count);
+  std::set<rfDataType_t> scaled;
   for (Call& call : calls) {
     const Kind kind = cases.random.pick(
         {Kind::AllReduce, Kind::Reduce, Kind::ReduceScatter, Kind::Broadcast, Kind::AllGather});
     call = cases.sized(kind, 64 + (cases.random.below(most_bytes) >> cases.random.below(8)));
     call.memory = Memory::Plain;
+    // Two scalars might be the same on some ranks only, whose groups are then not alike.
+    if (call.op == Operator::PreMulSum && !scaled.insert(call.type).second) call.op = Operator::Sum;
   }
   return calls;
 }
