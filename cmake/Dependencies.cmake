@@ -10,6 +10,13 @@ if(NOT RINGFENCE_FMT_INCLUDE_DIR)
 endif()
 include_directories(SYSTEM ${RINGFENCE_FMT_INCLUDE_DIR})
 
+find_path(RINGFENCE_JSON_INCLUDE_DIR nlohmann/json.hpp)
+if(NOT RINGFENCE_JSON_INCLUDE_DIR)
+  message(FATAL_ERROR "Ringfence needs nlohmann/json's headers: install nlohmann-json3-dev, or add "
+                      "their prefix to CMAKE_PREFIX_PATH")
+endif()
+include_directories(SYSTEM ${RINGFENCE_JSON_INCLUDE_DIR})
+
 find_path(RINGFENCE_HWLOC_INCLUDE_DIR hwloc.h)
 find_library(RINGFENCE_HWLOC_LIBRARY hwloc)
 if(NOT RINGFENCE_HWLOC_INCLUDE_DIR OR NOT RINGFENCE_HWLOC_LIBRARY)

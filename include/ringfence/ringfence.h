@@ -45,13 +45,13 @@ typedef RF_ENUM{
     rfUnsupported = 13                        /* this build or this machine cannot do it */
 } rfResult_t;
 
-typedef RF_ENUM{
-    rfInt8 = 0,       rfChar = 0,   rfUint8 = 1,    rfInt32 = 2,       rfInt = 2,     rfUint32 = 3,
-    rfInt64 = 4,      rfUint64 = 5, rfFloat16 = 6,  rfHalf = 6,        rfFloat32 = 7, rfFloat = 7,
-    rfFloat64 = 8,    rfDouble = 8, rfBfloat16 = 9, rfFloat8e4m3 = 10, /* OCP E4M3 on every device
-                                                                        */
-    rfFloat8e5m2 = 11 /* OCP E5M2 on every device */
-} rfDataType_t;
+typedef RF_ENUM{rfInt8 = 0, rfChar = 0, rfUint8 = 1, rfInt32 = 2, rfInt = 2, rfUint32 = 3,
+                rfInt64 = 4, rfUint64 = 5, rfFloat16 = 6, rfHalf = 6, rfFloat32 = 7, rfFloat = 7,
+                rfFloat64 = 8, rfDouble = 8, rfBfloat16 = 9,
+                /* The OCP encodings, on every device. */
+                rfFloat8e4m3 = 10, rfFloat8e5m2 = 11,
+                /* MI300's encodings. Any rank moves them; CPU ranks and gfx942 reduce them. */
+                rfFloat8e4m3fnuz = 12, rfFloat8e5m2fnuz = 13} rfDataType_t;
 
 /* rfRedOpCreatePreMulSum makes further values. */
 typedef RF_ENUM{rfSum = 0, rfProd = 1, rfMax = 2,
@@ -86,8 +86,11 @@ typedef struct {
   int maxBlocks;    /* the most GPU blocks that one call uses */
   int nonBlocking;  /* 1: creation returns rfInProgress; poll rfCommGetAsyncError */
   int reserved;     /* must be zero */
+  int peerToPeer;   /* 1: GPUs map each other's memory where they can; -1: they use host memory */
+  int reserved2;    /* must be zero */
 } rfConfig_t;
-#define RF_CONFIG_INITIALIZER {sizeof(rfConfig_t), 0.0, NULL, rfBackendAuto, rfAlgoAuto, 0, 0, 0, 0}
+#define RF_CONFIG_INITIALIZER \
+  {sizeof(rfConfig_t), 0.0, NULL, rfBackendAuto, rfAlgoAuto, 0, 0, 0, 0, 0, 0}
 
 typedef struct {
   size_t size;        /* sizeof(rfCommInfo_t), set by the caller */
@@ -106,6 +109,9 @@ typedef struct {
   size_t suspendableBytes;     /* of deviceBytes, what rfCommSuspend frees */
   int suspended;
   int revoked;
+  uint64_t id;     /* the same on every rank, and in profiles and dumps */
+  char target[20]; /* of its GPU, such as "gfx942" or "sm_90"; empty for a host rank */
+  int creations;   /* its non-blocking splits, shrinks and grows that are under way */
 } rfCommInfo_t;
 
 typedef struct {
@@ -144,6 +150,10 @@ RF_API rfResult_t rfSetLog(rfLogLevel_t level, rfLogFn sink, void* context);
 /* The calling process serves the rendezvous, so it must live until the ranks have met. */
 RF_API rfResult_t rfGetUniqueId(rfUniqueId* id);
 RF_API rfResult_t rfGetUniqueIdConfig(rfUniqueId* id, const rfConfig_t* config);
+/* An id that every rank can make for itself from "HOST:PORT" or "[IPV6]:PORT". Rank 0 listens there
+ * while it creates the communicator. It holds no secret, so anyone who reaches the port can join.
+ */
+RF_API rfResult_t rfGetUniqueIdAt(rfUniqueId* id, const char* address);
 
 /* A GPU rank takes the calling thread's current device. `config` may be NULL. */
 RF_API rfResult_t rfCommInitRank(rfComm_t* comm, int nranks, rfUniqueId id, int rank);
@@ -290,6 +300,9 @@ RF_API rfResult_t rfRecv(void* recvbuff, size_t count, rfDataType_t datatype, in
 
 RF_API rfResult_t rfGroupStart(void);
 RF_API rfResult_t rfGroupEnd(void);
+/* Ends the outermost group, runs none of its collectives, sends and receives, and gives the time
+ * that the cost model expects of them. Other ranks need not call. */
+RF_API rfResult_t rfGroupSimulateEnd(double* seconds);
 
 #undef RF_ENUM
 #ifdef __cplusplus

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "base/log.hpp"
+#include "platform/gpu.hpp"
 
 namespace rf {
 namespace {
@@ -69,6 +71,22 @@ rfResult_t rfGroupStart() {
 rfResult_t rfGroupEnd() {
   return guarded([] {
     if (group_depth == 0) fail(rfInvalidUsage, "rfGroupEnd has no rfGroupStart on this thread");
-    if (--group_depth == 0) std::exchange(group, nullptr)->run();
+    if (--group_depth != 0) return;
+    std::optional<gpu::ProfilerRange> range;  // the launches of its calls lie in this one
+    if (gpu::profiler_attached()) range.emplace("GroupEnd");
+    std::exchange(group, nullptr)->run();
+  });
+}
+
+rfResult_t rfGroupSimulateEnd(double* seconds) {
+  return guarded([&] {
+    if (group_depth == 0) {
+      fail(rfInvalidUsage, "rfGroupSimulateEnd has no rfGroupStart on this thread");
+    }
+    if (--group_depth != 0) {
+      fail(rfInvalidUsage, "only the outermost group can be simulated; its end runs these calls");
+    }
+    const double microseconds = std::exchange(group, nullptr)->simulate();
+    required(seconds, "seconds") = microseconds / 1e6;
   });
 }

@@ -1,5 +1,7 @@
 // The C API: collectives, sends and receives, and operators.
 #include <cstring>
+#include <numeric>
+#include <optional>
 
 #include "api/boundary.hpp"
 #include "comm/engine.hpp"
@@ -8,13 +10,25 @@ using namespace rf;  // NOLINT(google-build-using-namespace): this file is the C
 
 namespace {
 
+/// "AllReduce 4096 bytes, communicator 5f3a09c1d2e4b687 rank 1". The size is that of the count.
+std::string profiler_label(const Communicator& comm, const Request& request) {
+  const Mesh& mesh = comm.engine().mesh();
+  uint64_t count = request.count;
+  if (const size_t* counts = request.send_parts.counts) {
+    count = std::reduce(counts, counts + mesh.ranks());
+  }
+  return text("{} {} bytes, communicator {:016x} rank {}", name(request.collective),
+              count * size_of(request.type), mesh.id(), mesh.rank());
+}
+
 rfResult_t submit(rfComm_t handle, const Request& request) {
-  const gpu::ProfilerRange range(name(request.collective));
   Group* group = open_group();
   return guarded([&] {
     std::shared_ptr<Communicator> comm;
     try {
       comm = find_communicator(handle);
+      std::optional<gpu::ProfilerRange> range;
+      if (gpu::profiler_attached()) range.emplace(profiler_label(*comm, request));
       group != nullptr ? group->add(comm, request) : call_now(comm, request);
     } catch (...) {
       const RankError error = current_rank_error(comm ? comm->health().rank() : -1);

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "api/boundary.hpp"
+#include "bootstrap/named_address.hpp"
 #include "bootstrap/process.hpp"
 #include "comm/meetings.hpp"
 #include "comm/suspension.hpp"
@@ -67,6 +68,13 @@ rfResult_t create(rfComm_t* place, const CommPtr& comm, Communicator::Meeting me
   return rfSuccess;
 }
 
+rfResult_t create_child(rfComm_t* place, const Communicator& parent, const CommPtr& child,
+                        Communicator::Meeting meeting, const rfConfig_t* config) {
+  const Mode mode = mode_of(config);
+  if (mode == Mode::NonBlocking) meeting.token = parent.creation_token();
+  return create(place, child, std::move(meeting), mode);
+}
+
 void check_rank(int rank, int ranks) {
   if (ranks < 1 || ranks > kMaxRanks) {
     fail(rfInvalidArgument, "nranks is {}; use 1 to {}", ranks, kMaxRanks);
@@ -77,7 +85,7 @@ void check_rank(int rank, int ranks) {
 }
 
 CommPtr make_rank(const rfConfig_t* config, int rank) {
-  Settings settings = Settings::load(config);
+  Settings settings = Settings::with_tuning(config);
   const int device = default_device(settings);
   return std::make_shared<Communicator>(std::move(settings), device, rank);
 }
@@ -91,6 +99,10 @@ rfResult_t rfGetUniqueIdConfig(rfUniqueId* id, const rfConfig_t* config) {
     rfUniqueId& result = required(id, "id");
     result = make_unique_id(Settings::load(config).interfaces);
   });
+}
+
+rfResult_t rfGetUniqueIdAt(rfUniqueId* id, const char* address) {
+  return guarded([&] { required(id, "id") = id_at_address(&required(address, "address")); });
 }
 
 rfResult_t rfCommInitRank(rfComm_t* comm, int nranks, rfUniqueId id, int rank) {
@@ -125,7 +137,7 @@ rfResult_t rfCommInitAllConfig(rfComm_t* comms, int ndev, const int* devlist,
     }
     const std::span handles(comms, ndev);
     std::ranges::fill(handles, nullptr);
-    const Settings settings = Settings::load(config);
+    const Settings settings = Settings::with_tuning(config);
     const bool on_gpus = uses_gpu(settings);
     std::vector<CommPtr> ranks;
     for (int rank = 0; rank < ndev; ++rank) {
@@ -185,8 +197,8 @@ rfResult_t rfCommSplit(rfComm_t comm, int color, int key, rfComm_t* newcomm,
       parent->health().fail(current_error());  // its other ranks may be waiting already
       throw;
     }
-    return create(color == RF_SPLIT_NOCOLOR ? nullptr : newcomm, child, std::move(meeting),
-                  mode_of(config));
+    return create_child(color == RF_SPLIT_NOCOLOR ? nullptr : newcomm, *parent, child,
+                        std::move(meeting), config);
   });
 }
 
@@ -209,7 +221,7 @@ rfResult_t rfCommShrink(rfComm_t comm, const int* excludeRanks, int excludeCount
     if (parent->state() != rfSuccess || (excludeCount > 0 && !parent->engine().executor().idle())) {
       parent->hold().release();
     }
-    return create(newcomm, child, std::move(meeting), mode_of(config));
+    return create_child(newcomm, *parent, child, std::move(meeting), config);
   });
 }
 
@@ -234,7 +246,7 @@ rfResult_t rfCommGrow(rfComm_t comm, int nranks, const rfUniqueId* id, int rank,
     required(newcomm, "newcomm") = nullptr;
     if (rank != -1) fail(rfInvalidArgument, "rank is {}; the ranks of comm pass -1", rank);
     const CommPtr child = make_child(*parent, config);
-    return create(newcomm, child, grow_meeting(parent, nranks, id), mode_of(config));
+    return create_child(newcomm, *parent, child, grow_meeting(parent, nranks, id), config);
   });
 }
 

@@ -102,6 +102,8 @@ constexpr std::array kVariables{
              [](View v, Settings& s) { return choose(v, {"0", "1"}, s.reproducible); }},
     Variable{"RINGFENCE_P2P", "0 or 1", "1", "0 sends GPU traffic through shared host memory",
              [](View v, Settings& s) { return choose(v, {"0", "1"}, s.peer_mapping); }},
+    Variable{"RINGFENCE_P2P_SOCKETS", "0 or 1", "0", "1 maps PCIe peers on another CPU socket too",
+             [](View v, Settings& s) { return choose(v, {"0", "1"}, s.maps_across_sockets); }},
     Variable{"RINGFENCE_MAX_BLOCKS", "1 to 64", "by GPU", "The most GPU blocks that one call uses",
              [](View v, Settings& s) { return read_number(v, 1, kMaxBlocks, s.max_blocks); }},
     Variable{"RINGFENCE_SOCKET_IFNAME", "name prefixes such as eth,ib; ^ excludes, = is exact",
@@ -124,6 +126,8 @@ constexpr std::array kVariables{
     Variable{"RINGFENCE_TOPOLOGY", "a path", "none",
              "An hwloc XML file that stands in for the machine",
              keep_text<&Settings::topology_file>},
+    Variable{"RINGFENCE_TUNING", "a path", "none", "A file from `ringfence tune`",
+             keep_text<&Settings::tuning_file>},
     Variable{"RINGFENCE_DUMP_DIR", "a directory", "none",
              "Where a failed rank writes its flight recorder, as JSON",
              keep_text<&Settings::dump_directory>},
@@ -165,8 +169,8 @@ rfConfig_t whole_config(const rfConfig_t* config) {
   }
   std::memcpy(&whole, config, std::min(config->size, sizeof whole));
   const std::span bytes(reinterpret_cast<const char*>(config), config->size);
-  if (std::ranges::any_of(bytes.subspan(offsetof(rfConfig_t, reserved)),
-                          [](char byte) { return byte != 0; })) {
+  const std::span unknown = bytes.subspan(std::min(offsetof(rfConfig_t, reserved2), bytes.size()));
+  if (whole.reserved != 0 || std::ranges::any_of(unknown, [](char byte) { return byte != 0; })) {
     fail(rfUnsupported, "config sets a field that this version doesn't have; upgrade Ringfence");
   }
   whole.size = sizeof whole;
@@ -191,6 +195,12 @@ Settings Settings::load(const rfConfig_t* config) {
   return settings;
 }
 
+Settings Settings::with_tuning(const rfConfig_t* config) {
+  Settings settings = load(config);
+  if (!settings.tuning_file.empty()) settings.tuning = read_tuning_file(settings.tuning_file);
+  return settings;
+}
+
 void Settings::apply(const rfConfig_t* config) {
   const rfConfig_t given = whole_config(config);
   require_range("backend", given.backend, rfBackendAuto, rfBackendHost);
@@ -198,6 +208,7 @@ void Settings::apply(const rfConfig_t* config) {
   require_range("reproducible", given.reproducible, -1, 1);
   require_range("maxBlocks", given.maxBlocks, 0, kMaxBlocks);
   require_range("nonBlocking", given.nonBlocking, 0, 1);
+  require_range("peerToPeer", given.peerToPeer, -1, 1);
   const bool timeout_fits = given.timeoutSeconds >= 0 && given.timeoutSeconds <= kMaxTimeoutSeconds;
   if (!timeout_fits) {
     fail(rfInvalidArgument, "config.timeoutSeconds is {}; use 0 to {}", given.timeoutSeconds,
@@ -206,6 +217,7 @@ void Settings::apply(const rfConfig_t* config) {
   if (given.backend != rfBackendAuto) backend = given.backend;
   if (given.algorithm != rfAlgoAuto) algorithm = given.algorithm;
   if (given.reproducible != 0) reproducible = given.reproducible > 0;
+  if (given.peerToPeer != 0) peer_mapping = given.peerToPeer > 0;
   if (given.maxBlocks != 0) max_blocks = given.maxBlocks;
   if (given.timeoutSeconds != 0) timeout_seconds = given.timeoutSeconds;
   if (given.interfaces != nullptr) interfaces = given.interfaces;

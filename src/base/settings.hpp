@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/knobs.hpp"
+#include "base/tuning.hpp"
 
 namespace rf {
 
@@ -24,7 +25,8 @@ struct Settings {
   std::optional<rfLogLevel_t> log_level;
   bool reproducible = false;
   bool peer_mapping = true;
-  int max_blocks = 0;  ///< 0: the library chooses
+  bool maps_across_sockets = false;  ///< over PCIe
+  int max_blocks = 0;                ///< 0: the library chooses
   std::string interfaces;
   bool rdma = true;
   std::string ib_hca;  ///< for allowed_rdma_ports
@@ -33,6 +35,8 @@ struct Settings {
   bool gpu_direct = true;
   std::vector<int> node_sizes;
   std::string topology_file;
+  std::string tuning_file;
+  std::optional<TuningFile> tuning;  ///< only from `with_tuning`
   std::string dump_directory;
   KnobValues knobs;
 
@@ -40,6 +44,8 @@ struct Settings {
 
   /// Reads the environment, then `config` if there is one. A bad value throws rfInvalidArgument.
   static Settings load(const rfConfig_t* config = nullptr);
+  /// For a new communicator: also reads the tuning file, which its children then share.
+  static Settings with_tuning(const rfConfig_t* config);
   /// Overrides what `config` sets.
   void apply(const rfConfig_t* config);
 };

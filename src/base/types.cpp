@@ -27,7 +27,8 @@ const char* name(Op op) {
 
 const char* name(rfDataType_t type) {
   return look_up(std::array{"int8", "uint8", "int32", "uint32", "int64", "uint64", "float16",
-                            "float32", "float64", "bfloat16", "float8e4m3", "float8e5m2"},
+                            "float32", "float64", "bfloat16", "float8e4m3", "float8e5m2",
+                            "float8e4m3fnuz", "float8e5m2fnuz"},
                  type);
 }
 

@@ -20,7 +20,7 @@ inline constexpr int kMaxRanks = 65536;
 inline constexpr int kMaxNodeRanks = 64;
 inline constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 46;
 inline constexpr int kHost = RF_DEVICE_HOST;  ///< stands for a device ordinal
-inline constexpr int kDataTypes = 12;
+inline constexpr int kDataTypes = 14;
 
 enum class Collective : uint8_t {
   AllReduce,
@@ -53,6 +53,12 @@ RF_SHARED constexpr uint32_t size_of(rfDataType_t type) {
 }
 
 RF_SHARED constexpr bool is_float(rfDataType_t type) { return type >= rfFloat16; }
+RF_SHARED constexpr bool is_fnuz(rfDataType_t type) {
+  return type == rfFloat8e4m3fnuz || type == rfFloat8e5m2fnuz;
+}
+
+/// Repeated, it makes a NaN.
+RF_SHARED constexpr uint8_t nan_byte(rfDataType_t type) { return is_fnuz(type) ? 0x80 : 0xff; }
 
 /// Bytes of accumulator for each byte of element: floats narrower than fp32 add in fp32.
 RF_SHARED constexpr uint32_t wide_ratio(rfDataType_t type, uint32_t its_size) {

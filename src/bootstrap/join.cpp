@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "base/log.hpp"
@@ -18,6 +19,7 @@ namespace {
 /// How long a rank of the serving process that gives up lets the others hear why.
 constexpr std::chrono::milliseconds kFarewell{200};
 constexpr double kExcuseSeconds = 2;
+constexpr std::chrono::milliseconds kRedial{50};
 constexpr size_t kMaxErrorBytes = kMaxReasonBytes + 2 * sizeof(uint32_t);
 
 /// What a rank throws that has no descriptor with which to reach the rendezvous.
@@ -34,6 +36,15 @@ Channel reach(const Endpoint& server, const Claim& claim, bool local, const std:
       return {std::move(socket), local, max_member_bytes() * static_cast<size_t>(claim.ranks)};
     }
     if (dialler.starved()) throw Starved();
+    if (server.is_named() && deadline.expired()) {
+      fail(rfTimeout, "rank 0 didn't listen at the named address within {} s ({})",
+           deadline.seconds(), dialler.report());
+    }
+    if (server.is_named() && dialler.failed()) {
+      std::this_thread::sleep_for(kRedial);
+      if (!deadline.expired()) dialler = Dialler(server, local, claim.rank, kMaxSilence);
+      continue;
+    }
     if (dialler.failed() && dialler.refused()) {
       fail(rfRemoteError,
            "the rendezvous of this unique id is over ({}): its ranks have met or failed to, or "

@@ -67,6 +67,29 @@ Listener::Listener(const std::string& interfaces)
   if (!trouble_.empty() && !interfaces.empty()) log(rfLogWarn, "{}", trouble_);
 }
 
+Listener::Listener(const Endpoint& named) : endpoint_(named), spare_(open_spare()) {
+  std::string failures;
+  bool taken = false;
+  for (const Address& address : named.all_addresses()) {
+    sockaddr_storage raw{};
+    const socklen_t size = address.to(raw);
+    Descriptor socket = open_socket(raw.ss_family);
+    const int reuse = 1;  // connections of the communicator before may linger
+    if (socket) ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
+    if (start_listening(socket, raw, size)) {
+      tcp_.push_back(std::move(socket));
+    } else {
+      const int cause = errno;
+      taken |= cause == EADDRINUSE;
+      failures += text("{}: {}; ", address.describe(), errno_text(cause));
+    }
+  }
+  if (tcp_.empty() || taken) {
+    fail(rfSystemError, "cannot listen at {}name an address of rank 0's host, and a free port",
+         failures);
+  }
+}
+
 void Listener::listen_at(Address address) {
   // Addresses that share a port take less room.
   for (const uint16_t port : {endpoint_.addresses.front().port, uint16_t{0}}) {
@@ -93,7 +116,7 @@ void Listener::watch(Poller& poller) const {
     poller.wake_by(paused_until_);
     return;
   }
-  poller.watch(unix_.get(), true);
+  if (unix_) poller.watch(unix_.get(), true);
   for (const Descriptor& listener : tcp_) poller.watch(listener.get(), true);
 }
 
@@ -107,7 +130,7 @@ std::vector<Listener::Guest> Listener::admit(const Poller* poller) {
     stranger = done ? strangers_.erase(stranger) : stranger + 1;
   }
   if (!spare_) spare_ = open_spare();
-  bool room = !ready(unix_) || accept_from(unix_, true, guests);
+  bool room = !unix_ || !ready(unix_) || accept_from(unix_, true, guests);
   for (const Descriptor& listener : tcp_) {
     if (room && ready(listener)) room = accept_from(listener, false, guests);
   }

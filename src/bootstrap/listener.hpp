@@ -20,6 +20,8 @@ class Listener {
 
   /// Without a usable interface it serves this host alone.
   explicit Listener(const std::string& interfaces);
+  /// At those addresses of a named endpoint that this host has. Throws if there are none.
+  explicit Listener(const Endpoint& named);
 
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
   /// See interface_trouble().

@@ -13,6 +13,7 @@
 #include "bootstrap/dispatcher.hpp"
 #include "bootstrap/gathering.hpp"
 #include "bootstrap/join.hpp"
+#include "bootstrap/rendezvous.hpp"
 
 namespace rf {
 namespace {
@@ -126,6 +127,7 @@ std::unique_ptr<Mesh> Mesh::meet(const rfUniqueId& id, int rank, int ranks,
   const Claim claim{.rank = rank, .ranks = ranks};
   check_claim(claim);
   const Endpoint server = read_unique_id(id);
+  serve_if_named(server, rank);
   Member member;
   std::unique_ptr<State> state;
   try {
@@ -165,6 +167,7 @@ void Mesh::excuse(const rfUniqueId& id, int rank, int ranks) {
   Endpoint server;
   try {
     server = read_unique_id(id);
+    if (ranks > 1) serve_if_named(server, rank);
   } catch (const Error&) {
     throw Error(error);  // nobody waits at such an id
   }

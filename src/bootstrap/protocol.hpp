@@ -33,6 +33,9 @@ struct Endpoint {
   std::array<Address, kMaxAddresses> addresses{};
   std::array<uint16_t, 3> unused{};
 
+  /// At an address that the user has named. It has no host and no Unix socket, and nothing listens
+  /// there until rank 0 arrives.
+  [[nodiscard]] bool is_named() const { return host == 0; }
   /// Returns false if there is no room for it.
   bool add(const Address& address);
   [[nodiscard]] std::vector<Address> all_addresses() const;

@@ -140,11 +140,7 @@ std::shared_ptr<Server> find_server(const Endpoint& endpoint) {
   return found == all.list.end() ? nullptr : *found;
 }
 
-}  // namespace
-
-rfUniqueId make_unique_id(const std::string& interfaces) {
-  Listener listener(interfaces);
-  const rfUniqueId id = write_unique_id(listener.endpoint());
+void start_server(Listener listener) {
   Servers& all = servers();
   const std::scoped_lock lock(all.mutex);
   std::erase_if(all.list, [](const auto& server) { return server->ends_within({}); });
@@ -155,7 +151,19 @@ rfUniqueId make_unique_id(const std::string& interfaces) {
     if (oldest != all.list.end()) all.list.erase(oldest);
   }
   all.list.push_back(std::make_shared<Server>(std::move(listener)));
+}
+
+}  // namespace
+
+rfUniqueId make_unique_id(const std::string& interfaces) {
+  Listener listener(interfaces);
+  const rfUniqueId id = write_unique_id(listener.endpoint());
+  start_server(std::move(listener));
   return id;
+}
+
+void serve_if_named(const Endpoint& endpoint, int rank) {
+  if (endpoint.is_named() && rank == 0) start_server(Listener(endpoint));
 }
 
 void finish_rendezvous(const Endpoint& endpoint, const std::function<bool()>& hurry,

@@ -186,6 +186,12 @@ Transfer Communicator::prepare_transfer(const Request& request) {
   return transfer;
 }
 
+void Communicator::take_back(uint64_t collectives, uint64_t transfers) {
+  const std::scoped_lock lock(mutex_);
+  calls_ -= collectives;
+  health_->recorder().take_back(collectives + transfers, calls_);
+}
+
 rfRedOp_t Communicator::add_operator(const PreMulSum& scalar) {
   // Numbered across communicators, so that another's operator is refused.
   static std::atomic<uint32_t> made{0};
@@ -327,6 +333,9 @@ rfCommInfo_t Communicator::info() const {
   info.suspendableBytes = links.inbox_bytes();
   info.suspended = suspended_ ? 1 : 0;
   info.revoked = revoked_ ? 1 : 0;
+  info.id = made.mesh().id();
+  if (device_ != kHost) gpu::device_info(device_).arch.copy(info.target, sizeof info.target - 1);
+  info.creations = static_cast<int>(creation_token_.use_count()) - 1;
   const std::scoped_lock lock(mutex_);
   info.calls = calls_;
   info.lastAlgorithm = last_algorithm_;

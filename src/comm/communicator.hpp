@@ -25,6 +25,7 @@ class Communicator {
   struct Meeting {
     std::function<Met(const Introduction&, const Deadline&)> meet;
     std::function<void(const Error&)> on_failure{};  ///< of any part of creation
+    std::shared_ptr<void> token{};                   ///< the parent's creation_token
   };
 
   /// `rank` may be provisional: the mesh has the last word.
@@ -55,6 +56,8 @@ class Communicator {
   /// These check a call and record it. A refusal fails the communicator.
   void prepare(const Request& request, Job& job, std::vector<Job>& send_recvs);
   Transfer prepare_transfer(const Request& request);
+  /// The latest calls that were prepared won't run, and weren't made as far as peers know.
+  void take_back(uint64_t collectives, uint64_t transfers);
   /// Held while the rank's jobs are launched or run.
   std::mutex& running() { return running_; }
 
@@ -89,6 +92,9 @@ class Communicator {
   /// the one before has fulfilled `mine`, or dropped it.
   std::shared_future<void> queue_for_mesh(std::shared_future<void> mine);
 
+  /// A child that is being made in the background keeps a copy until that is over.
+  [[nodiscard]] std::shared_ptr<void> creation_token() const { return creation_token_; }
+
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] Health& health() const { return *health_; }
@@ -111,6 +117,7 @@ class Communicator {
   std::atomic<bool> revoked_{false};
   std::atomic<bool> aborted_{false};
   std::atomic<bool> suspended_{false};
+  std::shared_ptr<void> creation_token_ = std::make_shared<char>();
 
   mutable std::mutex mutex_;  ///< guards the rest
   mutable std::condition_variable creation_over_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "comm/tuned.hpp"
 #include "schedule/rails.hpp"
 
 namespace rf {
@@ -65,8 +66,10 @@ void Engine::build(const Settings& settings) {
     census.rdma = network->rdma();
     census.streams = network->streams();
   }
-  sizing_ = choose_sizing(placement_, census, settings);
-  picker_ = std::make_unique<Picker>(placement_, settings.algorithm, settings.reproducible);
+  const Tuning tuning = tuning_for(placement_, census, settings);
+  sizing_ = choose_sizing(placement_, census, settings, tuning);
+  picker_ =
+      std::make_unique<Picker>(placement_, settings.algorithm, settings.reproducible, tuning.rules);
   link_up(roster, std::move(network), settings, deadline);
 
   // The ranks of a node are all each other's neighbours, so they come to the same conclusions.
@@ -145,9 +148,16 @@ void Engine::link_up(const Roster& roster, Network::Pointer network, const Setti
   std::vector<Neighbour> described;
   for (const int peer : peers) described.push_back(roster.describe(peer));
   const bool loses = settings.knob("drop_link", UINT64_MAX) == static_cast<uint64_t>(mesh().rank());
-  links_ = std::make_unique<Links>(
-      mesh(), Links::Options{device_, sizing_.layout, settings.peer_mapping, loses},
-      std::move(described), std::move(network), deadline);
+  links_ = std::make_unique<Links>(mesh(),
+                                   Links::Options{device_, sizing_.layout, settings.peer_mapping,
+                                                  settings.maps_across_sockets, loses},
+                                   std::move(described), std::move(network), deadline);
+  if (links_->ipc_failed()) {
+    health.warn(
+        text("GPU memory cannot be shared between processes, so links fall back to host memory, "
+             "which is slower; {}",
+             gpu::ipc_advice()));
+  }
   if (!links_->lossy_peers().empty()) {
     health.warn(
         text("the peer-to-peer link to {} lost its test pattern, so it falls back to host "

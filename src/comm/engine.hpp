@@ -36,6 +36,9 @@ class Engine {
   [[nodiscard]] const Watchdog& watchdog() const { return *watchdog_; }
   [[nodiscard]] Agreement& agreement() const { return *agreement_; }
   [[nodiscard]] Executor& executor() const { return *executor_; }
+  [[nodiscard]] bool reduces_fnuz() const {
+    return device_ == kHost || gpu::device_info(device_).reduces_fnuz;
+  }
   [[nodiscard]] bool uses_outboxes() const { return uses_outboxes_; }
 
  private:

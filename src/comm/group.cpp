@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <list>
+#include <map>
 #include <utility>
 
 #include "bootstrap/process.hpp"
 #include "comm/dependencies.hpp"
 #include "comm/engine.hpp"
+#include "comm/estimate.hpp"
 
 namespace rf {
 namespace {
@@ -105,15 +107,15 @@ void Group::add(const std::shared_ptr<Communicator>& comm, const Request& reques
     Job job;
     std::vector<Job> send_recvs;
     comm->prepare(request, job, send_recvs);
-    calls_.push_back({comm, std::move(job)});
-    for (Job& send_recv : send_recvs) calls_.push_back({comm, std::move(send_recv)});
+    calls_.push_back({comm, std::move(job), true});
+    for (Job& send_recv : send_recvs) calls_.push_back({comm, std::move(send_recv), false});
   } catch (...) {
     add_error(current_rank_error(comm->health().rank()));
     throw;
   }
 }
 
-void Group::run() {
+void Group::run_tasks() {
   for (const std::function<void()>& task : tasks_) {
     try {
       task();
@@ -121,9 +123,30 @@ void Group::run() {
       add_error(current_rank_error(-1));
     }
   }
+}
+
+void Group::run() {
+  run_tasks();
   run_collectives();
   run_send_recvs();
   if (error_) throw RankError(*error_);
+}
+
+double Group::simulate() {
+  run_tasks();
+  std::map<Communicator*, double> busy;
+  for (const auto& [comm, job, numbered] : calls_) {
+    busy[comm.get()] += estimate_us(comm->engine(), job);
+    if (numbered) comm->take_back(1, 0);
+  }
+  for (const SendRecv& send_recv : send_recvs_) {
+    busy[send_recv.comm.get()] += estimate_us(send_recv.comm->engine(), {&send_recv.transfers, 1});
+    send_recv.comm->take_back(0, send_recv.transfers.size());
+  }
+  if (error_) throw RankError(*error_);
+  double longest = 0;
+  for (const auto& [comm, microseconds] : busy) longest = std::max(longest, microseconds);
+  return longest;
 }
 
 /// Those of a communicator are adjacent.

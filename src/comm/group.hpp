@@ -40,11 +40,15 @@ class Group {
   /// unless they share a buffer, and then all sends and receives at once. A rank's failure doesn't
   /// keep the others from running; the first is thrown at the end.
   void run();
+  /// Instead of `run`: takes the calls back, and returns the modelled microseconds of the rank that
+  /// they would keep busy for longest.
+  double simulate();
 
  private:
   struct Call {
     std::shared_ptr<Communicator> comm;
     Job job;
+    bool numbered;  ///< not one of the send/receives that follow a collective as its parts
   };
   struct SendRecv {
     std::shared_ptr<Communicator> comm;
@@ -68,6 +72,7 @@ class Group {
 
   std::vector<Waiting> sort_by_rank();
   size_t count_joinable(const Waiting& rank, size_t limit) const;
+  void run_tasks();
   void run_collectives();
   void run_send_recvs();
   void run_side_by_side(std::vector<Share> shares);

@@ -12,6 +12,8 @@ namespace rf {
 namespace {
 
 constexpr size_t kMostLines = 8;
+/// In place of a number: the call that the entry once held is lost.
+constexpr uint64_t kTakenBack = UINT64_MAX;
 
 /// The stalled calls of this process, since one on another communicator may be why a rank is late.
 struct Waits {
@@ -90,6 +92,15 @@ void Recorder::add(const RecordedCall& call) {
   added_.store(added + 1, std::memory_order_release);  // pairs with `read`
 }
 
+void Recorder::take_back(uint64_t calls, uint64_t collectives) {
+  const uint64_t added = added_.load(std::memory_order_relaxed);
+  for (uint64_t i = added - std::min<uint64_t>(calls, kCalls); i < added; ++i) {
+    calls_[i % kCalls][0].store(kTakenBack, std::memory_order_relaxed);
+  }
+  collectives_.store(collectives, std::memory_order_relaxed);
+  added_.store(added - calls, std::memory_order_release);  // pairs with `read`
+}
+
 void Recorder::note_wait(uint64_t communicator, int rank, const std::string& what) const {
   Waits& waits = process_waits();
   const std::scoped_lock lock(waits.mutex);
@@ -102,7 +113,8 @@ Record Recorder::read(uint64_t communicator) const {
   Record record{{}, describe_waits(this, communicator)};
   for (uint64_t i = added - std::min<uint64_t>(added, kCalls); i < added; ++i) {
     const auto& entry = calls_[i % kCalls];
-    record.calls.push_back({entry[0], {entry[1], entry[2]}});
+    const uint64_t number = entry[0];
+    if (number != kTakenBack) record.calls.push_back({number, {entry[1], entry[2]}});
   }
   return record;
 }

@@ -30,6 +30,8 @@ class Recorder {
   static constexpr size_t kCalls = 8;
 
   void add(const RecordedCall& call);
+  /// Forgets the latest `calls`, which leaves that many `collectives`.
+  void take_back(uint64_t calls, uint64_t collectives);
   [[nodiscard]] uint64_t collectives() const {
     return collectives_.load(std::memory_order_relaxed);
   }

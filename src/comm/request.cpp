@@ -145,8 +145,7 @@ std::vector<CheckedSpan> parts_of(const CheckedSpan& buffer, size_t bytes, size_
 /// exponents that takes everyday values below the least subnormal, unless partial sums stay wide.
 bool must_round_once(const Signature& signature) {
   const rfDataType_t type = signature.type();
-  return signature.op() == Op::Avg &&
-         (type == rfFloat16 || type == rfFloat8e4m3 || type == rfFloat8e5m2);
+  return signature.op() == Op::Avg && (type == rfFloat16 || (is_float(type) && size_of(type) == 1));
 }
 
 void apply_operator(const Request& request, const Engine& engine, const Operators& operators,
@@ -175,6 +174,10 @@ Signature signature_of(const Request& request, const Engine& engine, const Opera
   if (request.root < 0 || request.root >= ranks) {
     fail(rfInvalidArgument, "{} is {}, but the ranks are 0 to {}",
          request.is_transfer() ? "peer" : "root", request.root, ranks - 1);
+  }
+  if (is_fnuz(request.type) && reduces(collective) && !engine.reduces_fnuz()) {
+    fail(rfUnsupported, "only CPU ranks and gfx942 reduce {}; convert it to another type first",
+         name(request.type));
   }
   Op op = static_cast<Op>(request.op);
   if (request.op < rfSum || request.op > rfAvg) {

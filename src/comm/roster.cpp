@@ -8,13 +8,15 @@
 #include <numeric>
 
 #include "bootstrap/process.hpp"
+#include "comm/tuned.hpp"
 #include "executor/gpu/executor.hpp"
 
 namespace rf {
 namespace {
 
-constexpr std::array kSharedSettings{"RINGFENCE_ALGO", "RINGFENCE_REPRODUCIBLE", "RINGFENCE_P2P",
-                                     "RINGFENCE_NODE_SIZES", "RINGFENCE_KNOBS"};
+constexpr std::array kSharedSettings{"RINGFENCE_ALGO",  "RINGFENCE_REPRODUCIBLE",
+                                     "RINGFENCE_P2P",   "RINGFENCE_NODE_SIZES",
+                                     "RINGFENCE_KNOBS", "RINGFENCE_TUNING"};
 constexpr int kMostRanksOnAGpu = kernels::kBatchWorks;
 
 void describe_cpus(PeerInfo& info) {
@@ -74,6 +76,7 @@ Introduction introduce(int device, int rank, const Settings& settings) {
   if (settings.knob("unfit_rank", UINT64_MAX) == static_cast<uint64_t>(rank)) {
     fail(rfUnsupported, "RINGFENCE_KNOBS makes its device unfit");
   }
+  if (settings.tuning) require_same_model(*settings.tuning, settings.tuning_file, device);
   PeerInfo info;
   describe_cpus(info);
   if (device != kHost) {
@@ -86,10 +89,13 @@ Introduction introduce(int device, int rank, const Settings& settings) {
   info.max_blocks = settings.max_blocks;
   Writer knobs;
   for (const auto& [key, value] : settings.knobs) knobs.put_list(key).put(value);
-  info.settings = {static_cast<uint64_t>(settings.algorithm), settings.reproducible ? 1U : 0U,
-                   settings.peer_mapping ? 1U : 0U,
-                   hash_bytes(Writer().put_list(settings.node_sizes).take()),
-                   hash_bytes(knobs.take())};
+  info.settings = {
+      static_cast<uint64_t>(settings.algorithm),
+      settings.reproducible ? 1U : 0U,
+      settings.peer_mapping ? 1U : 0U,
+      hash_bytes(Writer().put_list(settings.node_sizes).take()),
+      hash_bytes(knobs.take()),
+      hash_bytes(Writer().put_list(settings.tuning ? tuning_json(*settings.tuning) : "").take())};
   return {settings.interfaces, Writer().put(info).put_list(std::string()).take()};
 }
 
@@ -170,8 +176,10 @@ void Roster::take_census() {
     census_.any_cpu |= !infos_[rank].on_gpu();
   }
   census_.any_gpu = !by_gpu.empty();
+  census_.gpus = static_cast<int>(by_gpu.size());
   census_.one_gpu = by_gpu.size() == 1;
   census_.blocks = kMaxBlocks;
+  census_.processors = INT32_MAX;
   for (const auto& [gpu, ranks] : by_gpu) {
     for (const int rank : ranks) {
       const PeerInfo& info = infos_[rank];
@@ -182,6 +190,7 @@ void Roster::take_census() {
       // Kernels that wait for each other must all be resident.
       census_.blocks =
           std::min(census_.blocks, info.resident_blocks / static_cast<int>(ranks.size()));
+      census_.processors = std::min(census_.processors, info.resident_blocks);
       if (info.max_blocks <= 0) continue;
       census_.blocks = std::min(census_.blocks, info.max_blocks);
       census_.blocks_given = true;

@@ -21,7 +21,7 @@ struct PeerInfo {
   int32_t resident_blocks = 0;  ///< 0 for a CPU rank
   int32_t max_blocks = 0;
   /// Hashes of the settings that all ranks must share.
-  std::array<uint64_t, 5> settings{};
+  std::array<uint64_t, 6> settings{};
 
   [[nodiscard]] bool on_gpu() const { return resident_blocks != 0; }
 };

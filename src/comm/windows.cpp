@@ -123,7 +123,14 @@ bool Windows::tell_node(const PointerInfo& allocation, const Name& name, int fd)
                      reinterpret_cast<uintptr_t>(allocation.base), allocation.bytes};
   if (device_ != kHost) {
     const auto handle = gpu::export_memory(allocation.base);
-    if (!handle) return false;
+    if (!handle) {
+      if (!std::exchange(warned_of_ipc_, true)) {
+        health_.warn(
+            text("a buffer cannot be shared between processes, so calls on it aren't zero-copy; {}",
+                 gpu::ipc_advice()));
+      }
+      return false;
+    }
     body.handle = *handle;
   }
   tell_peers(body, fd);

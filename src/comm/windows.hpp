@@ -109,6 +109,7 @@ class Windows {
   size_t longest_registration_ = 0;
   std::map<std::byte*, Shared> shared_;
   std::deque<Name> free_names_;
+  bool warned_of_ipc_ = false;
 
   Mapper mapper_;  // last, since its thread uses the rest
 };

@@ -3,15 +3,15 @@
 // - Sources are widened to the accumulator (fp32 for narrower floats, else the type itself),
 //   combined from first to last, and narrowed once, to nearest even. Nothing is fused or flushed.
 // - max is `b > a || b is NaN ? b : a` for accumulator a and next source b; min likewise.
-// - A NaN is narrowed to the one with every bit set but the sign. Wide targets aren't narrowed.
-// - fp8 clamps finite values to its largest. An infinity stays one in e5m2, and is NaN in e4m3.
+// - A NaN is narrowed to the one with every bit set but the sign, or to FNUZ's only one. Wide
+//   targets aren't narrowed.
+// - fp8 clamps finite values to its largest. An infinity stays one in OCP e5m2, and is else NaN.
 // - Integers wrap. Their average is the wrapped sum over the ranks, rounded towards zero.
 // - A float average multiplies Raw sources by average_scale, so that sums stay finite, and Finish
 //   divides by average_divisor. A finite accumulator is clamped to the type's largest value after
 //   that division and when narrowed.
 // - PreMulSum replaces this rank's own elements by their product with its scalar, narrowed,
-// wherever
-//   a step reads them. From there on it is a sum.
+//   wherever a step reads them. From there on it is a sum.
 #pragma once
 
 #include <cstdint>

@@ -46,8 +46,8 @@ struct Signature {
            (collective() != Collective::Reduce && collective() != Collective::Gather);
   }
 
-  /// How much of its output a failed call fills with set bits, which are NaN in every format. Other
-  /// outputs may hold what recovery needs.
+  /// How much of its output a failed call fills with NaN. Other outputs may hold what recovery
+  /// needs.
   [[nodiscard]] RF_SHARED uint64_t poisoned_bytes(int rank) const {
     return reduces(collective()) && is_float(type()) && has_output(rank) ? bytes() : 0;
   }

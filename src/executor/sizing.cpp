@@ -20,11 +20,13 @@ constexpr uint64_t kStepBytesPerGpu = 7 * kMiB;
 /// Past this, the fences of slots cost less than the packets' extra trips and stores.
 constexpr uint64_t kPacketBytesPerBlock = 64 * kKiB;
 
-uint32_t choose_channels(const Placement& placement, const Census& census) {
+uint32_t choose_channels(const Placement& placement, const Census& census, const Tuning& tuning) {
   if (!census.any_gpu) return census.streams;
+  if (tuning.blocks) return std::min<uint32_t>(*tuning.blocks, census.blocks);
   if (census.blocks_given) return census.blocks;
-  // Links between GPUs are filled by fewer blocks than the memory of one is.
-  int wanted = census.one_gpu ? kMaxBlocks : 32;
+  // Links between GPUs are filled by fewer blocks than the memory of one is, unless it has as many
+  // narrow processors as an MI300. Two thirds of those stay free for the program's own kernels.
+  int wanted = census.one_gpu || census.processors >= 3 * kMaxBlocks ? kMaxBlocks : 32;
   if (placement.nodes.size() > 1) wanted = census.rdma ? 16 : 8;
   if (census.any_cpu) wanted = 4;
   return std::min(wanted, static_cast<int>(std::bit_floor(unsigned(census.blocks))));
@@ -47,7 +49,8 @@ void size_pair_queues(uint64_t peers, const Census& census, const Settings& sett
 
 }  // namespace
 
-Sizing choose_sizing(const Placement& placement, const Census& census, const Settings& settings) {
+Sizing choose_sizing(const Placement& placement, const Census& census, const Settings& settings,
+                     const Tuning& tuning) {
   uint64_t peers = 1;
   for (const Placement::Node& node : placement.nodes) {
     peers = std::max<uint64_t>(peers, node.ranks.size() - 1);
@@ -57,7 +60,7 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   Sizing sizing;
   InboxLayout& layout = sizing.layout;
   layout.start = settings.knob("start", 0);
-  layout.channels = choose_channels(placement, census);
+  layout.channels = choose_channels(placement, census, tuning);
   if (!census.any_gpu) layout.channels = settings.knob("channels", layout.channels);
   layout.pair_queues = std::min(layout.channels, one_node ? kMaxPairQueues : kMaxNetworkPairQueues);
 
@@ -77,13 +80,14 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
       "slot_bytes", std::clamp(affordable / (2 * kKiB) * (2 * kKiB), 2 * kKiB, largest));
   size_pair_queues(peers, census, settings, layout);
   const uint64_t blocks = uint64_t{layout.channels} * (census.one_gpu ? placement.ranks : 1);
-  sizing.step_bytes =
-      settings.knob("step_bytes", census.any_gpu ? kStepBytesPerGpu / blocks : 128 * kKiB);
+  sizing.step_bytes = tuning.step_bytes.value_or(
+      settings.knob("step_bytes", census.any_gpu ? kStepBytesPerGpu / blocks : 128 * kKiB));
 
   if (!census.any_cpu && settings.peer_mapping) {
     layout.packet_bytes =
         static_cast<uint32_t>(std::min(std::bit_floor(kPacketBudget / (2 * peers)), 2 * kMiB));
-    sizing.packet_limit = settings.knob("packet_limit", kPacketBytesPerBlock * layout.channels);
+    sizing.packet_limit = tuning.packet_limit.value_or(
+        settings.knob("packet_limit", kPacketBytesPerBlock * layout.channels));
   }
   sizing.streaming_bytes = settings.knob("streaming_bytes", 4 * kMiB);
   sizing.streaming_keep = static_cast<uint8_t>(settings.knob("keep", 0b00'01'01));

@@ -15,7 +15,9 @@ struct Census {
   bool any_gpu = false;
   bool any_cpu = false;
   bool one_gpu = false;  ///< they all share it
-  int blocks = 0;        ///< the fewest that any GPU rank has room for, or is allowed
+  int gpus = 0;
+  int blocks = 0;      ///< the fewest that any GPU rank has room for, or is allowed
+  int processors = 0;  ///< of the smallest GPU
   bool blocks_given = false;
   bool rdma = false;
   uint32_t streams = 1;  ///< see Network::streams
@@ -32,6 +34,7 @@ struct Sizing {
   uint8_t streaming_keep = 0;        ///< kernels::Work::keep for them
 };
 
-Sizing choose_sizing(const Placement& placement, const Census& census, const Settings& settings);
+Sizing choose_sizing(const Placement& placement, const Census& census, const Settings& settings,
+                     const Tuning& tuning = {});
 
 }  // namespace rf

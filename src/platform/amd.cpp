@@ -2,6 +2,8 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdlib>
@@ -133,6 +135,22 @@ PointerFacts query_pointer(uintptr_t address, int viewer) {
   return amd::interpret(report, address, viewer);
 }
 
+unsigned block_threads() {
+  // Asked at each launch, so it avoids the lock in device_info.
+  thread_local int known_device = -1;
+  thread_local unsigned threads = 0;
+  if (const int device = current_device(); device != known_device) {
+    threads = amd::block_threads(device_info(device).arch);
+    known_device = device;
+  }
+  return threads;
+}
+
+std::string ipc_advice() {
+  const char* mode = std::getenv("HSA_ENABLE_IPC_MODE_LEGACY");
+  return amd::ipc_advice(mode != nullptr ? mode : "");
+}
+
 namespace vendor {
 
 std::string why_no_device(hipError_t /*status*/) {
@@ -149,6 +167,7 @@ void describe(int device, const hipDeviceProp_t& properties, DeviceInfo& info) {
   const std::string_view arch = properties.gcnArchName;  // "gfx90a:sramecc+:xnack-"
   info.arch = arch.substr(0, arch.find(':'));
   info.has_code = targets_cover(built_targets(), arch);
+  info.reduces_fnuz = info.arch == "gfx942";
   info.large_bar = properties.isLargeBar != 0;
   info.fences_reach_cache = amd::has_coherent_fabric(info.arch);
 
@@ -222,7 +241,12 @@ hipError_t launch(Kernel kernel, dim3 blocks, unsigned threads, void** arguments
 }
 
 ProfilerHooks find_profiler() {
-  // ROCm's profilers load ROCTx into the process when they are asked to trace markers.
+  // PyTorch links ROCTx whether or not anything listens. rocprofv3 and its forerunners set these.
+  const auto is_set = [](const char* variable) { return std::getenv(variable) != nullptr; };
+  if (std::ranges::none_of(std::array{"ROCP_TOOL_LIBRARIES", "ROCTRACER_DOMAIN", "HSA_TOOLS_LIB"},
+                           is_set)) {
+    return {};
+  }
   void* push = ::dlsym(RTLD_DEFAULT, "roctxRangePushA");
   void* pop = ::dlsym(RTLD_DEFAULT, "roctxRangePop");
   if (push == nullptr || pop == nullptr) return {};

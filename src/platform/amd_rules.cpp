@@ -112,6 +112,10 @@ bool is_coherent(uint32_t global_flags) {
          (global_flags & kCoarseGrained) == 0;
 }
 
+unsigned block_threads(std::string_view arch) {
+  return arch == "gfx90a" || arch == "gfx942" || arch == "gfx950" ? 512 : 256;
+}
+
 std::optional<std::string> missing_code(std::span<const DeviceInfo> visible, int device,
                                         std::string_view targets, int hip_major, bool load_failed) {
   const DeviceInfo& own = visible[static_cast<size_t>(device)];
@@ -129,6 +133,14 @@ std::optional<std::string> missing_code(std::span<const DeviceInfo> visible, int
       "HIP cannot load this build's code ({}) on GPU {} ({}, {}); build with the installed "
       "ROCm's compiler and -DRINGFENCE_GPU_TARGETS={}",
       targets, device, own.name, own.arch, own.arch);
+}
+
+std::string ipc_advice(std::string_view legacy_mode) {
+  if (legacy_mode == "1")
+    return "HSA_ENABLE_IPC_MODE_LEGACY=1 needs ROCm's own amdgpu driver, so try 0";
+  if (legacy_mode == "0")
+    return "HSA_ENABLE_IPC_MODE_LEGACY=0 needs a driver that shares by DMA-BUF, so try 1";
+  return "try HSA_ENABLE_IPC_MODE_LEGACY=0 with the kernel's own amdgpu driver, or 1 with ROCm's";
 }
 
 std::string why_no_device(const DriverReport& report) {

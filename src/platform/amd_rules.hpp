@@ -69,10 +69,17 @@ bool is_coherent(uint32_t global_flags);
 /// Whether a kernel's fences write back and invalidate the L2 cache of this model.
 bool has_coherent_fabric(std::string_view arch);
 
+/// device::kThreads, as that target's kernels are compiled.
+unsigned block_threads(std::string_view arch);
+
 /// Why `device` cannot load kernels, if it is known not to. Before HIP 7, one visible GPU without
 /// code can stop all from loading, and HIP 5 then aborts the process.
 std::optional<std::string> missing_code(std::span<const DeviceInfo> visible, int device,
                                         std::string_view targets, int hip_major, bool load_failed);
+
+/// `legacy_mode` is the value of HSA_ENABLE_IPC_MODE_LEGACY, whose default differs between
+/// releases.
+std::string ipc_advice(std::string_view legacy_mode);
 
 struct DriverReport {
   bool kfd_exists = false;

@@ -47,6 +47,7 @@ struct Hint {
 // - load_relaxed and store_relaxed: relaxed atomic accesses at system scope, of 1, 4 or 8 bytes;
 // - poll: a load_relaxed that is an acquire once acquire_polled has followed it;
 // - fence_system, fence_device, fence_block: acquire and release; fence_total: and store-to-load;
+// - write_flush_register: a store_relaxed that no later store overtakes; see gpu::flush_register;
 // - load and store: a Pack, unordered; load_packet and store_packet: as two relaxed 8-byte atomics;
 // - load_if: a load, or else zeros; hint, which it and store take; prefetch, into the L2 cache;
 // - await_previous_kernel and admit_next_kernel: see gpu::can_overlap;
@@ -59,6 +60,13 @@ struct Hint {
 #endif
 
 namespace rf::device {
+
+/// Only MI300 computes in these formats, so other kernels are spared their code and registers.
+#if defined(__gfx942__)
+inline constexpr bool kReducesFnuz = true;
+#else
+inline constexpr bool kReducesFnuz = false;
+#endif
 
 /// The value, as one that the compiler cannot have known before. What follows from it is then not
 /// worked out ahead of a loop, where it would hold registers throughout.

@@ -78,6 +78,19 @@ RF_DEVICE void fence_block() {
   __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "workgroup");
 }
 
+// Stores to different addresses may complete in any order, and from gfx10 on they have a counter of
+// their own. clang orders relaxed atomics by neither.
+RF_DEVICE void write_flush_register(uint32_t* at) {
+  store_relaxed(at, 1U);
+#if defined(__GFX12__)
+  asm volatile("s_wait_storecnt 0x0" ::: "memory");
+#elif defined(__GFX10__) || defined(__GFX11__) || defined(__gfx1030__)
+  asm volatile("s_waitcnt_vscnt null, 0x0" ::: "memory");
+#else
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+#endif
+}
+
 RF_DEVICE Pack load_packet(const std::byte* at) {
   const auto* halves = reinterpret_cast<const uint64_t*>(at);
   return Pack::of(load_relaxed(halves), load_relaxed(halves + 1));

@@ -59,6 +59,9 @@ RF_DEVICE void store(std::byte* at, const Pack& pack) {
 
 RF_DEVICE void prefetch(const std::byte* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
+// No NVIDIA GPU has one.
+RF_DEVICE void write_flush_register(uint32_t* at) { store_relaxed(at, 1U); }
+
 RF_DEVICE Pack load_packet(const std::byte* at) {
   uint64_t low;
   uint64_t high;

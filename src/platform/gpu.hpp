@@ -48,7 +48,8 @@ struct DeviceInfo {
   /// Its fences reach the cache that holds ordinary memory, so an adapter may share that with a
   /// running kernel.
   bool fences_reach_cache = true;
-  bool has_code = false;  ///< built_targets() covers it
+  bool reduces_fnuz = false;  ///< see device::kReducesFnuz
+  bool has_code = false;      ///< built_targets() covers it
 };
 const DeviceInfo& device_info(int device);
 /// The ordinal in this process of the GPU with that UUID, if it is visible here.
@@ -124,6 +125,8 @@ using IpcHandle = std::array<std::byte, 64>;
 std::optional<IpcHandle> export_memory(void* base);
 /// Null if it cannot be mapped here, or has fewer than `bytes`.
 Memory import_memory(const IpcHandle& handle, size_t bytes);
+/// What to try when those two fail.
+std::string ipc_advice();
 
 // ---- Streams ----
 
@@ -149,7 +152,7 @@ uint64_t stream_id(StreamRef stream);
 
 // ---- Kernels ----
 
-/// The most threads in a block of the library's kernels: device::kThreads.
+/// The most threads in a block of the library's kernels on the current device: device::kThreads.
 unsigned block_threads();
 /// Loads the kernel now, and returns how many blocks of it one processor holds. Throws
 /// rfUnsupported, naming the GPU, the built targets and the build option, if there is no code.
@@ -168,7 +171,8 @@ uint64_t capture_id(StreamRef stream);
 /// On a capturing stream: in each replay, what follows waits for `event` as it then stands.
 void wait_in_replay(StreamRef stream, const Event& event);
 /// On a capturing stream: each replay records `event` after what has been captured so far. Returns
-/// the graph's node; given as `node` later in the same capture, it is moved instead of adding one.
+/// the graph's node; given as `node` later in the same capture, it may be moved instead of adding
+/// one.
 void* record_in_replay(StreamRef stream, const Event& event, void* node);
 /// On a capturing stream: what follows also waits for all that `node`, of that capture, waits for.
 void wait_as_node(StreamRef stream, void* node);
@@ -183,16 +187,15 @@ void replay(const Graph& graph, StreamRef stream);
 
 // ---- Profilers ----
 
-/// A ROCTx or NVTX range. Costs one branch when no profiler is attached.
+bool profiler_attached();
+
+/// A ROCTx or NVTX range. Make one only if a profiler is attached.
 class ProfilerRange {
  public:
-  explicit ProfilerRange(const char* name);
+  explicit ProfilerRange(const std::string& name);
   ProfilerRange(const ProfilerRange&) = delete;
   ProfilerRange& operator=(const ProfilerRange&) = delete;
   ~ProfilerRange();
-
- private:
-  bool open_ = false;
 };
 
 }  // namespace rf::gpu

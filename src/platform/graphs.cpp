@@ -13,6 +13,15 @@ namespace {
 
 using Nodes = std::vector<hipGraphNode_t>;
 
+// HIP replays a graph that forks on several streams, and joins them again at a cost. So there each
+// call's event is a link in the chain. CUDA is quicker with one event, which hangs off the last
+// call.
+#if defined(RF_GPU_HIP)
+constexpr bool kChainsEvents = true;
+#else
+constexpr bool kChainsEvents = false;
+#endif
+
 struct Capture {
   hipGraph_t graph = nullptr;
   Nodes last;  ///< what the next node on the stream would wait for
@@ -88,19 +97,21 @@ void wait_in_replay(StreamRef stream, const Event& event) {
 void* record_in_replay(StreamRef stream, const Event& event, void* node) {
   const Capture capture = capture_of(stream);
   auto* record = static_cast<hipGraphNode_t>(node);
-  if (record != nullptr) {
+  if (record != nullptr && !kChainsEvents) {
     move_to_end(capture, record);
   } else {
     check(hipGraphAddEventRecordNode(&record, capture.graph, capture.last.data(),
                                      capture.last.size(), static_cast<hipEvent_t>(event.get())),
           "adding an event to a graph");
   }
+  if (kChainsEvents) continue_after(stream, {record});
   return record;
 }
 
 void wait_as_node(StreamRef stream, void* node) {
   Nodes last = capture_of(stream).last;
-  for (hipGraphNode_t from : dependencies_of(static_cast<hipGraphNode_t>(node))) {
+  auto* record = static_cast<hipGraphNode_t>(node);
+  for (hipGraphNode_t from : kChainsEvents ? Nodes{record} : dependencies_of(record)) {
     if (std::ranges::find(last, from) == last.end()) last.push_back(from);
   }
   continue_after(stream, std::move(last));

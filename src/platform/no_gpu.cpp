@@ -17,7 +17,9 @@ const char* built_targets() { return ""; }
 std::string runtime_version() { return {}; }
 std::string driver_version() { return {}; }
 unsigned block_threads() { return 0; }
+std::string ipc_advice() { return {}; }
 bool maps_hidden_peers() { return false; }
+bool profiler_attached() { return false; }
 bool runtime_started() { return false; }
 int device_count() { return 0; }
 
@@ -37,7 +39,7 @@ DeviceScope::DeviceScope(int device) {
 DeviceScope::~DeviceScope() {}
 CaptureRelaxed::CaptureRelaxed() {}
 CaptureRelaxed::~CaptureRelaxed() {}
-ProfilerRange::ProfilerRange(const char* /*name*/) {}
+ProfilerRange::ProfilerRange(const std::string& /*name*/) {}
 ProfilerRange::~ProfilerRange() {}
 // NOLINTEND(modernize-use-equals-default)
 

@@ -98,6 +98,10 @@ uint64_t stream_id(StreamRef stream) {
   return id;
 }
 
+unsigned block_threads() { return device::kThreads; }
+
+std::string ipc_advice() { return "give the ranks' containers one IPC and one PID namespace"; }
+
 namespace vendor {
 
 std::string why_no_device(hipError_t status) {

@@ -139,9 +139,9 @@ static_assert(CUDART_VERSION >= 12000, "Ringfence needs CUDA 12 or later");
 
 namespace rf::device {
 
-/// The most threads in a block. On gfx8 and gfx9 a block of 512 would leave each 128 registers, and
-/// the kernels would spill to scratch memory.
-#if defined(RF_GPU_HIP)
+/// The most threads in a block. Before gfx90a a block of 512 would leave each 128 registers, and
+/// the kernels would spill to scratch memory. The host asks gpu::block_threads.
+#if defined(RF_GPU_HIP) && !defined(__gfx90a__) && !defined(__gfx942__) && !defined(__gfx950__)
 inline constexpr unsigned kThreads = 256;
 #else
 inline constexpr unsigned kThreads = 512;

@@ -49,6 +49,7 @@ template <class T>
 void store_relaxed(T* at, T value) {
   __atomic_store_n(at, value, __ATOMIC_RELEASE);
 }
+inline void write_flush_register(uint32_t* at) { store_relaxed(at, 1U); }
 inline void acquire_polled() {}
 inline void fence_system() {}
 

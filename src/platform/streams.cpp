@@ -79,8 +79,6 @@ void set_bytes(void* at, uint8_t value, size_t bytes, StreamRef stream) {
   check(hipMemsetAsync(at, value, bytes, native(stream)), "filling memory");
 }
 
-unsigned block_threads() { return device::kThreads; }
-
 int load(Kernel kernel, int threads) {
   const int device = current_device();
   vendor::require_code(device, false);
@@ -107,12 +105,10 @@ void launch(Kernel kernel, unsigned blocks_x, unsigned blocks_y, unsigned thread
         "launching a kernel on the given stream");
 }
 
-ProfilerRange::ProfilerRange(const char* name) : open_(profiler().push != nullptr) {
-  if (open_) profiler().push(name);
-}
+bool profiler_attached() { return profiler().push != nullptr; }
 
-ProfilerRange::~ProfilerRange() {
-  if (open_) profiler().pop();
-}
+ProfilerRange::ProfilerRange(const std::string& name) { profiler().push(name.c_str()); }
+
+ProfilerRange::~ProfilerRange() { profiler().pop(); }
 
 }  // namespace rf::gpu

@@ -166,4 +166,27 @@ double limit_us(const Placement& placement, Collective collective, uint64_t byte
   return size * least_share(collective, nodes, ranks, fewest) / speeds.network;
 }
 
+double estimate_us(const Placement& placement, const Shape& shape, uint64_t bytes) {
+  const Speeds speeds(placement);
+  const Collective collective = shape.collective;
+  if (placement.ranks == 1) return 0;
+  if (cuts_one_buffer(collective) && shape.algorithm != rfAlgoDirect) {
+    return modelled_us(speeds, estimate_load(placement, collective, shape.algorithm), bytes);
+  }
+  // The others move about the bytes that they must, so only their hops are left to count.
+  const bool ring = shape.algorithm == rfAlgoRing;
+  const double passes = shape.eager || !cuts_one_buffer(collective) ? 1 : 2;
+  const size_t nodes = placement.nodes.size();
+  Load hops;
+  if (nodes == 1) {
+    hops.node_hops = ring ? placement.ranks - 1 : passes;
+  } else {
+    hops.node_hops = 2;
+    hops.network_hops = shape.eager ? 1
+                        : ring      ? static_cast<double>(nodes - 1)
+                                    : 2.0 * binary_height(nodes);
+  }
+  return modelled_us(speeds, hops, 0) + limit_us(placement, collective, bytes);
+}
+
 }  // namespace rf

@@ -9,6 +9,12 @@ namespace rf {
 
 inline constexpr double kBytesPerUsPerGbps = 1e3;
 
+/// Whether a chunk may take one hop or two, and a ring or a tree may be the faster.
+inline bool cuts_one_buffer(Collective collective) {
+  return collective == Collective::AllReduce || collective == Collective::Broadcast ||
+         collective == Collective::Reduce;
+}
+
 /// The slowest figures of any node, in microseconds and in bytes a microsecond.
 struct Speeds {
   explicit Speeds(const Placement& placement);
@@ -41,5 +47,8 @@ Load estimate_load(const Placement& placement, Collective collective, rfAlgorith
 
 /// The time that the bytes which any algorithm must move would take at full bandwidth.
 double limit_us(const Placement& placement, Collective collective, uint64_t bytes);
+
+/// The modelled time of any shape, by formula.
+double estimate_us(const Placement& placement, const Shape& shape, uint64_t bytes);
 
 }  // namespace rf

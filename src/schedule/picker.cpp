@@ -24,12 +24,6 @@ struct Choice {
 };
 using Choices = std::array<Choice, kSizeClasses>;
 
-/// Whether a chunk may take one hop or two, and a ring or a tree may be the faster.
-bool cuts_one_buffer(Collective collective) {
-  return collective == Collective::AllReduce || collective == Collective::Broadcast ||
-         collective == Collective::Reduce;
-}
-
 /// The largest call for which a hop takes longer than eager's extra bytes do.
 uint64_t eager_limit(const Placement& placement, Collective collective) {
   if (placement.nodes.size() > 1 || placement.ranks == 1 || !cuts_one_buffer(collective)) return 0;
@@ -87,13 +81,25 @@ void shorten(const Placement& placement, Collective collective, Choices& choices
   }
 }
 
+void follow(const Placement& placement, Collective collective, const Tuning::Rule& rule,
+            Choices& choices) {
+  const bool can_be_eager =
+      links_all_pairs(placement) || (placement.nodes.size() == 1 && cuts_one_buffer(collective));
+  for (size_t size_class = 0; size_class < kSizeClasses; ++size_class) {
+    if (!rule.covers(collective, uint64_t{1} << size_class)) continue;
+    choices.at(size_class) = {rule.algorithm,
+                              rule.eager && rule.algorithm == rfAlgoDirect && can_be_eager};
+  }
+}
+
 }  // namespace
 
 struct Picker::Table {
   std::array<Choices, kCollectives> choices;
 };
 
-Picker::Picker(const Placement& placement, rfAlgorithm_t forced, bool reproducible) {
+Picker::Picker(const Placement& placement, rfAlgorithm_t forced, bool reproducible,
+               std::span<const Tuning::Rule> rules) {
   auto table = std::make_shared<Table>();
   for (size_t index = 0; index < kCollectives; ++index) {
     const auto collective = static_cast<Collective>(index);
@@ -101,10 +107,12 @@ Picker::Picker(const Placement& placement, rfAlgorithm_t forced, bool reproducib
     table->choices.at(index) = algorithm == rfAlgoAuto
                                    ? ring_or_tree(placement, collective)
                                    : always(algorithm, eager_limit(placement, collective));
-    if (links_all_pairs(placement) && has_algorithms(collective) && forced == rfAlgoAuto &&
-        !(reproducible && reduces(collective))) {
-      shorten(placement, collective, table->choices.at(index));
-    }
+    if (!has_algorithms(collective) || forced != rfAlgoAuto ||
+        (reproducible && reduces(collective)))
+      continue;
+    if (links_all_pairs(placement)) shorten(placement, collective, table->choices.at(index));
+    for (const Tuning::Rule& rule : rules)
+      follow(placement, collective, rule, table->choices.at(index));
   }
   table_ = std::move(table);
 }

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 
+#include "base/tuning.hpp"
 #include "schedule/schedule.hpp"
 
 namespace rf {
@@ -11,8 +13,9 @@ namespace rf {
 class Picker {
  public:
   /// `forced` wins where the collective has that algorithm. `reproducible` wins over it in
-  /// reductions, which are then direct.
-  Picker(const Placement& placement, rfAlgorithm_t forced, bool reproducible);
+  /// reductions, which are then direct. Where neither decides, `rules` win over the model.
+  Picker(const Placement& placement, rfAlgorithm_t forced, bool reproducible,
+         std::span<const Tuning::Rule> rules = {});
 
   /// A staged shape with root and variant 0. `bytes` is the call's count times its element size.
   /// The same on every rank, and a few nanoseconds: it is in the path of every call. With

@@ -206,4 +206,33 @@ Traffic count_traffic(const Placement& placement, Shape shape, uint32_t wide_rat
   return traffic;
 }
 
+Traffic count_transfers(const Placement& placement, Collective collective, int root) {
+  const std::vector<int> node_of = node_of_each_rank(placement);
+  Traffic traffic;
+  traffic.node_sends.resize(placement.nodes.size());
+  traffic.node_receives.resize(placement.nodes.size());
+  Load& load = traffic.load;
+  load.chunk = 0;  // nothing is forwarded
+  for (int from = 0; from < placement.ranks; ++from) {
+    if (collective == Collective::Scatter && from != root) continue;
+    int first = 0;
+    int last = placement.ranks - 1;
+    if (collective == Collective::Send) first = last = (from + 1) % placement.ranks;
+    if (collective == Collective::Gather) first = last = root;
+    for (int to = first; to <= last; ++to) {
+      if (node_of[from] != node_of[to]) {
+        ++traffic.node_sends[node_of[from]];
+        ++traffic.node_receives[node_of[to]];
+        load.network_hops = 1;
+      } else if (from != to) {
+        traffic.pairs.push_back({from, to, 1});
+        load.link = 1;
+      }
+    }
+  }
+  load.node_hops = load.network_hops == 0 ? load.link : 0;
+  add_up_pairs(traffic, node_of, placement.nodes.size());
+  return traffic;
+}
+
 }  // namespace rf

@@ -24,4 +24,8 @@ struct Traffic {
 /// `wide_ratio` is that of the element type. Takes time in proportion to the messages of a round.
 Traffic count_traffic(const Placement& placement, Shape shape, uint32_t wide_ratio = 1);
 
+/// For a collective that has no schedule here, with parts of equal size. Send stands for each rank
+/// sending to the next. `pairs` has only those inside nodes.
+Traffic count_transfers(const Placement& placement, Collective collective, int root);
+
 }  // namespace rf

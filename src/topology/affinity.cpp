@@ -60,6 +60,20 @@ int package_of_cpu(const SystemFiles& system, int cpu) {
   return static_cast<int>(system.number(path).value_or(-1));
 }
 
+bool crosses_sockets(const SystemFiles& system, const gpu::PeerLink& link, const std::string& from,
+                     const std::string& to) {
+  if (link.kind != gpu::LinkKind::Pcie) return false;
+  const auto package_of = [&](const std::string& address) {
+    const std::string folder = pci_directory(address);
+    if (system.number(folder + "/numa_node").value_or(-1) < 0) return -1;
+    return package_of_cpu(system,
+                          static_cast<int>(system.number(folder + "/local_cpulist").value_or(-1)));
+  };
+  const int first = package_of(from);
+  const int second = package_of(to);
+  return first >= 0 && second >= 0 && first != second;
+}
+
 void bind_thread_near(const std::string& pci_address) {
   if (pci_address.empty()) return;
   const std::vector<int> cpus = cpus_near(SystemFiles(), pci_address, allowed_cpus());

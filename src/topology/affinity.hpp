@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "platform/gpu.hpp"
 #include "topology/system_files.hpp"
 
 namespace rf {
@@ -17,5 +18,10 @@ std::vector<int> allowed_cpus();
 
 /// The socket of a CPU, or -1.
 int package_of_cpu(const SystemFiles& system, int cpu);
+
+/// Whether that link between two GPUs is known to run over PCIe from one socket to another. Many
+/// CPUs forward such peer writes slowly or out of order, though the runtime offers them.
+bool crosses_sockets(const SystemFiles& system, const gpu::PeerLink& link, const std::string& from,
+                     const std::string& to);
 
 }  // namespace rf

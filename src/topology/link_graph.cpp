@@ -21,7 +21,7 @@ uint64_t penalty_of(const Link& link) {
   const auto count = [](bool present, unsigned place) { return uint64_t{present} << (8 * place); };
   return count(link.path == Path::Socket, 4) + count(link.through_host, 3) +
          count(link.path >= Path::PcieSwitch, 2) + count(link.path == Path::FabricRelay, 1) +
-         count(link.path != Path::Same, 0);
+         count(link.path > Path::Partition, 0);
 }
 
 /// Finds the channels between two devices, and numbers them as it meets them.
@@ -41,7 +41,10 @@ class Router {
     const Pairing pairing = machine_.pairing(from.pci_address, to.pci_address);
     Link link;
     link.through_host = !pairing.peer_access || from.pci_address.empty() || to.pci_address.empty();
-    if (!link.through_host && pairing.fabric_hops > 0) {
+    if (!link.through_host && from.card() == to.card()) {
+      link.path = Path::Partition;
+      link.route = {channel(from.pci_address + " to its GPU's memory", kMemoryGbps)};
+    } else if (!link.through_host && pairing.fabric_hops > 0) {
       link.path = pairing.fabric_hops == 1 ? Path::Fabric : Path::FabricRelay;
       link.route = over_fabric(from, to);
     } else if (!link.through_host && from.switch_gbps > 0 && to.switch_gbps > 0) {
@@ -70,7 +73,7 @@ class Router {
   int fabric_channel(const Device& from, const Device& to) {
     const Pairing pairing = machine_.pairing(from.pci_address, to.pci_address);
     const double gbps = pairing.fabric_gbps > 0 ? pairing.fabric_gbps : kFabricGbps;
-    return channel(from.pci_address + " to " + to.pci_address, gbps / pairing.fabric_hops);
+    return channel(from.card() + " to " + to.card(), gbps / pairing.fabric_hops);
   }
 
   /// By the fewest hops. The GPUs on the way need not be in the graph.
@@ -136,7 +139,7 @@ LinkGraph::LinkGraph(const Machine& machine, std::span<const int> gpus) {
   int some_package = 0;
   for (const int gpu : gpus) {
     Device& device = vertices_.emplace_back(gpu == kCpus ? Device{} : machine.gpus()[gpu]);
-    if (gpu != kCpus && device.uplinks.empty()) device.uplinks = {{device.pci_address, 0}};
+    if (gpu != kCpus && device.uplinks.empty()) device.uplinks = {{device.card(), 0}};
     some_package = std::max(some_package, device.package);
   }
   // A vertex of unknown place, as in a virtual machine, must not look like a socket of its own.
@@ -153,11 +156,15 @@ LinkGraph::LinkGraph(const Machine& machine, std::span<const int> gpus) {
 }
 
 bool LinkGraph::fully_linked() const {
+  // Partitions share their GPU's links to others.
+  const bool parts = std::ranges::find(links_, Path::Partition, &Link::path) != links_.end();
+  const Path farthest = parts ? Path::Partition : Path::FabricSwitch;
   return size() <= 2 ||
-         std::ranges::all_of(links_, [](const Link& l) { return l.path <= Path::FabricSwitch; });
+         std::ranges::all_of(links_, [&](const Link& l) { return l.path <= farthest; });
 }
 
 double LinkGraph::egress_gbps() const {
+  const bool one_card = std::ranges::max(links_, {}, &Link::path).path == Path::Partition;
   double least = std::numeric_limits<double>::infinity();
   for (int from = 0; from < size(); ++from) {
     std::set<int> fabric_ports;
@@ -166,7 +173,7 @@ double LinkGraph::egress_gbps() const {
       const Link& out = link(from, to);
       if (out.path >= Path::PcieSwitch) {
         over_pcie = std::max(over_pcie, out.gbps);
-      } else if (to != from) {
+      } else if (to != from && (out.path != Path::Partition || one_card)) {
         fabric_ports.insert(out.route.front());
       }
     }

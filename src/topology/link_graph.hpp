@@ -13,6 +13,7 @@ namespace rf {
 /// From near to far.
 enum class Path : uint8_t {
   Same,          ///< a vertex to itself
+  Partition,     ///< between partitions of one GPU
   Fabric,        ///< an xGMI or NVLink link of their own
   FabricSwitch,  ///< NVSwitch
   FabricRelay,   ///< xGMI by way of other GPUs
@@ -58,7 +59,7 @@ class LinkGraph {
   }
   [[nodiscard]] const std::vector<Conduit>& channels() const { return channels_; }
 
-  /// Every pair has a link of its own, or shares a switch fabric.
+  /// Every pair has a link of its own, or shares a switch fabric, or all are parts of one GPU.
   [[nodiscard]] bool fully_linked() const;
   /// GB/s out of the worst-connected vertex, over its fabric links if it has any.
   [[nodiscard]] double egress_gbps() const;

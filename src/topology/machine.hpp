@@ -29,6 +29,10 @@ struct Device {
   int numa_node = -1;
   std::vector<Uplink> uplinks;  ///< from the CPU down; all but the last end at a PCIe switch
   double switch_gbps = 0;       ///< into a switch fabric (NVSwitch); 0 if it is on none
+  std::string whole;  ///< of a partition, the address of the GPU that it is a part of; else empty
+
+  /// Partitions of one GPU have the same, and share its links.
+  [[nodiscard]] const std::string& card() const { return whole.empty() ? pci_address : whole; }
 };
 
 /// What joins two GPUs, beside the PCIe tree.
@@ -68,7 +72,7 @@ Machine read_machine_file(const std::string& path);
 Machine probe_hwloc();
 
 /// Adds the GPUs and xGMI links that AMD's kernel driver lists. It knows each link's width, and
-/// also the GPUs that are hidden from this process's runtime.
+/// also the GPUs that are hidden from this process's runtime, and the partitions of an MI300.
 void add_kfd_links(Machine& machine, const SystemFiles& system);
 
 /// Adds the GPUs of the runtime, their peer access, and the fabric links that are not yet known.

@@ -10,7 +10,7 @@ __global__ void __launch_bounds__(kFillThreads) ringfence_fill(RF_KERNEL_ARGUMEN
   }
   if (fill.flush == nullptr) return;
   device::fence_system();  // pairs with the flush, which must follow the stores
-  device::store_relaxed(fill.flush, 1U);
+  device::write_flush_register(fill.flush);
 }
 
 const void* fill_kernel() { return reinterpret_cast<const void*>(ringfence_fill); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 
+#include "topology/affinity.hpp"
 #include "topology/node_links.hpp"
 
 namespace rf {
@@ -113,10 +114,13 @@ void Links::map_peers(const Hand& hand, const Deadline& deadline) {
     const Neighbour& peer = neighbours_[link];
     const InboxOffer theirs =
         read_offer(mesh_.receive(peer.rank, Topic::Setup, deadline), layout());
-    if (memory != nullptr) connections_[link].out = on_device_.map(peer, theirs);
+    const auto device = gpu::find_device(peer.uuid);
+    const bool too_far = device && !options_.maps_across_sockets &&
+                         crosses_sockets(SystemFiles(), gpu::peer_link(options_.device, *device),
+                                         pci_address(options_.device), pci_address(*device));
+    if (memory != nullptr && !too_far) connections_[link].out = on_device_.map(peer, theirs);
     offsets_[link].out = theirs.offset;
-    if (const auto device = gpu::find_device(peer.uuid);
-        device && connections_[link].out != nullptr) {
+    if (device && connections_[link].out != nullptr) {
       connections_[link].hdp_flush = gpu::flush_register(options_.device, *device);
       coherent_ = coherent_ && gpu::peer_link(options_.device, *device).coherent;
     }

@@ -32,6 +32,7 @@ class Links {
     int device = kHost;  ///< current while the links are made
     InboxLayout layout;
     bool peer_mapping = true;
+    bool maps_across_sockets = false;
     bool lose_test_writes = false;  ///< plays a peer mapping that drops data
   };
 
@@ -62,6 +63,8 @@ class Links {
   [[nodiscard]] size_t inbox_bytes() const { return inbox_bytes_; }
   /// Peers whose mapping the driver offered, but which lost the test pattern.
   [[nodiscard]] const std::vector<int>& lossy_peers() const { return lossy_peers_; }
+  /// Whether the runtime refused to share inboxes between this process and another.
+  [[nodiscard]] bool ipc_failed() const { return on_device_.ipc_failed(); }
 
   /// Every rank has one, and hears network arrivals on it. Null for a peer that never sleeps.
   [[nodiscard]] SharedDoorbell& doorbell() const { return *doorbell_; }

@@ -38,7 +38,7 @@ RF_SIDE_INLINE void push(const Port& port, const NetworkRequest& request) {
 
 /// Comes between the fence and the signal: see gpu::flush_register.
 RF_SIDE_INLINE void flush_hdp(const Connection& connection) {
-  if (connection.hdp_flush != nullptr) store_relaxed(connection.hdp_flush, 1U);
+  if (connection.hdp_flush != nullptr) write_flush_register(connection.hdp_flush);
 }
 
 /// The bytes of one put on a network connection, and the locators of their two places.

@@ -26,6 +26,7 @@ InboxOffer PeerInboxes::allocate(size_t bytes, bool for_other_processes) {
   own_ = Arena::publish(std::make_unique<Arena>(memory, bytes), offer.token);
   exported_ = for_other_processes;
   if (exported_) offer.handle = gpu::export_memory(memory.get()).value_or(gpu::IpcHandle{});
+  ipc_failed_ |= exported_ && offer.handle == gpu::IpcHandle{};
   return offer;
 }
 
@@ -40,6 +41,7 @@ std::byte* PeerInboxes::map(const Neighbour& peer, const InboxOffer& offer) {
   }
   if (offer.handle == gpu::IpcHandle{}) return nullptr;
   const gpu::Memory memory = gpu::import_memory(offer.handle, offer.arena_bytes);
+  ipc_failed_ |= !memory && device;  // a hidden GPU may well be out of reach
   if (!memory) return nullptr;
   mapped_.push_back(std::make_shared<Arena>(memory, offer.arena_bytes));
   return memory.get() + offer.offset;

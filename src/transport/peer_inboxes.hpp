@@ -34,6 +34,8 @@ class PeerInboxes {
   [[nodiscard]] std::byte* own() const { return own_ ? own_->address(device_) : nullptr; }
   /// The peer's inbox, or null if it cannot be mapped.
   std::byte* map(const Neighbour& peer, const InboxOffer& offer);
+  /// Whether an export or an import was refused.
+  [[nodiscard]] bool ipc_failed() const { return ipc_failed_; }
 
   // To give the memory back for a while. It keeps its content: a queue's counters live there.
 
@@ -47,6 +49,7 @@ class PeerInboxes {
  private:
   int device_;
   bool exported_ = false;
+  bool ipc_failed_ = false;
   std::shared_ptr<Arena> own_;
   std::vector<std::shared_ptr<Arena>> mapped_;
   Bytes saved_;

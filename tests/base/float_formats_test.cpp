@@ -39,6 +39,10 @@ TEST(FloatFormats, Float16MatchesItsDefinition) { check_format<Float16>({5, 10, 
 TEST(FloatFormats, Bfloat16MatchesItsDefinition) { check_format<Bfloat16>({8, 7, true}); }
 TEST(FloatFormats, E4M3MatchesItsDefinition) { check_format<Float8E4M3>({4, 3, false}); }
 TEST(FloatFormats, E5M2MatchesItsDefinition) { check_format<Float8E5M2>({5, 2, true}); }
+TEST(FloatFormats, TheFnuzFormatsMatchTheirDefinitions) {
+  check_format<Float8E4M3Fnuz>({4, 3, false, true});
+  check_format<Float8E5M2Fnuz>({5, 2, false, true});
+}
 
 TEST(FloatFormats, LimitsAreThePublishedOnes) {
   EXPECT_EQ(Float16::widen(Float16::kLargest), 65504.0F);
@@ -48,6 +52,10 @@ TEST(FloatFormats, LimitsAreThePublishedOnes) {
   EXPECT_EQ(Float8E4M3::widen(1), 0x1p-9F);
   EXPECT_EQ(Float8E5M2::widen(Float8E5M2::kLargest), 57344.0F);
   EXPECT_EQ(Float8E5M2::widen(1), 0x1p-16F);
+  EXPECT_EQ(Float8E4M3Fnuz::widen(0x7f), 240.0F);
+  EXPECT_EQ(Float8E4M3Fnuz::widen(1), 0x1p-10F);
+  EXPECT_EQ(Float8E5M2Fnuz::widen(0x7f), 57344.0F);
+  EXPECT_EQ(Float8E5M2Fnuz::widen(1), 0x1p-17F);
 }
 
 TEST(FloatFormats, OnlyFloat8ClampsOnOverflow) {

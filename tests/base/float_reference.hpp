@@ -11,12 +11,12 @@ namespace rf::test {
 
 class ReferenceFloat {
  public:
-  /// Without infinities, only the pattern with every bit set is NaN.
-  ReferenceFloat(int exponent_bits, int mantissa_bits, bool has_infinity)
-      : sign_(1U << (exponent_bits + mantissa_bits)), has_infinity_(has_infinity) {
-    const int bias = (1 << (exponent_bits - 1)) - 1;
+  /// Without infinities, only the pattern with every bit set is NaN; in FNUZ, only that of -0.
+  ReferenceFloat(int exponent_bits, int mantissa_bits, bool has_infinity, bool fnuz = false)
+      : sign_(1U << (exponent_bits + mantissa_bits)), has_infinity_(has_infinity), fnuz_(fnuz) {
+    const int bias = (1 << (exponent_bits - 1)) - (fnuz ? 0 : 1);
     const uint32_t one = 1U << mantissa_bits;
-    const uint32_t finite = sign_ - (has_infinity ? one : 1);
+    const uint32_t finite = has_infinity ? sign_ - one : nan();
     for (uint32_t bits = 0; bits <= finite; ++bits) {
       const auto exponent = static_cast<int>(bits / one);
       const uint32_t significand = (bits % one) + (exponent == 0 ? 0 : one);
@@ -25,10 +25,11 @@ class ReferenceFloat {
   }
 
   [[nodiscard]] uint32_t patterns() const { return 2 * sign_; }
-  [[nodiscard]] uint32_t nan() const { return sign_ - 1; }
+  [[nodiscard]] uint32_t nan() const { return fnuz_ ? sign_ : sign_ - 1; }
   [[nodiscard]] float largest() const { return static_cast<float>(values_[overflow() - 1]); }
 
   [[nodiscard]] float decode(uint32_t bits) const {
+    if (fnuz_ && bits == nan()) return NAN;
     const uint32_t size = bits % sign_;
     float value = has_infinity_ && size == overflow() ? INFINITY : NAN;
     if (size < overflow()) value = static_cast<float>(values_[size]);
@@ -43,6 +44,7 @@ class ReferenceFloat {
       const double middle = (values_[bits - 1] + values_[bits]) / 2;
       if (size < middle || (size == middle && bits % 2 == 1)) --bits;
     }
+    if (fnuz_ && bits == 0) return 0;
     const bool clamps = patterns() == 256 && std::isfinite(value);
     return std::min(bits, overflow() - (clamps ? 1 : 0)) + (std::signbit(value) ? sign_ : 0);
   }
@@ -68,6 +70,7 @@ class ReferenceFloat {
 
   uint32_t sign_;
   bool has_infinity_;
+  bool fnuz_;
   std::vector<double> values_;
 };
 

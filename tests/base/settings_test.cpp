@@ -177,8 +177,18 @@ TEST_F(SettingsTest, ABadConfigFieldIsNamed) {
   EXPECT_TRUE(refused(&rfConfig_t::reproducible, 2, "config.reproducible is 2"));
   EXPECT_TRUE(refused(&rfConfig_t::maxBlocks, 65, "config.maxBlocks is 65"));
   EXPECT_TRUE(refused(&rfConfig_t::nonBlocking, 2, "config.nonBlocking is 2"));
+  EXPECT_TRUE(refused(&rfConfig_t::peerToPeer, 2, "config.peerToPeer is 2"));
   EXPECT_TRUE(refused(&rfConfig_t::timeoutSeconds, -1.0, "config.timeoutSeconds"));
   EXPECT_TRUE(refused(&rfConfig_t::timeoutSeconds, std::nan(""), "config.timeoutSeconds"));
+}
+
+TEST_F(SettingsTest, AnOlderConfigEndsWhereItsSizeSays) {
+  rfConfig_t config = RF_CONFIG_INITIALIZER;
+  config.peerToPeer = -1;
+  EXPECT_FALSE(Settings::load(&config).peer_mapping);
+  config.size = 48;
+  config.reserved2 = 5;
+  EXPECT_TRUE(Settings::load(&config).peer_mapping);
 }
 
 TEST_F(SettingsTest, ANewerConfigIsTakenUnlessItSetsANewerField) {

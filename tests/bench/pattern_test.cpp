@@ -49,7 +49,7 @@ struct Setting {
 
 template <class Body>
 void for_each_setting(std::initializer_list<int> rank_counts, Body body) {
-  for (int type = 0; type < kDataTypes; ++type) {
+  for (int type = 0; type <= rfFloat8e5m2; ++type) {
     for (const Op op : {Op::Sum, Op::Prod, Op::Max, Op::Min, Op::Avg}) {
       for (const int ranks : rank_counts) {
         const Setting setting{static_cast<rfDataType_t>(type), op, ranks};

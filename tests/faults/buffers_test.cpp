@@ -401,8 +401,8 @@ TEST_P(Buffers, ArgumentsOutOfRangeAreRefused) {
            [&](rfComm_t comm) { return rfBcast(data, 1, rfInt32, me.size, comm, stream); });
     refuse({"peer", "-1"},
            [&](rfComm_t comm) { return rfSend(data, 1, rfInt32, -1, comm, stream); });
-    refuse({"type", "12"},
-           [&](rfComm_t comm) { return rfBcast(data, 1, rfDataType_t{12}, 0, comm, stream); });
+    refuse({"type", "14"},
+           [&](rfComm_t comm) { return rfBcast(data, 1, rfDataType_t{14}, 0, comm, stream); });
     refuse({"op", "77"}, [&](rfComm_t comm) {
       return rfAllReduce(data, data, 1, rfInt32, rfRedOp_t{77}, comm, stream);
     });

@@ -58,6 +58,12 @@ class Library(unittest.TestCase):
     def test_no_scratch_spill_to_memory_call_or_hostcall(self) -> None:
         self.assert_keeps(rules.memory_use)
 
+    def test_blocks_have_the_threads_that_the_host_launches(self) -> None:
+        for kernel in kernels:
+            if re.search("ringfence_.*(batch|packets|slots|send_recv)", kernel.name):
+                threads = 512 if kernel.target in ("gfx90a", "gfx942", "gfx950") else 256
+                self.assertEqual(kernel.number("max_flat_workgroup_size"), threads, kernel.name)
+
     @needs_lines
     def test_copy_loops_move_16_bytes(self) -> None:
         self.assert_keeps(rules.access_width)
@@ -82,6 +88,10 @@ class Library(unittest.TestCase):
     @needs_lines
     def test_flags_wait_for_write_backs(self) -> None:
         self.assert_keeps(rules.write_back_order)
+
+    @needs_lines
+    def test_flags_wait_for_the_hdp_flush(self) -> None:
+        self.assert_keeps(rules.flush_order)
 
 
 @needs_lines
@@ -111,6 +121,13 @@ class Rules(unittest.TestCase):
                 code = kernel.code | dict.fromkeys(waits, "s_nop 0")
                 faults = rules.write_back_order(dataclasses.replace(kernel, code=code))
                 self.assertIn("can overtake a write-back", next(faults, ""))
+
+    def test_the_wait_for_the_hdp_flush_is_missed_when_struck_from_the_machine_code(self) -> None:
+        for kernel in {k.target: k for k in sorted(kernels, key=lambda k: len(k.code))}.values():
+            with self.subTest(target=kernel.target):
+                code = kernel.code | dict.fromkeys(rules.store_waits(kernel), "s_nop 0")
+                faults = rules.flush_order(dataclasses.replace(kernel, code=code))
+                self.assertIn("can overtake the HDP flush", next(faults, ""))
 
     def test_a_fence_is_missed_when_removed_from_the_source(self) -> None:
         copy = Path(shutil.copytree(SOURCE / "executor/gpu", self.folder / "executor/gpu"))

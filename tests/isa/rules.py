@@ -36,7 +36,7 @@ SCOPES = {
 UNRELEASED = {
     "store_packet": "the data is its own flag",
     "post_header": "its words carry their own tags",
-    "flush_hdp": "writes a register, between the fence and the flag",
+    "write_flush_register": "writes a register, between the fence and the flag",
     "look": "a stall report",
     "note_stall": "the same",
     "release_loaded": "a credit for a slot whose loads have returned",
@@ -55,6 +55,12 @@ FENCED_AFTER = ("say_entered", "quit", "take_escapes")
 WRITE_BACK_WAITS = {
     "buffer_wbl2": re.compile(r"s_waitcnt .*vmcnt\(0\)"),
     "global_wb": re.compile(r"s_wait_storecnt(_dscnt)? 0x0$"),
+}
+# The waits for a wave's stores to complete.
+STORE_WAITS = {
+    "gfx[89]..": re.compile(r"s_waitcnt .*vmcnt\(0\)"),
+    "gfx1[01]..": re.compile(r"s_waitcnt_vscnt null, 0x0$"),
+    "gfx12..": WRITE_BACK_WAITS["global_wb"],
 }
 COPY_LOOPS = ("spread_aligned", "reduce_aligned")
 
@@ -189,3 +195,20 @@ def write_back_order(kernel: Kernel) -> Iterator[str]:
     for write_back in write_backs(kernel):
         if reaches(kernel.successors, write_back.address, goals, waits_for(kernel, write_back)):
             yield fault(kernel, "a flag can overtake a write-back", write_back)
+
+
+def hdp_flushes(kernel: Kernel) -> list[Instruction]:
+    return flag_accesses(kernel, "store", "flush_hdp")
+
+
+def store_waits(kernel: Kernel) -> set[int]:
+    wait = next(w for family, w in STORE_WAITS.items() if re.fullmatch(family, kernel.target))
+    return {address for address, text in kernel.code.items() if wait.match(text)}
+
+
+def flush_order(kernel: Kernel) -> Iterator[str]:
+    flags = {flag.address for flag in flag_accesses(kernel, "store", "store_relaxed")}
+    waits = store_waits(kernel)
+    for flush in hdp_flushes(kernel):
+        if reaches(kernel.successors, flush.address, flags, waits):
+            yield fault(kernel, "a flag can overtake the HDP flush", flush)

@@ -27,7 +27,8 @@ using cpu::Target;
 using Bytes = std::vector<std::byte>;
 
 constexpr std::array kOps{Op::Sum, Op::Prod, Op::Max, Op::Min, Op::Avg, Op::PreMulSum};
-constexpr std::array kNarrowFloats{rfFloat16, rfBfloat16, rfFloat8e4m3, rfFloat8e5m2};
+constexpr std::array kNarrowFloats{rfFloat16,    rfBfloat16,       rfFloat8e4m3,
+                                   rfFloat8e5m2, rfFloat8e4m3fnuz, rfFloat8e5m2fnuz};
 
 std::vector<Reduction> every_type_and_operator(uint32_t ranks) {
   std::vector<Reduction> all;

@@ -110,6 +110,10 @@ const ReferenceFloat* narrow_float(rfDataType_t type) {
   static const ReferenceFloat bfloat16(8, 7, true);
   static const ReferenceFloat e4m3(4, 3, false);
   static const ReferenceFloat e5m2(5, 2, true);
+  static const ReferenceFloat e4m3_fnuz(4, 3, false, true);
+  static const ReferenceFloat e5m2_fnuz(5, 2, false, true);
+  if (type == rfFloat8e4m3fnuz) return &e4m3_fnuz;
+  if (type == rfFloat8e5m2fnuz) return &e5m2_fnuz;
   if (type == rfFloat16) return &float16;
   if (type == rfBfloat16) return &bfloat16;
   if (type == rfFloat8e4m3) return &e4m3;

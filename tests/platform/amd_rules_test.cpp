@@ -203,6 +203,18 @@ TEST(AmdDevices, EachCauseOfNoDeviceHasItsRemedy) {
   EXPECT_THAT(why_no_device({true, true, ""}), HasSubstr("rocminfo"));
 }
 
+TEST(AmdDevices, AFailedExportSuggestsTheOtherIpcMode) {
+  EXPECT_THAT(ipc_advice("1"),
+              AllOf(HasSubstr("HSA_ENABLE_IPC_MODE_LEGACY=1"), HasSubstr("try 0")));
+  EXPECT_THAT(ipc_advice("0"), HasSubstr("try 1"));
+  EXPECT_THAT(ipc_advice(""), HasSubstr("try HSA_ENABLE_IPC_MODE_LEGACY=0"));
+}
+
+TEST(AmdDevices, BlocksAreLargerFromMi200On) {
+  for (const char* arch : {"gfx90a", "gfx942", "gfx950"}) EXPECT_EQ(block_threads(arch), 512U);
+  for (const char* arch : {"gfx908", "gfx1100"}) EXPECT_EQ(block_threads(arch), 256U);
+}
+
 TEST(Targets, AmdCodeNeedsTheSameProcessorAndFeatures) {
   EXPECT_TRUE(targets_cover("gfx900 gfx90a", "gfx90a:sramecc+:xnack-"));
   EXPECT_TRUE(targets_cover("gfx90a:xnack-", "gfx90a:sramecc+:xnack-"));

@@ -27,7 +27,7 @@ TEST(WithoutAGpu, AHostRanksScopesStartNoRuntime) {
   if (runtime_started()) GTEST_SKIP() << "an earlier test in this process started it";
   const DeviceScope scope(kHost);
   const CaptureRelaxed relaxed;
-  const ProfilerRange range("AllReduce");
+  EXPECT_FALSE(profiler_attached());
   EXPECT_FALSE(runtime_started());
 }
 

@@ -52,6 +52,48 @@ TEST(Live, TheAmdDriverGivesLinksAndWidthsOfGpusThatTheRuntimeHides) {
   expect_counts(links, [](int a, int b) { return a / 2 == b / 2; }, 0, 0);
 }
 
+/// MI300X GPUs in `parts` partitions each. The driver lists a link for every pair of partitions.
+std::vector<Seat> write_partitions(FakeSystem& system, int gpus, int parts) {
+  std::vector<Seat> seats;
+  for (int a = 0; a < gpus * parts; ++a) {
+    const std::string node = text("/sys/class/kfd/kfd/topology/nodes/{}", a);
+    system.write(node + "/properties",
+                 text("simd_count 152\ngfx_target_version 90402\nlocation_id {}\ndomain 65534\n",
+                      ((a % gpus + 1) << 8) + (a / gpus)));
+    for (int b = 0; b < gpus * parts; ++b) {
+      if (a == b) continue;
+      system.write(text("{}/io_links/{}/properties", node, b),
+                   text("type 11\nnode_to {}\nweight {}\nmax_bandwidth 64000\n", b,
+                        a % gpus == b % gpus ? 13 : 15));
+    }
+    seats.push_back({text("fffe:{:02x}:00.{}", (a % gpus) + 1, a / gpus)});
+  }
+  return seats;
+}
+
+TEST(Live, RingsEnterAPartitionedGpuOnceAndShareItsLinks) {
+  for (const int parts : {3, 8}) {
+    FakeSystem system;
+    const NodeLinks links = plan_node(write_partitions(system, 3, parts), system.files());
+    expect_valid(links, 3 * parts);
+    EXPECT_FALSE(links.fully_linked);
+    EXPECT_EQ(links.link_gbps * static_cast<double>(links.rings.size()), 2 * 64);
+    expect_counts(links, [](int a, int b) { return a % 3 != b % 3; }, 3, 2);
+  }
+}
+
+TEST(Live, PartitionsTakeTheirGpusPlaceOnTheBus) {
+  FakeSystem system;
+  write_partitions(system, 1, 8);
+  Machine machine;
+  machine.gpu(absent_gpu(0)).numa_node = 3;
+  add_kfd_links(machine, system.files());
+  const NodePlan plan = plan_machine(machine);
+  EXPECT_EQ(plan.graph.vertex(7).numa_node, 3);
+  EXPECT_EQ(plan.graph.link(0, 7).path, Path::Partition);
+  EXPECT_TRUE(plan.links.fully_linked);
+}
+
 TEST(Live, GpusThatNothingKnowsStillGetAPlan) {
   for (const int count : {1, 2, 5}) {
     const NodeLinks links = plan_node(absent_seats(count), "");
@@ -110,6 +152,25 @@ TEST(Affinity, StaysWithinTheLaunchersBinding) {
   EXPECT_EQ(cpus_near(system.files(), absent_gpu(0), {3, 4, 7, 8, 12, 13, 70}),
             (std::vector{4, 7, 12, 70}));
   EXPECT_TRUE(cpus_near(system.files(), absent_gpu(0), {0, 1}).empty());
+}
+
+TEST(Affinity, OnlyPcieBetweenTwoKnownSocketsCrossesThem) {
+  FakeSystem system;
+  // Two NUMA nodes on each socket. The last GPU's place isn't known.
+  for (int gpu = 0; gpu < 5; ++gpu) {
+    const std::string folder = pci_directory(absent_gpu(gpu));
+    system.write(folder + "/numa_node", text("{}\n", gpu < 4 ? gpu : -1));
+    system.write(folder + "/local_cpulist", text("{}-{},99\n", gpu % 4 * 8, (gpu % 4 * 8) + 7));
+    system.write(text("/sys/devices/system/cpu/cpu{}/topology/physical_package_id", gpu * 8),
+                 text("{}\n", gpu / 2));
+  }
+  const auto crosses = [&](gpu::LinkKind kind, int from, int to) {
+    return crosses_sockets(system.files(), {kind, 1}, absent_gpu(from), absent_gpu(to));
+  };
+  EXPECT_TRUE(crosses(gpu::LinkKind::Pcie, 1, 2));
+  EXPECT_FALSE(crosses(gpu::LinkKind::Fabric, 1, 2));
+  EXPECT_FALSE(crosses(gpu::LinkKind::Pcie, 0, 1));
+  EXPECT_FALSE(crosses(gpu::LinkKind::Pcie, 3, 4));
 }
 
 TEST(Affinity, AnUnknownGpuLeavesTheThreadAsItWas) {

@@ -5,6 +5,7 @@
 #include "doctor.hpp"
 #include "test_ranks.hpp"
 #include "topo.hpp"
+#include "topology/affinity.hpp"
 
 namespace rf::cli {
 namespace {
@@ -46,15 +47,20 @@ void check_one_memory(int device, std::string& doing, const Findings& findings) 
                            kBusyRemedy));
 }
 
-NodePlan expected_plan(const Runtime& runtime, const std::vector<int>& devices, bool peer_mapping) {
+NodePlan expected_plan(const Runtime& runtime, const std::vector<int>& devices,
+                       const Settings& settings) {
   Machine machine = this_machine();
   std::vector<int> gpu_of;
   for (const int device : devices) {
     const std::string& address = runtime.gpus[device].info.pci_address;
     gpu_of.push_back(machine.find_gpu(address));
-    if (peer_mapping) continue;
-    for (const Device& peer : machine.gpus()) {
-      machine.set_pairing(address, peer.pci_address, {.peer_access = false});
+    for (const int peer : devices) {
+      const std::string& other = runtime.gpus[peer].info.pci_address;
+      const bool too_far =
+          !settings.maps_across_sockets &&
+          crosses_sockets(SystemFiles(), runtime.gpus[device].peers[peer], address, other);
+      if (too_far || !settings.peer_mapping)
+        machine.set_pairing(address, other, {.peer_access = false});
     }
   }
   return plan_seats(machine, gpu_of);
@@ -70,7 +76,7 @@ void check_links(TestRanks& ranks, const std::vector<int>& devices, const NodePl
       doing = text("GPU {} to GPU {} ({}{})", devices[from], devices[to], words_for(link.path).key,
                    link.through_host ? ", through host memory" : "");
       // Partitions of one GPU may share its address.
-      const double expected = link.path == Path::Same ? copy / 2 : link.gbps;
+      const double expected = link.path <= Path::Partition ? copy / 2 : link.gbps;
       findings.add(judge_speed("link", doing, {ranks.send_gbps(from, to), expected},
                                Status::Warning, kLinkRemedy));
     }
@@ -114,8 +120,7 @@ void check_gpu_transfers(const Runtime& runtime, const Settings& settings,
           "`ringfence doctor --json`.",
           [&](std::string& doing) {
             if (devices.size() == 1) return check_one_memory(devices.front(), doing, findings);
-            check_linked_gpus(devices, expected_plan(runtime, devices, settings.peer_mapping),
-                              doing, findings);
+            check_linked_gpus(devices, expected_plan(runtime, devices, settings), doing, findings);
           });
 }
 

@@ -42,8 +42,9 @@ void run_topo(const TopoOptions& options, std::ostream& out) {
 }
 
 const PathWords& words_for(Path path) {
-  static constexpr std::array<PathWords, 7> kWords{{
+  static constexpr std::array<PathWords, 8> kWords{{
       {'-', "same", "the same GPU"},
+      {'X', "partition", "partitions of one GPU"},
       {'F', "fabric", "a fabric link of their own (xGMI or NVLink)"},
       {'N', "fabric_switch", "a switch fabric (NVSwitch)"},
       {'R', "fabric_relay", "the fabric, relayed by other GPUs"},

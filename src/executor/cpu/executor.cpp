@@ -57,7 +57,7 @@ void CpuExecutor::start(std::span<const Submission> submissions) {
 
 void CpuExecutor::poison(const Job& job) {
   if (const uint64_t bytes = job.signature.poisoned_bytes(setup_.rank); bytes != 0) {
-    std::memset(job.output.data(), 0xff, bytes);
+    std::memset(job.output.data(), nan_byte(job.signature.type()), bytes);
   }
 }
 

@@ -226,6 +226,10 @@ size_t run_in_format(const Job& job, size_t at) {
       return Isa::template run<SmallFloatFormat<Isa, Float8E4M3, uint8_t>>(job, at);
     case rfFloat8e5m2:
       return Isa::template run<SmallFloatFormat<Isa, Float8E5M2, uint8_t>>(job, at);
+    case rfFloat8e4m3fnuz:
+      return Isa::template run<SmallFloatFormat<Isa, Float8E4M3Fnuz, uint8_t>>(job, at);
+    case rfFloat8e5m2fnuz:
+      return Isa::template run<SmallFloatFormat<Isa, Float8E5M2Fnuz, uint8_t>>(job, at);
   }
   return at;
 }

@@ -102,11 +102,12 @@ struct SmallFloatFormat : Format<Isa, E, float> {
       return Isa::from_halves(stored);
     } else {
       const Words bits = Isa::expand(stored);
-      const Ints size = lanes_as<Ints>(bits) & kNan;
+      const Ints size = lanes_as<Ints>(bits) & static_cast<int32_t>(Small::kMagnitude);
       const Acc subnormal = lanes_as<Acc>(size + kBase) - lanes_as<float>(kBase);
       Ints wide = size < (1 << (23 - Small::kDropped)) ? lanes_as<Ints>(subnormal)
                                                        : (size << Small::kDropped) + kRebias;
       wide |= (size >= kInfinity) & kWideInfinity;  // the mantissa tells a NaN from an infinity
+      if constexpr (Small::kFnuz) wide |= (lanes_as<Ints>(bits) == kNan) & INT32_MAX;
       return lanes_as<Acc>(lanes_as<Words>(wide) | bits >> Small::kSignShift << 31);
     }
   }
@@ -134,7 +135,8 @@ struct SmallFloatFormat : Format<Isa, E, float> {
     bits = bits > on_overflow ? Ints{} + on_overflow : bits;
     bits = ordered == kWideInfinity ? Ints{} + kInfinity : bits;
     bits = ordered > kWideInfinity ? Ints{} + kNan : bits;
-    const Words sign = lanes_as<Words>(value) >> 31 << Small::kSignShift;
+    Words sign = lanes_as<Words>(value) >> 31 << Small::kSignShift;
+    if constexpr (Small::kFnuz) sign &= lanes_as<Words>(bits != 0);
     return lanes_as<Words>(bits) | (sign & lanes_as<Words>(bits != kNan));
   }
 };

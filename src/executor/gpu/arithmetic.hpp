@@ -93,6 +93,10 @@ class Arithmetic {
     if constexpr (Among == Types::All) {
       size_ == 1 ? with_type<Types::Bytes>(body) : with_type<Types::Longer>(body);
     } else if constexpr (Among == Types::Bytes) {
+      if constexpr (device::kReducesFnuz) {
+        if (type_ == rfFloat8e4m3fnuz) return as(rfFloat8e4m3fnuz);
+        if (type_ == rfFloat8e5m2fnuz) return as(rfFloat8e5m2fnuz);
+      }
       type_ == rfFloat8e4m3   ? as(rfFloat8e4m3)
       : type_ == rfFloat8e5m2 ? as(rfFloat8e5m2)
                               : as(rfUint8);
@@ -213,7 +217,7 @@ class Arithmetic {
     return known;
   }
   [[nodiscard]] RF_DEVICE bool is(rfDataType_t type) const {
-    return size_ == size_of(type) && type_ == type;
+    return (device::kReducesFnuz || !is_fnuz(type)) && size_ == size_of(type) && type_ == type;
   }
 
   /// Calls `body` with the index of each 32-bit accumulator.
@@ -317,6 +321,10 @@ class Arithmetic {
       widen_fp8<Float8E4M3>(pack, wide);
     } else if (is(rfFloat8e5m2)) {
       widen_fp8<Float8E5M2>(pack, wide);
+    } else if (is(rfFloat8e4m3fnuz)) {
+      widen_fp8<Float8E4M3Fnuz>(pack, wide);
+    } else if (is(rfFloat8e5m2fnuz)) {
+      widen_fp8<Float8E5M2Fnuz>(pack, wide);
     } else if (size_ == 1) {
       each_word([&](int i) { wide[i] = pack.word[i / 4] >> i % 4 * 8 & 0xff; });
     }
@@ -337,6 +345,10 @@ class Arithmetic {
       return narrow_fp8<Float8E4M3>(total);
     } else if (is(rfFloat8e5m2)) {
       return narrow_fp8<Float8E5M2>(total);
+    } else if (is(rfFloat8e4m3fnuz)) {
+      return narrow_fp8<Float8E4M3Fnuz>(total);
+    } else if (is(rfFloat8e5m2fnuz)) {
+      return narrow_fp8<Float8E5M2Fnuz>(total);
     }
     Pack pack = total.quad[0];
 #pragma unroll

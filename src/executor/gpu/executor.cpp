@@ -117,7 +117,8 @@ bool GpuExecutor::idle() { return quiesce(Deadline(kIdleSeconds)); }
 
 void GpuExecutor::poison(const Job& job) {
   const gpu::DeviceScope scope(device_);
-  gpu::set_bytes(job.output.data(), 0xff, job.signature.poisoned_bytes(setup_.rank), job.stream);
+  gpu::set_bytes(job.output.data(), nan_byte(job.signature.type()),
+                 job.signature.poisoned_bytes(setup_.rank), job.stream);
 }
 
 void GpuExecutor::close() {

@@ -25,15 +25,17 @@ RF_DEVICE void await_other_blocks(const Work& work, const Context& context, uint
 }
 
 /// All of it, since no other block need have failed.
-RF_DEVICE void poison(std::byte* output, uint64_t bytes) {
+RF_DEVICE void poison(std::byte* output, uint64_t bytes, rfDataType_t type) {
+  const uint8_t nan = kReducesFnuz ? nan_byte(type) : 0xff;
+  const uint64_t nans = nan * (~uint64_t{0} / 0xff);
   const uint64_t head = lesser<uint64_t>(bytes, (kPack - low_bits(output) % kPack) % kPack);
   const uint64_t tail = head + (bytes - head) / kPack * kPack;
 #pragma unroll 1
   for (uint64_t at = head + uint64_t{threadIdx.x} * kPack; at < tail; at += blockDim.x * kPack) {
-    store(output + at, Pack::of(~uint64_t{0}, ~uint64_t{0}));
+    store(output + at, Pack::of(nans, nans));
   }
-  if (threadIdx.x < head) output[threadIdx.x] = std::byte{0xff};
-  if (tail + threadIdx.x < bytes) output[tail + threadIdx.x] = std::byte{0xff};
+  if (threadIdx.x < head) output[threadIdx.x] = std::byte{nan};
+  if (tail + threadIdx.x < bytes) output[tail + threadIdx.x] = std::byte{nan};
 }
 
 RF_DEVICE void hold_stream(const Context& context) {
@@ -57,7 +59,7 @@ RF_DEVICE bool end_work(const Work& work, const Common& common, uint32_t ordinal
     __syncthreads();
     if (threadIdx.x < kBlocks) await_other_blocks(work, common.context, common.works + ordinal);
     __syncthreads();
-    poison(work.output, bytes);
+    poison(work.output, bytes, work.signature.type());
   }
   if (threadIdx.x == 0) hold_stream(common.context);
   __syncthreads();
