@@ -137,6 +137,8 @@ function(rf_use_hip)
   target_link_libraries(rf_gpu_libraries INTERFACE ${RINGFENCE_HIP_LIBRARY} ${RINGFENCE_HSA_LIBRARY}
                         ${CMAKE_DL_LIBS})
   message(STATUS "Ringfence: HIP ${version} from ${root}")
+  string(REGEX MATCH "^[0-9]+" major ${version})
+  set(RF_HIP_MAJOR ${major} PARENT_SCOPE)
   set(RF_GPU_TARGETS ${targets} PARENT_SCOPE)
   set(RF_KERNEL_COMPILER ${RF_KERNEL_COMPILER} PARENT_SCOPE)
   set(RF_KERNEL_FLAGS ${flags} PARENT_SCOPE)

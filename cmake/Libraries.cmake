@@ -48,16 +48,34 @@ list(TRANSFORM runtime PREPEND -l)
 list(APPEND RF_LINK_FLAGS ${runtime})
 list(REMOVE_DUPLICATES RF_LINK_FLAGS)
 
-add_library(ringfence SHARED ${objects})
-target_link_libraries(ringfence PRIVATE ${library_paths} ${runtime})
-# nodelete: a rendezvous thread may still be running when the caller unloads the library.
-target_link_options(ringfence PRIVATE LINKER:--as-needed,-z,nodelete
-                    LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
+function(rf_link_shared name kind)
+  add_library(${name} ${kind} ${objects})
+  add_dependencies(${name} ${components})
+  target_link_libraries(${name} PRIVATE ${ARGN} ${runtime})
+  # nodelete: a rendezvous thread may still be running when the caller unloads the library.
+  target_link_options(${name} PRIVATE LINKER:--as-needed,-z,nodelete
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  set_target_properties(${name} PROPERTIES
+    LINKER_LANGUAGE CXX
+    LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endfunction()
+
+rf_link_shared(ringfence SHARED ${library_paths})
 set_target_properties(ringfence PROPERTIES
-  LINKER_LANGUAGE CXX
   VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}
-  LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+  SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# Its twin without HIP and HSA, for the drop-in: see src/compat/core_loader.cpp.
+if(RF_GPU STREQUAL "hip" AND RINGFENCE_DROP_IN)
+  rf_link_shared(ringfence_unlinked MODULE ${RINGFENCE_HWLOC_LIBRARY})
+  target_link_options(ringfence_unlinked PRIVATE
+                      LINKER:-soname,libringfence.so.${PROJECT_VERSION_MAJOR})
+  set_target_properties(ringfence_unlinked PROPERTIES
+    PREFIX "" OUTPUT_NAME unlinked LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ringfence)
+  if(RINGFENCE_INSTALL)
+    install(TARGETS ringfence_unlinked DESTINATION ${CMAKE_INSTALL_LIBDIR}/ringfence)
+  endif()
+endif()
 
 add_library(ringfence_static STATIC ${objects})
 foreach(library IN LISTS library_paths runtime)
@@ -70,9 +88,9 @@ set_target_properties(ringfence_static PROPERTIES
   LINKER_LANGUAGE C
   OUTPUT_NAME ringfence
   ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_dependencies(ringfence_static ${components})
 
 foreach(library ringfence ringfence_static)
   add_library(ringfence::${library} ALIAS ${library})
-  add_dependencies(${library} ${components})
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 endforeach()

@@ -1,15 +1,18 @@
 // The types of NCCL's and RCCL's binary interface. Their communicator, unique id, data types,
-// operators and scalar residence are laid out as Ringfence's are, so those pass through unchanged.
+// operators and scalar residence are laid out as Ringfence's are.
 #pragma once
 
-#include <ringfence/ringfence.h>
-
+#include <algorithm>
 #include <climits>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "compat/core.hpp"
 
 namespace rf::compat {
 
-/// The first release with every call that we offer. Callers guard later calls by this number.
+/// Callers guard the calls of later releases by this number, and we offer few of those.
 inline constexpr int kNcclVersion = 22809;
 
 /// Later releases add a code for timeouts, which programs built before them cannot even print.
@@ -24,19 +27,71 @@ enum class Result : int {
   InProgress = 7,
 };
 
-/// The start of ncclConfig_t, which only grows. The fields after these tune NCCL's own kernels and
-/// transports, and have no meaning here.
-struct NcclConfig {
-  static constexpr unsigned kMagic = 0xcafebeef;
-  static constexpr int kUnset = INT_MIN;
+inline constexpr unsigned kMagic = 0xcafebeef;
+inline constexpr int kUnset = INT_MIN;
 
-  size_t size = sizeof(NcclConfig);
-  unsigned magic = kMagic;
-  unsigned version = kNcclVersion;
+/// How NCCL's structs start. They only grow, and this says how much of one the caller has.
+struct Versioned {
+  size_t size = 0;
+  unsigned magic = 0;
+  unsigned version = 0;
+};
+
+/// Copies as much as the caller has. False unless that is `least` bytes, with that magic.
+template <class Struct>
+bool read_versioned(const Struct* given, size_t least, unsigned magic, Struct& known) {
+  if (given == nullptr || given->head.size < least || given->head.magic != magic) return false;
+  std::memcpy(&known, given, std::min(given->head.size, sizeof known));
+  return true;
+}
+
+/// The start of ncclConfig_t. The fields after these tune NCCL's own kernels and transports, and
+/// have no meaning here.
+struct NcclConfig {
+  Versioned head;
   int blocking = kUnset;  ///< the last field until 2.17
   int cluster_size = kUnset;
   int min_blocks = kUnset;
   int max_blocks = kUnset;
+};
+
+/// ncclCollConfig_t.
+struct CallConfig {
+  Versioned head;
+  const void* extensions = nullptr;
+  int min_blocks = kUnset;
+  int max_blocks = kUnset;
+  int multicast_blocks = kUnset;
+  int cluster_size = kUnset;
+  const char* algorithms = nullptr;
+  int force_algorithms = 1;
+  int block_policy = kUnset;
+  uint64_t profiler_tag = 0;
+  void* launch_event = nullptr;
+};
+
+/// ncclSimInfo_t.
+struct SimInfo {
+  static constexpr unsigned kItsMagic = 0x74685283;
+
+  Versioned head;
+  float microseconds = -1;
+};
+
+/// The start of ncclCommProperties_t. In the fields that it gains, zero says "not supported".
+struct Properties {
+  Versioned head;
+  int rank = 0;
+  int ranks = 0;
+  int device = 0;
+  int system_device = 0;  ///< as NVML counts
+  bool device_api = false;
+  bool multicast = false;
+  int gin_type = 0;
+  int teams = 0;  ///< of ranks that reach each other's memory
+  bool one_sided = false;
+  int railed_gin_type = 0;
+  uint64_t id = 0;
 };
 
 /// The window flags that ask for nothing but ordinary collectives.

@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "compat/ended.hpp"
 #include "compat/log.hpp"
+#include "compat/states.hpp"
 
 namespace rf::compat {
 namespace {
@@ -135,10 +135,13 @@ RF_EXPORT const char* ncclGetErrorString(Result result) {
 }
 
 RF_EXPORT Result ncclCommGetAsyncError(rfComm_t comm, Result* error) {
-  rfResult_t state = rfSuccess;
-  const rfResult_t result = rfCommGetAsyncError(comm, error != nullptr ? &state : nullptr);
-  if (state != rfSuccess && hides_failure(ending_of(comm))) state = rfSuccess;
-  if (result == rfSuccess && error != nullptr) *error = forward(state, comm);
+  const State state = state_of(comm);
+  const bool busy = is_busy(comm, state);  // first, so that a failure that ends it isn't missed
+  rfResult_t code = rfSuccess;
+  const rfResult_t result = rfCommGetAsyncError(comm, error != nullptr ? &code : nullptr);
+  if (state.hides_failure()) code = rfSuccess;
+  if (code == rfSuccess && busy) code = rfInProgress;
+  if (result == rfSuccess && error != nullptr) *error = forward(code, comm);
   return forward(result);
 }
 

@@ -1,12 +1,13 @@
-// What NCCL_DEBUG asks to see, on stderr.
+// What NCCL_DEBUG asks to see, on stderr or in NCCL_DEBUG_FILE.
 #pragma once
 
+#include <span>
 #include <string>
 
 namespace rf::compat {
 
-/// The first call names the library and turns Ringfence's log on, if NCCL_DEBUG asks for that.
-void start_logging();
+/// Names the library, turns Ringfence's log on and warns of `remarks`, as far as that is asked for.
+void start_logging(std::span<const std::string> remarks);
 
 /// NCCL warns of every call that fails, and some callers have no other way to show the cause.
 void warn(const std::string& message);

@@ -1,50 +1,52 @@
 #include "compat/settings.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <cstring>
+#include <exception>
+#include <mutex>
 
+#include "compat/conf_files.hpp"
+#include "compat/environment.hpp"
 #include "compat/errors.hpp"
+#include "compat/log.hpp"
 
 namespace rf::compat {
 namespace {
 
-constexpr int kMostBlocks = 64;
-
-/// Null if it is unset or blank.
-const char* variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && value[std::strspn(value, " \t\r\n")] != '\0' ? value : nullptr;
+void start() {
+  std::vector<std::string> remarks = load_conf_files();
+  if (const std::string ignored = ignored_variables(); !ignored.empty()) {
+    remarks.push_back("these variables are set, and ignored: " + ignored);
+  }
+  start_logging(remarks);
 }
 
 }  // namespace
 
-Result make_config(const NcclConfig* given, rfConfig_t& config) {
-  config = RF_CONFIG_INITIALIZER;
-  if (variable("RINGFENCE_SOCKET_IFNAME") == nullptr) {
-    config.interfaces = variable("NCCL_SOCKET_IFNAME");
-  }
-  if (given == nullptr) return Result::Success;
+Result make_config(const NcclConfig* given, bool non_blocking, rfConfig_t& config) noexcept try {
+  static std::once_flag started;
+  std::call_once(started, start);
 
-  // A caller built against an old release has a shorter struct, so copy no more than it has.
   NcclConfig known;
-  const bool fits = given->size >= offsetof(NcclConfig, cluster_size);
-  if (fits) std::memcpy(&known, given, std::min(given->size, sizeof known));
-  if (!fits || known.magic != NcclConfig::kMagic) {
+  if (given != nullptr &&
+      !read_versioned(given, offsetof(NcclConfig, cluster_size), kMagic, known)) {
     return refuse(Result::InvalidArgument,
                   {"config isn't initialized; start from NCCL_CONFIG_INITIALIZER"});
   }
-  if (known.blocking != NcclConfig::kUnset && known.blocking != 0 && known.blocking != 1) {
+  if (known.blocking != kUnset && known.blocking != 0 && known.blocking != 1) {
     return refuse(Result::InvalidArgument, {"config.blocking must be 0 or 1"});
   }
-  config.nonBlocking = known.blocking == 0 ? 1 : 0;
-  if (known.max_blocks != NcclConfig::kUnset) {
-    if (known.max_blocks <= 0) {
-      return refuse(Result::InvalidArgument, {"config.maxCTAs must be at least 1"});
-    }
-    config.maxBlocks = std::min(known.max_blocks, kMostBlocks);
+  if (known.max_blocks != kUnset && known.max_blocks <= 0) {
+    return refuse(Result::InvalidArgument, {"config.maxCTAs must be at least 1"});
   }
-  return Result::Success;
+  config = RF_CONFIG_INITIALIZER;
+  config.nonBlocking = (known.blocking == kUnset ? non_blocking : known.blocking == 0) ? 1 : 0;
+  config.maxBlocks = std::clamp(known.max_blocks, 0, kMostBlocks);
+  const std::string problem = apply_environment(config);
+  if (problem.empty()) return Result::Success;
+  print_fatal(problem.c_str());
+  return refuse(Result::InvalidArgument, {problem});
+} catch (const std::exception& error) {
+  return refuse(Result::SystemError, {"reading NCCL's settings failed: ", error.what()});
 }
 
 }  // namespace rf::compat

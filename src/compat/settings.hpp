@@ -1,13 +1,12 @@
-// NCCL's environment variables and config struct, as Ringfence's settings.
+// NCCL's config struct and environment, as Ringfence's config.
 #pragma once
-
-#include <ringfence/ringfence.h>
 
 #include "compat/abi.hpp"
 
 namespace rf::compat {
 
-/// Fills `config` from the environment and from `given`, which may be null.
-Result make_config(const NcclConfig* given, rfConfig_t& config);
+/// `given` may be null. Unless it says otherwise, the config is as `non_blocking` as its parent's.
+/// The first call reads the configuration files and starts the log.
+Result make_config(const NcclConfig* given, bool non_blocking, rfConfig_t& config) noexcept;
 
 }  // namespace rf::compat

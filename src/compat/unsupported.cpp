@@ -9,8 +9,6 @@ namespace {
 
 constexpr const char* kDeviceApi = "NCCL's device API; use collectives from the host";
 constexpr const char* kOneSided = "one-sided calls; use ncclSend and ncclRecv";
-constexpr const char* kCallConfig =
-    "a config for one call; use the call without Config in its name";
 constexpr const char* kParameters = "NCCL's parameters; `ringfence doctor` lists its settings";
 constexpr const char* kMsccl = "MSCCL's algorithms; use the plain collectives";
 
@@ -32,7 +30,6 @@ Result unsupported(const char* call, const char* what) {
   }                                                \
   RF_PROFILED(name)
 
-RF_UNSUPPORTED(ncclCommQueryProperties, kDeviceApi);
 RF_UNSUPPORTED(ncclDevCommCreate, kDeviceApi);
 RF_UNSUPPORTED(ncclDevCommDestroy, kDeviceApi);
 RF_UNSUPPORTED(ncclWinGetUserPtr, kDeviceApi);
@@ -60,15 +57,6 @@ RF_UNSUPPORTED_QUERY(ncclTeamWorld, kDeviceApi, Team{0, -1, 0});
 RF_UNSUPPORTED(ncclPutSignal, kOneSided);
 RF_UNSUPPORTED(ncclSignal, kOneSided);
 RF_UNSUPPORTED(ncclWaitSignal, kOneSided);
-
-RF_UNSUPPORTED(ncclAllGatherConfig, kCallConfig);
-RF_UNSUPPORTED(ncclAllReduceConfig, kCallConfig);
-RF_UNSUPPORTED(ncclAlltoAllConfig, kCallConfig);
-RF_UNSUPPORTED(ncclBroadcastConfig, kCallConfig);
-RF_UNSUPPORTED(ncclGatherConfig, kCallConfig);
-RF_UNSUPPORTED(ncclReduceConfig, kCallConfig);
-RF_UNSUPPORTED(ncclReduceScatterConfig, kCallConfig);
-RF_UNSUPPORTED(ncclScatterConfig, kCallConfig);
 
 RF_UNSUPPORTED(ncclParamBind, kParameters);
 RF_UNSUPPORTED(ncclParamGet, kParameters);

@@ -115,7 +115,12 @@ class Flags(Case):
         self.assertEqual(column(report, "root"), [0, 1] * 3)
 
     def test_a_process_drives_several_ranks(self) -> None:
-        for flags, ranks, processes in [("-g 3 -R 1", 3, 1), ("-g 2 --ranks 4 -R 2", 4, 2)]:
+        for flags, ranks, processes in [
+            ("-g 3 -R 1", 3, 1),
+            ("-g 2 --ranks 4 -R 2", 4, 2),
+            ("-t 2 -g 2 -z 2", 4, 1),
+            ("-t 3 --ranks 6 -z 1", 6, 2),
+        ]:
             with self.subTest(flags):
                 report = self.report(f"all --sizes 64K {flags}")
                 self.assertEqual((report["ranks"], report["processes"]), (ranks, processes))
@@ -153,6 +158,10 @@ class Flags(Case):
             ("-R 3", "from 0 to 2"),
             ("--ranks 65", "at most 64"),
             ("--ranks 3 -g 2", "a multiple of -g"),
+            ("-t 9 -g 9", "at most 64"),
+            ("-t 2 --sizes 1T", "this machine has"),
+            ("-t 2 --against mpi", "leave out -t"),
+            ("-z 1 -G 2", "leave one out"),
             ("reduce --ranks 2 -r 2", "from 0 to 1"),
             ("alltoall --place in", "works in place"),
             ("all_gather --ranks 3 -e 8", "one element"),

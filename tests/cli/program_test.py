@@ -123,6 +123,11 @@ class Plan(Case):
         arguments = ("plan", "--input", DATA / "mesh.xml", "--nodes", "3", "--algorithm", "ring")
         self.assertRegex(self.output(*arguments), r"15 on 3 nodes\nalgorithm +ring")
 
+    def test_both_flags_for_the_network_take_gigabytes(self) -> None:
+        arguments = ("plan", "--input", DATA / "mesh.xml", "--nodes", "2")
+        for flag in ("--network-gbps", "--network-gbytes-per-s"):
+            self.assertIn("50 GB/s each way", self.output(*arguments, flag, "50"))
+
 
 class Doctor(Case):
     def report(self, *arguments: str, status: int = 0, **settings: str) -> Any:
@@ -158,6 +163,16 @@ class Doctor(Case):
         shown = self.output("doctor", status=1, NCCL_IB_TC="high")
         self.assertRegex(shown, r"\* NCCL_IB_TC +high")
         self.assertIn('NCCL_IB_TC is "high"', shown)
+
+    def test_it_reads_nccls_file_and_lists_what_is_ignored(self) -> None:
+        conf = self.scratch("NCCL_PROTO=LL\r\nNCCL_ALGO=fast\r\nNCCL_MAX_CTAS=8\r\noops")
+        shown = self.output(
+            "doctor", RINGFENCE_BACKEND="host", NCCL_CONF_FILE=str(conf), RCCL_X="1"
+        )
+        self.assertRegex(shown, r"ignored: .*NCCL_PROTO, .*RCCL_X\n")
+        self.assertNotIn("NCCL_MAX_CTAS", shown)
+        self.assertIn('NCCL_ALGO is "fast"', shown)
+        self.assertIn("no NAME=value on line 4", shown)
 
     def test_a_misspelt_setting_fails_only_when_strict(self) -> None:
         settings = {"RINGFENCE_BACKEND": "host", "RINGFENCE_TIMOUT": "5"}

@@ -2,7 +2,9 @@ if(NOT TARGET ringfence_compat)
   return()
 endif()
 
-rf_test(compat_test SOURCES compat_test.cpp recovery_test.cpp USES ringfence_compat ${CMAKE_DL_LIBS})
+rf_test(compat_test
+  SOURCES compat_test.cpp non_blocking_test.cpp recovery_test.cpp variables_test.cpp
+  USES ringfence_compat ringfence rf_nccl_environment rf_fake_system ${CMAKE_DL_LIBS})
 
 add_library(compat_bundled SHARED bundled.c)
 foreach(property OUTPUT_NAME SOVERSION)
@@ -14,16 +16,35 @@ target_link_libraries(compat_framework PRIVATE compat_bundled ${CMAKE_DL_LIBS})
 set_target_properties(compat_bundled compat_framework PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-add_test(NAME DropIn.OnePreloadReplacesABundledCopyFromAnyFolder
-  COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_SONAME_FILE:ringfence>
-          -DDROP_IN=$<TARGET_FILE:ringfence_compat> -DBUNDLED=$<TARGET_FILE:compat_bundled>
-          -DFRAMEWORK=$<TARGET_FILE:compat_framework>
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/one_preload.cmake)
+if(RF_GPU STREQUAL "hip")
+  add_subdirectory(wheel)
+else()
+  add_test(NAME DropIn.OnePreloadReplacesABundledCopyFromAnyFolder
+    COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_SONAME_FILE:ringfence>
+            -DDROP_IN=$<TARGET_FILE:ringfence_compat> -DBUNDLED=$<TARGET_FILE:compat_bundled>
+            -DFRAMEWORK=$<TARGET_FILE:compat_framework>
+            -P ${CMAKE_CURRENT_SOURCE_DIR}/one_preload.cmake)
+endif()
+if(TARGET ringfence-cli)
+  add_dependencies(compat_framework ringfence-cli ringfence_compat)
+  rf_python_test(DropIn.Run run_test.py $<TARGET_FILE:ringfence-cli> $<TARGET_FILE:compat_framework>
+                 $<TARGET_FILE:compat_bundled>)
+endif()
+
+# One program, built against our header and against NCCL's.
+set(host_ranks "RINGFENCE_BACKEND=host;RINGFENCE_SOCKET_IFNAME=lo")
+add_executable(compat_own_header header.c)
+target_include_directories(compat_own_header PRIVATE ${PROJECT_SOURCE_DIR}/include/ringfence/compat)
+target_compile_definitions(compat_own_header PRIVATE RF_TEST_OWN_HEADER)
+target_compile_options(compat_own_header PRIVATE -Wall -Wextra -pedantic)
+target_link_libraries(compat_own_header PRIVATE ringfence_compat ringfence)
+add_test(NAME DropIn.AgreesWithItsOwnHeader COMMAND compat_own_header)
+set_tests_properties(DropIn.AgreesWithItsOwnHeader PROPERTIES TIMEOUT 60 ENVIRONMENT "${host_ranks}")
 
 find_path(RINGFENCE_NCCL_INCLUDE_DIR nccl.h HINTS ${RINGFENCE_CUDA_INCLUDE_DIR}
           PATHS /usr/local/cuda/include)
 if(RINGFENCE_NCCL_INCLUDE_DIR AND EXISTS ${RINGFENCE_NCCL_INCLUDE_DIR}/cuda_runtime.h)
-  add_executable(compat_real_header real_header.c)
+  add_executable(compat_real_header header.c)
   target_include_directories(compat_real_header SYSTEM PRIVATE ${RINGFENCE_NCCL_INCLUDE_DIR})
   target_link_libraries(compat_real_header PRIVATE ringfence_compat ringfence)
   add_test(NAME DropIn.AgreesWithNcclsHeader COMMAND compat_real_header)
@@ -31,7 +52,7 @@ else()
   add_test(NAME DropIn.AgreesWithNcclsHeader COMMAND sh -c "echo needs nccl.h; exit 77")
 endif()
 set_tests_properties(DropIn.AgreesWithNcclsHeader PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 60
-                     ENVIRONMENT "RINGFENCE_BACKEND=host;RINGFENCE_SOCKET_IFNAME=lo")
+                     ENVIRONMENT "${host_ranks}")
 
 # These skip without their package or without a GPU.
 if(NOT RF_GPU STREQUAL "none")

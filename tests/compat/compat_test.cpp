@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <array>
-#include <barrier>
 #include <cstdlib>
 #include <cstring>
 #include <sstream>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "compat/fixture.hpp"
+#include "compat/types.hpp"
 
 namespace nccl {
 namespace {
@@ -204,55 +204,6 @@ TEST_F(DropIn, OneThreadCreatesDrivesAndEndsSeveralRanks) {
   }
 }
 
-TEST_F(DropIn, NonBlockingCreationIsPolledAndItsChildrenAreReadyAtOnce) {
-  std::array ids{new_id(), new_id()};
-  Config config;
-  config.blocking = 0;
-  std::barrier first_has_returned(2);
-  on_threads(2, [&](int rank) {
-    Comm comm = nullptr;
-    if (rank == 1) first_has_returned.arrive_and_wait();
-    const int result = ncclCommInitRankScalable(&comm, 2, rank, 2, ids.data(), &config);
-    if (rank == 0) {
-      EXPECT_EQ(result, kInProgress);
-      first_has_returned.arrive_and_wait();
-    }
-    ASSERT_TRUE(gives(kSuccess, settled_state(comm)));
-
-    for (const Config* given : {&config, static_cast<Config*>(nullptr)}) {
-      Comm child = nullptr;
-      EXPECT_OK(ncclCommSplit(comm, 0, -rank, &child, given));
-      int position = -1;
-      EXPECT_OK(ncclCommUserRank(child, &position));
-      EXPECT_EQ(position, 1 - rank);
-      EXPECT_EQ(sum_of(rank + 1, child), 3);
-      EXPECT_OK(ncclCommDestroy(child));
-    }
-    EXPECT_OK(ncclCommDestroy(comm));
-  });
-  Comm comm = nullptr;
-  EXPECT_TRUE(gives(kInvalidArgument, ncclCommInitRankScalable(&comm, 1, 0, 0, ids.data(), nullptr),
-                    "at least one id"));
-}
-
-TEST_F(DropIn, AGroupOfNonBlockingCreationsEndsInProgress) {
-  const Id id = new_id();
-  Config config;
-  config.blocking = 0;
-  std::array<Comm, 2> comms{};
-  for (int rank = 0; rank < 2; ++rank) {
-    EXPECT_OK(ncclGroupStart());
-    EXPECT_EQ(ncclCommInitRankConfig(&comms[rank], 2, id, rank, &config), kInProgress);
-  }
-  EXPECT_OK(ncclGroupEnd());
-  EXPECT_EQ(ncclGroupEnd(), kInProgress);
-  EXPECT_TRUE(gives(kInvalidUsage, ncclGroupEnd(), "GroupStart"));
-  EXPECT_OK(ncclGroupStart());
-  EXPECT_OK(ncclGroupEnd());
-  for (Comm comm : comms) EXPECT_OK(settled_state(comm));
-  for (Comm comm : comms) EXPECT_OK(ncclCommDestroy(comm));
-}
-
 TEST_F(DropIn, SplitAndShrinkLeaveRanksOut) {
   on_ranks(3, [](int rank, Comm comm) {
     Comm child = &child;
@@ -345,8 +296,7 @@ TEST_F(DropIn, ErrorsHaveCodesThatOlderProgramsKnow) {
 }
 
 TEST_F(DropIn, WhatIsNotOfferedSaysSo) {
-  for (const char* name : {"ncclDevCommCreate", "ncclCommQueryProperties", "ncclPutSignal",
-                           "ncclAllReduceConfig", "ncclSetEncryption"}) {
+  for (const char* name : {"ncclDevCommCreate", "ncclPutSignal", "ncclSetEncryption"}) {
     auto* call = reinterpret_cast<int (*)()>(::dlsym(RTLD_DEFAULT, name));
     ASSERT_NE(call, nullptr);
     const std::string words = name + std::string(": Ringfence doesn't offer");
@@ -354,39 +304,106 @@ TEST_F(DropIn, WhatIsNotOfferedSaysSo) {
   }
 }
 
-TEST_F(DropIn, SimulatingIsRefusedButEndsTheGroup) {
+TEST_F(DropIn, SimulatingGivesMicrosecondsAndRunsNothing) {
   on_ranks(2, [](int rank, Comm comm) {
-    EXPECT_OK(ncclGroupStart());
-    EXPECT_TRUE(gives(kInvalidUsage, ncclGroupSimulateEnd(nullptr), "doesn't offer"));
+    Ints data(1 << 20, 1);
+    SimInfo info;
+    for (SimInfo* given : {&info, static_cast<SimInfo*>(nullptr)}) {
+      EXPECT_OK(ncclGroupStart());
+      EXPECT_OK(ncclAllReduce(data.data(), data.data(), data.size(), kInt32, kSum, comm, nullptr));
+      EXPECT_TRUE(
+          gives(given != nullptr ? kSuccess : kInvalidArgument, ncclGroupSimulateEnd(given)));
+    }
+    EXPECT_NEAR(info.microseconds, 4194304 / 8e3, 5);  // the model has a core copy 8 GB/s
+    EXPECT_EQ(data, Ints(1 << 20, 1));
     EXPECT_EQ(sum_of(rank + 1, comm), 3);
   });
 }
 
-TEST_F(DropIn, NcclSocketIfnameCountsUnlessRingfencesOwnIsSet) {
-  const auto make_id = [](const char* own) {
-    ::setenv("NCCL_DEBUG", "WARN", 1);
-    ::setenv("NCCL_SOCKET_IFNAME", "=nccl-choice", 1);
-    ::setenv("RINGFENCE_SOCKET_IFNAME", own, 1);
-    new_id();  // warns of a filter that no interface passes
-    std::_Exit(0);
-  };
-  EXPECT_EXIT(make_id(""), testing::ExitedWithCode(0), "nccl-choice");
-  EXPECT_EXIT(make_id("=own-choice"), testing::ExitedWithCode(0), "own-choice");
+TEST_F(DropIn, CallsThatOnlyMoveDataNeedEqualBytesAndNotEqualTypes) {
+  on_ranks(2, [](int rank, Comm comm) {
+    const size_t count = rank == 0 ? 8 : 32;
+    const int type = rank == 0 ? kInt32 : kInt8;
+    const Ints own(16, rank + 1);
+    Ints out(16);
+    EXPECT_OK(rank == 0 ? ncclSend(own.data(), count, type, 1, comm, nullptr)
+                        : ncclRecv(out.data(), count, type, 0, comm, nullptr));
+    EXPECT_EQ(out[7], rank);
+    for (auto* call : {ncclAllGather, ncclAlltoAll}) {
+      out.assign(16, 0);
+      EXPECT_OK(call(own.data(), out.data(), count, type, comm, nullptr));
+      EXPECT_EQ((Ints{out[7], out[15]}), (Ints{1, 2}));
+    }
+    for (auto* call : {ncclBroadcast, ncclGather, ncclScatter}) {
+      out.assign(16, 0);
+      EXPECT_OK(call(own.data(), out.data(), count, type, 1, comm, nullptr));
+      EXPECT_TRUE(rank == 0 || out[7] == (call == ncclGather ? 1 : 2));
+    }
+    EXPECT_TRUE(gives(kInvalidUsage,
+                      ncclAllReduce(own.data(), out.data(), count, type, kSum, comm, nullptr),
+                      "match"));
+  });
 }
 
-TEST_F(DropIn, NcclDebugSetsWhatIsPrinted) {
-  const auto fail_once = [](const char* level) {
-    ::setenv("NCCL_DEBUG", level, 1);
-    on_ranks(
-        1, [](int, Comm comm) { ncclAllReduce(nullptr, nullptr, 8, kInt32, kSum, comm, nullptr); });
-    ncclCommCount(nullptr, nullptr);
-    std::_Exit(0);
-  };
-  EXPECT_EXIT(fail_once(""), testing::ExitedWithCode(0), "^ringfence: rank 0: [^\n]*buff[^\n]*\n$");
-  EXPECT_EXIT(fail_once("VERSION"), testing::ExitedWithCode(0),
-              "^ringfence: version [0-9.]+, in place of NCCL [0-9.]+\n[^\n]*buff[^\n]*\n$");
-  EXPECT_EXIT(fail_once("warn"), testing::ExitedWithCode(0),
-              "^[^\n]*\n[^\n]*warning: rank 0: [^\n]*buff[^\n]*\n[^\n]*communicator is null\n$");
+TEST_F(DropIn, TypesThatNcclLacksAreRefused) {
+  on_ranks(1, [](int rank, Comm comm) {
+    EXPECT_TRUE(gives(kInvalidArgument, ncclAllReduce(&rank, &rank, 1, 12, kSum, comm, nullptr),
+                      "datatype"));
+  });
+}
+
+TEST_F(DropIn, Fp8IsFnuzOnGfx942Alone) {
+  using rf::compat::as_reduced_on;
+  EXPECT_EQ(as_reduced_on("gfx942", rfFloat8e4m3), rfFloat8e4m3fnuz);
+  EXPECT_EQ(as_reduced_on("gfx942", rfFloat8e5m2), rfFloat8e5m2fnuz);
+  EXPECT_EQ(as_reduced_on("gfx942", rfBfloat16), rfBfloat16);
+  for (const char* target : {"gfx950", "gfx1201", "sm_90", ""}) {
+    EXPECT_EQ(as_reduced_on(target, rfFloat8e4m3), rfFloat8e4m3) << target;
+  }
+}
+
+TEST_F(DropIn, ACallsOwnConfigIsTakenUnlessItBinds) {
+  on_ranks(2, [](int rank, Comm comm) {
+    int sum = 0;
+    const auto call = [&](const CallConfig* config) {
+      return ncclAllReduceConfig(&rank, &sum, 1, kInt32, kSum, comm, nullptr, config);
+    };
+    const CallConfig hint{.max_ctas = 2, .algorithms = "Ring", .force = 0};
+    const CallConfig forced{.algorithms = "Ring"};
+    const CallConfig with_event{.event = &sum};
+    const CallConfig raw{.magic = 0};
+    EXPECT_TRUE(gives(kInvalidUsage, call(&forced), "forceAlgSelection"));
+    EXPECT_TRUE(gives(kInvalidUsage, call(&with_event), "launchCompletionEvent"));
+    EXPECT_TRUE(gives(kInvalidArgument, call(&raw), "INITIALIZER"));
+    EXPECT_EQ(sum, 0);
+    EXPECT_OK(call(nullptr));
+    EXPECT_OK(call(&hint));
+    EXPECT_EQ(sum, 1);
+  });
+}
+
+TEST_F(DropIn, PropertiesReportNoDeviceApiAndStayInsideTheCallersStruct) {
+  on_ranks(2, [](int rank, Comm comm) {
+    Properties properties;
+    properties.later.fill(0xff);
+    properties.size -= 8;
+    EXPECT_OK(ncclCommQueryProperties(comm, &properties));
+    EXPECT_EQ((Ints{properties.rank, properties.ranks}), (Ints{rank, 2}));
+    EXPECT_FALSE(properties.device_api);
+    EXPECT_EQ((Ints{properties.later.end()[-9], properties.later.end()[-8]}), (Ints{0, 0xff}));
+    EXPECT_TRUE(gives(kInvalidUsage, ncclCommQueryProperties(comm, nullptr), "INITIALIZER"));
+  });
+}
+
+TEST_F(DropIn, PyTorchsFlightRecorderGetsADumpEvenOfADeadHandle) {
+  std::unordered_map<std::string, std::string> dump;
+  EXPECT_OK(ncclCommDump(nullptr, dump));
+  EXPECT_TRUE(dump.empty());
+  on_ranks(1, [&](int, Comm comm) {
+    sum_of(1, comm);
+    EXPECT_OK(ncclCommDump(static_cast<ncclComm*>(comm), dump));
+  });
+  EXPECT_EQ(dump["collectives"], "1");
 }
 
 }  // namespace

@@ -67,7 +67,11 @@ class DropIn : public testing::Test {
     ::setenv("RINGFENCE_BACKEND", "host", 1);
     ::setenv("RINGFENCE_TIMEOUT", "20", 1);
     ::setenv("RINGFENCE_SOCKET_IFNAME", "lo", 1);
-    for (const char* name : {"NCCL_SOCKET_IFNAME", "NCCL_DEBUG", "RINGFENCE_LOG"}) ::unsetenv(name);
+    for (const char* name : {"NCCL_SOCKET_IFNAME", "NCCL_DEBUG", "NCCL_DEBUG_FILE", "NCCL_ALGO",
+                             "NCCL_COMM_ID", "NCCL_CONF_FILE", "NCCL_MAX_CTAS", "NCCL_P2P_DISABLE",
+                             "RINGFENCE_ALGO", "RINGFENCE_LOG"}) {
+      ::unsetenv(name);
+    }
   }
 };
 

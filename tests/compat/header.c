@@ -1,5 +1,10 @@
-/* Built against NCCL's own header, where there is one: its constants and config mean the same. */
+/* Built against our nccl.h, and NCCL's where there is one: their constants and structs mean the
+ * same. */
+#ifdef RF_TEST_OWN_HEADER
+#include <rccl/rccl.h>
+#else
 #include <nccl.h>
+#endif
 #include <ringfence/ringfence.h>
 #include <stdio.h>
 
@@ -48,6 +53,16 @@ static ncclResult_t create(ncclConfig_t config) {
   return result;
 }
 
+static int simulates(void) {
+#ifdef NCCL_SIM_INFO_INITIALIZER
+  ncclSimInfo_t info = NCCL_SIM_INFO_INITIALIZER;
+  ncclGroupStart();
+  return ncclGroupSimulateEnd(&info) == ncclSuccess && info.estimatedTime == 0;
+#else
+  return NCCL_VERSION_CODE < 22200;
+#endif
+}
+
 int main(void) {
   const ncclConfig_t plain = NCCL_CONFIG_INITIALIZER;
   ncclConfig_t bad_blocking = plain;
@@ -55,5 +70,5 @@ int main(void) {
   bad_blocking.blocking = 2;
   bad_blocks.maxCTAs = 0;
   return create(plain) != ncclSuccess || create(bad_blocking) != ncclInvalidArgument ||
-         create(bad_blocks) != ncclInvalidArgument;
+         create(bad_blocks) != ncclInvalidArgument || !simulates();
 }

@@ -1,14 +1,27 @@
 // NCCL's interface as a caller's compiler sees it, with no type or constant taken from Ringfence.
 #pragma once
 
+#include <array>
 #include <climits>
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <unordered_map>
+
+struct ncclComm;
+int ncclCommDump(ncclComm*, std::unordered_map<std::string, std::string>&);
 
 namespace nccl {
 
-enum : int { kSuccess, kInvalidArgument = 4, kInvalidUsage, kRemoteError, kInProgress };
-enum : int { kInt32 = 2, kFloat32 = 7 };
+enum : int {
+  kSuccess,
+  kSystemError = 2,
+  kInvalidArgument = 4,
+  kInvalidUsage,
+  kRemoteError,
+  kInProgress
+};
+enum : int { kInt8 = 0, kInt32 = 2, kFloat32 = 7 };
 enum : int { kShrinkAbort = 1, kSuspendMem = 1, kStatSuspended = 1 };
 enum : int { kSum = 0, kMax = 2 };
 
@@ -29,7 +42,42 @@ struct Config {
   const char* net_name = nullptr;
 };
 
+struct CallConfig {
+  size_t size = sizeof(CallConfig);
+  unsigned magic = 0xcafebeef;
+  unsigned version = 23200;
+  void* extensions = nullptr;
+  int min_ctas = INT_MIN;
+  int max_ctas = INT_MIN;
+  std::array<int, 2> other_ctas{INT_MIN, INT_MIN};
+  const char* algorithms = nullptr;
+  int force = 1;
+  int policy = INT_MIN;
+  uint64_t tag = 0;
+  void* event = nullptr;
+};
+
+struct SimInfo {
+  size_t size = sizeof(SimInfo);
+  unsigned magic = 0x74685283;
+  unsigned version = 22200;
+  float microseconds = -1;
+};
+
+struct Properties {
+  size_t size = sizeof(Properties);
+  unsigned magic = 0xcafebeef;
+  unsigned version = 29900;
+  int rank = -1;
+  int ranks = -1;
+  std::array<int, 2> devices{};
+  bool device_api = true;
+  std::array<uint8_t, 199> later{};
+};
+
 extern "C" {
+int ncclCommQueryProperties(Comm, Properties*);
+int ncclAllReduceConfig(const void*, void*, size_t, int, int, Comm, void*, const CallConfig*);
 int ncclGetVersion(int*);
 const char* ncclGetErrorString(int);
 const char* ncclGetLastError(Comm);
@@ -78,7 +126,7 @@ int ncclSend(const void*, size_t, int, int, Comm, void*);
 int ncclRecv(void*, size_t, int, int, Comm, void*);
 int ncclGroupStart();
 int ncclGroupEnd();
-int ncclGroupSimulateEnd(void*);
+int ncclGroupSimulateEnd(SimInfo*);
 }
 
 }  // namespace nccl

@@ -4,6 +4,7 @@ target_link_libraries(multinode_rank PRIVATE rf_api)
 foreach(case
     mpirun_on_two_nodes
     mpirun_on_three_nodes_with_ranks_dealt_in_turn
+    ringfence_run_reaches_other_nodes_through_mpirun
     interface_counters_agree_with_the_plan
     survivors_of_a_killed_node_shrink
     survivors_of_a_cut_link_shrink

@@ -16,10 +16,11 @@ from typing import NoReturn
 SKIPPED = 77
 INSIDE = "RF_TEST_INSIDE_CLUSTER"
 
-# Stands in for ssh. Open MPI tells nodes apart by their host names.
+# Stands in for ssh, which passes no preload on. Open MPI tells nodes apart by their host names.
 AGENT = """#!/bin/sh
 node=$1
 shift
+unset LD_PRELOAD
 exec ip netns exec "$node" unshare --uts sh -c "hostname node${node##*.}; $*"
 """
 

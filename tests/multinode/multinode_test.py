@@ -107,6 +107,17 @@ def mpirun_on_two_nodes() -> None:
     every_collective([3, 1], knobs, "--sizes 100,300004 -d bfloat16 --place in,out")
 
 
+def ringfence_run_reaches_other_nodes_through_mpirun() -> None:
+    cluster = Cluster(2).plug_in()
+    command = [program("ringfence"), "run", *cluster.mpirun([1, 1])]
+    show = ["sh", "-c", "echo $OWN $LD_PRELOAD"]
+    for flags, more in [(["-x", "OWN=1"], {}), ([], {"OMPI_MCA_mca_base_env_list": "OWN=1"})]:
+        output = subprocess.check_output(
+            [*command, *flags, *show], env=cluster.environment | more, text=True, timeout=PATIENCE
+        )
+        require(len(re.findall(r"^1 /.*/compat/lib[nr]ccl", output, re.MULTILINE)) == 2, output)
+
+
 def mpirun_on_three_nodes_with_ranks_dealt_in_turn() -> None:
     every_collective([2, 1, 2], "--map-by node", "--sizes 100,1200004")
 
@@ -291,6 +302,7 @@ def an_unreachable_rendezvous_names_its_addresses() -> None:
 CASES: list[Callable[[], None]] = [
     mpirun_on_two_nodes,
     mpirun_on_three_nodes_with_ranks_dealt_in_turn,
+    ringfence_run_reaches_other_nodes_through_mpirun,
     interface_counters_agree_with_the_plan,
     survivors_of_a_killed_node_shrink,
     survivors_of_a_cut_link_shrink,

@@ -67,7 +67,12 @@ class Outside(unittest.TestCase):
         self.assertIn("busbw", run(*bench, "-b", "8", "-e", "64", "-n", "2", "-w", "1"))
         self.assertIn("doctor", run(prefix / "bin/ringfence", "--help"))
         (drop_in,) = prefix.glob("lib*/**/ringfence/compat/lib[nr]ccl.so.[12]")
-        self.assertIn(f"libringfence.so.0 => {prefix}/", run("ldd", drop_in))
+        preload = run(prefix / "bin/ringfence", "run", "printenv", "LD_PRELOAD")
+        self.assertEqual(preload, f"{drop_in.resolve()}\n")
+        self.assertTrue((prefix / "include/ringfence/compat/rccl/rccl.h").exists())
+        self.assertIn("busbw", run(*bench, "-e", "8", "--against", drop_in))
+        if "nccl" in drop_in.name:  # a HIP build's loads the library at its first call
+            self.assertIn(f"libringfence.so.0 => {prefix}/", run("ldd", drop_in))
 
 
 class Package(Outside):

@@ -77,6 +77,28 @@ TEST_F(PlanCommand, FollowsTheRoot) {
   EXPECT_THAT(output(), HasSubstr("node 1 sends 100000000 bytes and receives 0"));
 }
 
+TEST_F(PlanCommand, ASendToTheNextRankUsesOneLinkOfAMesh) {
+  options_.collective = "sendrecv";
+  EXPECT_THAT(output(), AllOf(HasSubstr("SendRecv of 100000000 bytes"),
+                              HasSubstr(": 100000000 bytes at 50.0 GB/s"),
+                              HasSubstr("modelled time  2002.0 us")));
+}
+
+TEST_F(PlanCommand, CountsTheCallsThatCrossNodesAsSendsAndReceives) {
+  options_.node_sizes = {3, 2};
+  options_.size = "500";
+  options_.root = 4;
+  for (const auto& [collective, line] :
+       {std::pair("send_recv", "node 0 sends 500 bytes and receives 500"),
+        {"alltoall", "node 0 sends 600 bytes and receives 600"},
+        {"alltoallv", "node 1 sends 600 bytes and receives 600"},
+        {"gather", "node 0 sends 300 bytes and receives 0"},
+        {"scatter", "node 0 sends 0 bytes and receives 300"}}) {
+    options_.collective = collective;
+    EXPECT_THAT(output(), HasSubstr(line));
+  }
+}
+
 TEST_F(PlanCommand, ShowsWhatReproducibleCostsANarrowType) {
   options_.nodes = 2;
   options_.type = "bfloat16";
@@ -98,11 +120,10 @@ TEST_F(PlanCommand, RefusesBadOptionsAndSaysWhatToUse) {
   EXPECT_THAT(refusal(&Options::nodes, 2000), HasSubstr("ranks is 10000; use 1 to 8192"));
   EXPECT_THAT(refusal(&Options::ranks_per_node, 65), HasSubstr("--ranks-per-node is 65"));
   EXPECT_THAT(refusal(&Options::node_sizes, std::vector{3, 0}), HasSubstr("is 0; use 1 to 64"));
-  EXPECT_THAT(refusal(&Options::network_gbps, NAN), HasSubstr("--network-gbps is nan"));
+  EXPECT_THAT(refusal(&Options::network_gbps, NAN), HasSubstr("--network-gbytes-per-s is nan"));
   EXPECT_THAT(refusal(&Options::network_latency_us, -1), HasSubstr("--network-latency-us is -1"));
   options_.nodes = 2;
   EXPECT_THAT(refusal(&Options::node_sizes, std::vector{3, 1}), HasSubstr("one or the other"));
-  EXPECT_THAT(refusal(&Options::collective, "alltoall"), HasSubstr("sends and receives"));
 }
 
 }  // namespace

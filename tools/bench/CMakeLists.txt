@@ -11,13 +11,17 @@ if(NOT TARGET rf_api)
   return()
 endif()
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
+
+# Starting ranks and timing their calls, which `ringfence tune` does too.
+add_library(rf_bench STATIC
+  abi.cpp forked_team.cpp libraries.cpp meter.cpp mpi_team.cpp options.cpp ranks.cpp team.cpp
+  thread_team.cpp)
+target_link_libraries(rf_bench PUBLIC rf_bench_core rf_api rf_platform
+                      PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 add_executable(ringfence-bench
-  abi.cpp creation.cpp floor.cpp forked_team.cpp libraries.cpp main.cpp meter.cpp mpi_team.cpp
-  options.cpp ranks.cpp report.cpp report_data.cpp report_text.cpp run.cpp team.cpp)
-target_link_libraries(ringfence-bench PRIVATE
-  rf_bench_core rf_api rf_platform CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  creation.cpp floor.cpp main.cpp report.cpp report_data.cpp report_text.cpp run.cpp)
+target_link_libraries(ringfence-bench PRIVATE rf_bench)
 
 set(module_folder ../lib/ringfence)
 if(RINGFENCE_INSTALL)
@@ -25,8 +29,7 @@ if(RINGFENCE_INSTALL)
   file(RELATIVE_PATH module_folder ${CMAKE_INSTALL_FULL_BINDIR}
        ${CMAKE_INSTALL_FULL_LIBDIR}/ringfence)
 endif()
-target_compile_definitions(ringfence-bench PRIVATE
-  RF_INSTALLED_MPI_MODULE="${module_folder}/bench-mpi.so")
+target_compile_definitions(rf_bench PUBLIC RF_INSTALLED_MODULES="${module_folder}")
 
 if(TARGET MPI::MPI_C)
   add_library(bench-mpi MODULE mpi_module.cpp)
@@ -34,7 +37,7 @@ if(TARGET MPI::MPI_C)
   target_link_libraries(bench-mpi PRIVATE MPI::MPI_C)
   set_target_properties(bench-mpi PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ringfence)
-  add_dependencies(ringfence-bench bench-mpi)
+  add_dependencies(rf_bench bench-mpi)
   if(RINGFENCE_INSTALL)
     install(TARGETS bench-mpi DESTINATION ${CMAKE_INSTALL_LIBDIR}/ringfence)
   endif()

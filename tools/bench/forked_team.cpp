@@ -193,6 +193,18 @@ int supervise(Room& room, std::vector<pid_t> children) {
   return room.status != 0 ? room.status.load() : room.seats.front().status;
 }
 
+/// gpu::device_count(), asked in a child.
+int count_gpus_apart() {
+  const pid_t child = fork_tied();
+  if (child == 0) _exit(std::min(gpu::device_count(), kMaxLocalRanks));
+  int how = 0;
+  if (waitpid(child, &how, 0) != child) fail_errno("waitpid");
+  if (!WIFEXITED(how)) {
+    fail(rfDeviceError, "the GPU runtime crashed while counting GPUs; try --backend host");
+  }
+  return WEXITSTATUS(how);
+}
+
 }  // namespace
 
 int run_forked(int processes, double timeout_seconds, const Work& work) {
@@ -215,15 +227,14 @@ int run_forked(int processes, double timeout_seconds, const Work& work) {
   return supervise(room, std::move(children));
 }
 
-int count_gpus_apart() {
-  const pid_t child = fork_tied();
-  if (child == 0) _exit(std::min(gpu::device_count(), kMaxLocalRanks));
-  int how = 0;
-  if (waitpid(child, &how, 0) != child) fail_errno("waitpid");
-  if (!WIFEXITED(how)) {
-    fail(rfDeviceError, "the GPU runtime crashed while counting GPUs; try --backend host");
-  }
-  return WEXITSTATUS(how);
+int default_ranks(rfBackend_t backend) {
+  constexpr int kLeastHostRanks = 2;
+  constexpr int kMostHostRanks = 8;
+  const int gpus = backend == rfBackendHost ? 0 : count_gpus_apart();
+  if (gpus > 0) return gpus;
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return kMostHostRanks;
+  return std::clamp(CPU_COUNT(&cores), kLeastHostRanks, kMostHostRanks);
 }
 
 }  // namespace rf::bench

@@ -1,6 +1,4 @@
 // ringfence-bench: times the collectives and checks their results. docs/benchmark.md is the manual.
-#include <sched.h>
-
 #include <algorithm>
 #include <cstdlib>
 
@@ -13,28 +11,16 @@
 namespace rf::bench {
 namespace {
 
-/// The benchmark waits this much longer than Ringfence, whose own error says more.
-constexpr double kExtraWaitSeconds = 10;
-
-int default_ranks(rfBackend_t backend) {
-  constexpr int kLeastHostRanks = 2;
-  constexpr int kMostHostRanks = 8;
-  const int gpus = backend == rfBackendHost ? 0 : count_gpus_apart();
-  if (gpus > 0) return gpus;
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return kMostHostRanks;
-  return std::clamp(CPU_COUNT(&cores), kLeastHostRanks, kMostHostRanks);
-}
-
 int count_processes(const Options& options, rfBackend_t backend) {
-  if (options.ranks == 0) return options.ranks_per_process > 0 ? 1 : default_ranks(backend);
-  const int each = std::max(options.ranks_per_process, 1);
+  const bool shaped = options.ranks_per_thread > 0 || options.threads > 0;
+  if (options.ranks == 0) return shaped ? 1 : default_ranks(backend);
+  const int each = options.ranks_per_process();
   if (options.ranks > kMaxLocalRanks) {
     throw UsageError(text("--ranks is {}, but one machine holds at most {}; use mpirun for more",
                           options.ranks, kMaxLocalRanks));
   }
   if (options.ranks % each != 0) {
-    throw UsageError(text("--ranks is {}; use a multiple of -g, {}", options.ranks, each));
+    throw UsageError(text("--ranks is {}; use a multiple of -g times -t, {}", options.ranks, each));
   }
   return options.ranks / each;
 }
@@ -47,7 +33,11 @@ int launch(const Options& options) {
   }
   const Settings settings = Settings::load();
   const double timeout = settings.timeout_seconds + kExtraWaitSeconds;
-  const Work work = [&](Team& team) { return run(options, team, settings.backend, timeout); };
+  const Work work = [&](Team& processes) {
+    return run_on_threads(processes, std::max(options.threads, 1), [&](Team& team) {
+      return run(options, team, settings.backend, timeout);
+    });
+  };
   if (launched_by_mpi()) return run_under_mpi(work);
   if (options.against_mpi()) {
     throw UsageError("--against mpi needs a launcher: mpirun -np 2 ringfence-bench --against mpi");

@@ -70,6 +70,8 @@ void Meter::enqueue(const Batch& batch) const {
     size_t offset = 0;
     for (int call = 0; call < batch.calls; ++call) {
       batch.contender.communicator->call(batch.shape, *batch.contender.buffers, offset);
+      if (options_.blocking != Blocking::No) finish(*batch.contender.communicator);
+      if (options_.blocking == Blocking::AndAlign) team_.align();
       offset = offset + 2 * bytes <= span_bytes_ ? offset + bytes : 0;
     }
     return;

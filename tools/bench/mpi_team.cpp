@@ -42,7 +42,7 @@ Mpi& start_mpi() {
   const std::string program = buffer.data();
   const std::string folder = program.substr(0, program.rfind('/') + 1);
   // Where the module is installed, and else where it is built.
-  std::string path = folder + RF_INSTALLED_MPI_MODULE;
+  std::string path = folder + RF_INSTALLED_MODULES "/bench-mpi.so";
   if (access(path.c_str(), F_OK) != 0) path = folder + "../lib/ringfence/bench-mpi.so";
   // Global, because an MPI's own plug-ins look for its symbols there.
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);

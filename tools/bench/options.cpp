@@ -100,26 +100,6 @@ int whole_number(const char* flag, std::string_view word, int least, int most) {
   return value;
 }
 
-size_t size_in_bytes(const char* flag, std::string_view word) {
-  double value = 0;
-  const char* end = word.data() + word.size();
-  const auto [stop, error] = std::from_chars(word.data(), end, value, std::chars_format::fixed);
-  const std::string unit = plain({stop, end});
-  bool known = stop == end || unit == "b";
-  double scale = 1;
-  for (const std::string prefix : {"k", "m", "g", "t"}) {
-    if (known) break;
-    scale *= 1024;
-    known = unit == prefix || unit == prefix + "b" || unit == prefix + "ib";
-  }
-  value *= scale;
-  const bool fits = value >= 1 && value <= static_cast<double>(kMaxSize);
-  if (error != std::errc{} || !known || !fits) {
-    refuse("{} is \"{:.100}\"; use a size from 1 to 1T, such as 8, 64K or 1.5G", flag, word);
-  }
-  return static_cast<size_t>(value);
-}
-
 /// The flags that need more than a range check, as they were typed.
 struct Typed {
   std::optional<std::string> least, most, step, sizes, suite;
@@ -132,6 +112,7 @@ struct Typed {
   std::string places = "out";
   std::string format = "table";
   int registration = 0;
+  int blocking = 0;
 };
 
 std::vector<size_t> sizes_of(const Typed& typed) {
@@ -213,14 +194,18 @@ void declare(CLI::App& app, Options& options, Typed& typed) {
   group = "Ranks";
   number("--ranks", options.ranks, 1, kMaxRanks,
          "Ranks in all (one for each GPU, or one for each core up to 8)");
-  number("-g,--ngpus", options.ranks_per_process, 1, kMaxLocalRanks,
-         "Ranks in each process (1); without --ranks or mpirun, there is one process");
+  number("-g,--ngpus", options.ranks_per_thread, 1, kMaxLocalRanks,
+         "Ranks on each thread (1); without --ranks or mpirun, there is one process");
+  number("-t,--nthreads", options.threads, 1, kMaxLocalRanks,
+         "Threads in each process (1); likewise");
   word("--backend", "NAME", options.backend, "auto, gpu or host (RINGFENCE_BACKEND)");
 
   group = "Measuring";
   number("-n,--iters", options.iterations, 1, kMaxCalls, "Calls in each repeat (20)");
   number("-w,--warmup_iters", options.warmups, 0, kMaxCalls, "Calls before the first repeat (1)");
   number("-c,--check", options.checks, 0, kMaxRepeats, "Checked calls at each size (1)");
+  number("-z,--blocking", typed.blocking, 0, 2,
+         "1: wait for each call, and then for all ranks; 2: only for each call (0)");
   number("--repeats", options.repeats, 1, kMaxRepeats, "Repeats, whose median is shown (5)");
   number("--repeat-ms", options.repeat_ms, 0, 3600000,
          "Make fewer calls where a repeat would take longer (100); 0: never");
@@ -249,6 +234,14 @@ void interpret(const Typed& typed, Options& options) {
   options.in_place = choose_many<bool>("--place", typed.places, {"out", "in"});
   if (typed.root != "all") options.root = whole_number("-r", typed.root, 0, kMaxRanks - 1);
   options.registration = static_cast<Registration>(typed.registration);
+  options.blocking = static_cast<Blocking>(typed.blocking);
+  if (typed.blocking != 0 && options.replays > 0)
+    refuse("-z cannot wait inside -G's graph; leave one out");
+  if (options.ranks_per_process() > kMaxLocalRanks) {
+    refuse("-g times -t is {}; use at most {}", options.ranks_per_process(), kMaxLocalRanks);
+  }
+  if (options.against_mpi() && options.threads > 1)
+    refuse("--against mpi needs one rank a process; leave out -t");
   options.format = static_cast<Format>(choose("--format", typed.format, {"table", "csv", "json"}));
   if (!options.backend.empty()) {
     const Words backends{"auto", "gpu", "host"};
@@ -292,6 +285,26 @@ void vary(std::vector<Case>& cases, T Case::* field, const std::vector<T>& value
 }
 
 }  // namespace
+
+size_t size_in_bytes(const char* flag, std::string_view word) {
+  double value = 0;
+  const char* end = word.data() + word.size();
+  const auto [stop, error] = std::from_chars(word.data(), end, value, std::chars_format::fixed);
+  const std::string unit = plain({stop, end});
+  bool known = stop == end || unit == "b";
+  double scale = 1;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    if (known) break;
+    scale *= 1024;
+    known = unit == prefix || unit == prefix + "b" || unit == prefix + "ib";
+  }
+  value *= scale;
+  const bool fits = value >= 1 && value <= static_cast<double>(kMaxSize);
+  if (error != std::errc{} || !known || !fits) {
+    refuse("{} is \"{:.100}\"; use a size from 1 to 1T, such as 8, 64K or 1.5G", flag, word);
+  }
+  return static_cast<size_t>(value);
+}
 
 size_t Options::largest_size() const { return std::ranges::max(sizes); }
 

@@ -1,11 +1,13 @@
 // The command line.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cases.hpp"
@@ -26,6 +28,7 @@ class UsageError : public std::runtime_error {
 inline constexpr int kMaxLocalRanks = kMaxNodeRanks;
 
 enum class Format : uint8_t { Table, Csv, Json };
+enum class Blocking : uint8_t { No, AndAlign, Alone };
 enum class Registration : uint8_t { None, Local, Symmetric };
 
 struct Options {
@@ -35,9 +38,10 @@ struct Options {
   std::vector<Op> ops;
   std::vector<rfAlgorithm_t> algorithms;
   std::vector<bool> in_place;
-  std::optional<int> root;    ///< empty: each in turn
-  int ranks = 0;              ///< 0: not given
-  int ranks_per_process = 0;  ///< likewise
+  std::optional<int> root;   ///< empty: each in turn
+  int ranks = 0;             ///< 0: not given
+  int ranks_per_thread = 0;  ///< likewise
+  int threads = 0;           ///< in each process; likewise
   int iterations = 20;
   int warmups = 1;
   int checks = 1;
@@ -47,15 +51,22 @@ struct Options {
   int creations = 0;
   std::optional<int> suite;  ///< its seed
   Registration registration = Registration::None;
+  Blocking blocking = Blocking::No;  ///< whether each call is waited for
   Format format = Format::Table;
   std::string backend;
   std::string against;
 
   [[nodiscard]] bool against_mpi() const { return against == "mpi"; }
+  [[nodiscard]] int ranks_per_process() const {
+    return std::max(ranks_per_thread, 1) * std::max(threads, 1);
+  }
   [[nodiscard]] size_t largest_size() const;
   /// Every case that has a row on that many ranks. Throws UsageError if there is none.
   [[nodiscard]] std::vector<Case> cases(int total_ranks) const;
 };
+
+/// From "8", "64K" or "1.5G". Throws UsageError, which names `flag`.
+size_t size_in_bytes(const char* flag, std::string_view word);
 
 /// Empty if it only printed help. Throws UsageError.
 std::optional<Options> parse_options(int argc, const char* const* argv);

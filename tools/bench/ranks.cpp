@@ -5,12 +5,14 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <map>
+#include <mutex>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
+#include "comm/tuned.hpp"
+#include "options.hpp"
 
 namespace rf::bench {
 namespace {
@@ -30,24 +32,12 @@ void assign(std::array<char, N>& field, const std::string& value) {
   value.copy(field.data(), N - 1);
 }
 
-std::string cpu_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "CPU";
-}
-
 Whereabouts locate(int device) {
   Whereabouts here;
   gethostname(here.host.data(), here.host.size() - 1);
-  if (device == kHost) {
-    assign(here.name, cpu_name());
-    return here;
-  }
+  assign(here.name, model_of(device));
+  if (device == kHost) return here;
   const gpu::DeviceInfo& info = gpu::device_info(device);
-  assign(here.name, text("{} ({}, {} processors)", info.name, info.arch, info.processors));
   assign(here.pci_address, info.pci_address);
   here.uuid = info.uuid;
   return here;
@@ -150,12 +140,23 @@ Ranks::Ranks(Team& processes, int per_process, rfBackend_t backend)
     on_this_host += per_process;
     if (process < team.process) before += per_process;
   }
-  split_peer_alike(all[team.process].host.data(), before);
+  static std::once_flag split;  // the threads of -t wait here, so none reads the environment
+  std::call_once(split, split_peer_alike, all[team.process].host.data(), before);
   for (int slot = 0; slot < per_process; ++slot) {
     local.emplace_back(team.process * per_process + slot,
                        gpus == 0 ? kHost : (before + slot) % gpus);
   }
   sites = find_sites(team, local);
+}
+
+void Ranks::require_room(size_t bytes) const {
+  const size_t needed = bytes * on_this_host;
+  const auto installed = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  if (!on_gpu() && needed > installed) {
+    throw UsageError(
+        text("the buffers need {} MiB, but this machine has {}; lower the largest size",
+             needed >> 20, installed >> 20));
+  }
 }
 
 }  // namespace rf::bench

@@ -48,6 +48,9 @@ struct Ranks {
   Ranks(Team& processes, int per_process, rfBackend_t backend);
 
   [[nodiscard]] bool on_gpu() const { return local.front().on_gpu(); }
+  /// Throws UsageError unless each host rank can have that many bytes. The kernel would promise
+  /// more than it has, and then kill some process.
+  void require_room(size_t bytes) const;
 
   Team& team;
   int total = 0;

@@ -50,7 +50,7 @@ class Run {
  public:
   Run(const Options& options, Team& team, rfBackend_t backend, double timeout_seconds)
       : options_(options),
-        ranks_(team, std::max(options.ranks_per_process, 1), backend),
+        ranks_(team, std::max(options.ranks_per_thread, 1), backend),
         meter_(options, ranks_, timeout_seconds) {}
 
   /// Returns whether every result was right.
@@ -124,15 +124,7 @@ class Run {
         round_up(options_.largest_size() + (options_.suite ? kMostSkew : 0), kWindowAlignment);
     const bool apart = options_.registration == Registration::Symmetric;
     buffers_.resize(apart ? libraries_.size() : 1);
-    // The kernel would promise more than it has, and then kill some process.
-    const size_t needed = 2 * bytes * buffers_.size() * ranks_.on_this_host;
-    const auto installed = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    if (!ranks_.on_gpu() && needed > installed) {
-      throw UsageError(
-          text("the buffers need {} MiB, but this machine has {}; lower the largest "
-               "size",
-               needed >> 20, installed >> 20));
-    }
+    ranks_.require_room(2 * bytes * buffers_.size());
     // Writing every page now keeps page faults out of the times.
     PatternJob touch{.pattern = make_pattern(rfUint64, false, Op::Sum, 1, 0),
                      .count = bytes / sizeof(uint64_t)};
@@ -172,7 +164,7 @@ class Run {
       header.libraries.push_back(library->description());
     }
     header.on_gpu = ranks_.on_gpu();
-    header.processes = ranks_.team.processes;
+    header.processes = ranks_.total / options_.ranks_per_process();
     header.info = *ours_.front()->info();
     header.sites = ranks_.sites;
     header.environment = settings_in_environment(peer_ && !options_.against_mpi());

@@ -1,5 +1,6 @@
 #include "team.hpp"
 
+#include <cerrno>
 #include <cstdio>
 
 #include "base/error.hpp"
@@ -21,7 +22,7 @@ Failure current_failure() {
 }
 
 void print_failure(const std::string& message) {
-  std::fprintf(stderr, "ringfence-bench: %s\n", message.c_str());
+  std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, message.c_str());
 }
 
 }  // namespace rf::bench

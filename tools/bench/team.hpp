@@ -2,6 +2,8 @@
 // in one cannot hide its own wrong result or bend its own time.
 #pragma once
 
+#include <ringfence/ringfence.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <functional>
@@ -70,6 +72,9 @@ class Team {
   virtual void gather_bytes(const void* send, void* recv, size_t bytes) = 0;
 };
 
+/// Processes wait for each other this much longer than Ringfence, whose own error says more.
+inline constexpr double kExtraWaitSeconds = 10;
+
 /// What each process does. It reports its own failures, and returns the exit status.
 using Work = std::function<int(Team&)>;
 
@@ -77,8 +82,11 @@ using Work = std::function<int(Team&)>;
 /// `timeout_seconds`. The caller must not have touched a GPU.
 int run_forked(int processes, double timeout_seconds, const Work& work);
 
-/// gpu::device_count(), asked in a child, so that the caller may still fork.
-int count_gpus_apart();
+/// Runs `work` on that many threads of this process. To it, each of them is a process.
+int run_on_threads(Team& processes, int threads, const Work& work);
+
+/// One for each GPU, or for each core up to 8. The caller may still fork afterwards.
+int default_ranks(rfBackend_t backend);
 
 bool launched_by_mpi();
 int run_under_mpi(const Work& work);

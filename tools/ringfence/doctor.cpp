@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "base/error.hpp"
+#include "compat/conf_files.hpp"
 
 namespace rf::cli {
 namespace {
@@ -80,11 +81,15 @@ bool run_doctor(const DoctorOptions& options, std::ostream& out) {
     return std::ranges::any_of(report.findings,
                                [&](const Finding& f) { return f.status >= least; });
   };
+  const std::vector<std::string> conf_problems = compat::load_conf_files();
   if (!options.json) {
     out << text("Ringfence {}.{}.{}\n\n", RF_MAJOR, RF_MINOR, RF_PATCH);
     write_settings(out);
   }
 
+  for (const std::string& problem : conf_problems) {
+    findings.problem(Status::Warning, "settings", problem, "Write one NAME=value on each line.");
+  }
   const Settings settings = check_settings(findings);
   const bool settings_valid = !any_from(Status::Error);
   const SystemFiles system;

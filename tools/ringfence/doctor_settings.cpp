@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
+#include "compat/environment.hpp"
 #include "doctor.hpp"
 #include "topology/machine.hpp"
 
@@ -25,6 +26,30 @@ void check_names(const Findings& findings) {
     findings.problem(Status::Warning, "settings",
                      text("{} is not a setting, and is ignored", given),
                      "Compare its spelling with the table of settings.");
+  }
+}
+
+void check_nccl_variables(const Findings& findings) {
+  rfConfig_t config = RF_CONFIG_INITIALIZER;
+  if (const std::string problem = compat::apply_environment(config); !problem.empty()) {
+    findings.problem(Status::Warning, "settings", problem,
+                     "The drop-in refuses it: mend it, or unset it.");
+  }
+  if (const std::string ignored = compat::ignored_variables(); !ignored.empty()) {
+    findings.problem(Status::Note, "settings", "These are set, and ignored: " + ignored,
+                     "docs/frameworks.md lists the variables of NCCL that have an effect.");
+  }
+}
+
+void check_tuning_file(const std::string& path, const Findings& findings) {
+  try {
+    const TuningFile file = read_tuning_file(path);
+    for (const Tuning& tuning : file.tunings) {
+      findings.ok("settings", text("{} tunes communicators of {}", path, tuning.group.describe()));
+    }
+  } catch (const Error& error) {
+    findings.problem(Status::Error, "settings", error.what(),
+                     "Run `ringfence tune`, or unset RINGFENCE_TUNING.");
   }
 }
 
@@ -70,7 +95,9 @@ Settings check_settings(const Findings& findings) {
     }
   }
   if (!settings.topology_file.empty()) check_topology_file(settings.topology_file, findings);
+  if (!settings.tuning_file.empty()) check_tuning_file(settings.tuning_file, findings);
   check_names(findings);
+  check_nccl_variables(findings);
   check_vendor_variables(findings);
   return settings;
 }

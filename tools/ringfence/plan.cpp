@@ -57,7 +57,9 @@ class ChannelLoads {
 PlanReport work_out(const PlanRequest& request, const Shape& shape) {
   const Placement& placement = request.placement;
   const Speeds speeds(placement);
-  Traffic traffic = count_traffic(placement, shape, wide_ratio(request.type));
+  const bool scheduled = has_schedule(placement, shape.collective);
+  Traffic traffic = scheduled ? count_traffic(placement, shape, wide_ratio(request.type))
+                              : count_transfers(placement, shape.collective, shape.root);
   PlanReport report;
   report.shape = shape;
   report.type = request.type;
@@ -81,7 +83,10 @@ PlanReport work_out(const PlanRequest& request, const Shape& shape) {
   report.network_gbps = placement.network_gbps;
   report.network_latency_us = placement.network_latency_us;
   report.modelled_us = modelled_us(speeds, traffic.load, request.count_bytes);
-  report.limit_us = limit_us(placement, shape.collective, request.count_bytes);
+  // Sends and receives move no byte that they needn't.
+  const Load at_ranks{.rank = traffic.load.rank, .network = traffic.load.network};
+  report.limit_us = scheduled ? limit_us(placement, shape.collective, request.count_bytes)
+                              : modelled_us(speeds, at_ranks, request.count_bytes);
   return report;
 }
 

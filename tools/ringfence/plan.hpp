@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/types.hpp"
+
 namespace rf::cli {
 
 struct PlanOptions {
@@ -22,6 +24,11 @@ struct PlanOptions {
   double network_latency_us = 10;
   std::string format = "text";
 };
+
+/// In a plan, Send stands for each rank sending to the next and receiving from the one before.
+inline const char* plan_name(Collective collective) {
+  return collective == Collective::Send ? "SendRecv" : rf::name(collective);
+}
 
 void run_plan(const PlanOptions& options, std::ostream& out);
 

@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "base/text.hpp"
+#include "plan.hpp"
 
 namespace rf::cli {
 namespace {
@@ -38,7 +39,7 @@ void write_plan_text(const PlanReport& report, std::ostream& out) {
     out << text("{:<15}{}\n", label, value);
   };
   const Shape& shape = report.shape;
-  std::string call = rf::name(shape.collective);
+  std::string call = plan_name(shape.collective);
   if (shape.collective != Collective::Barrier) {
     call += text(" of {} bytes of {}", report.size, rf::name(report.type));
   }
@@ -77,7 +78,7 @@ void write_plan_json(const PlanReport& report, std::ostream& out) {
     nodes.push_back(
         {{"ranks", node.ranks}, {"sent_bytes", node.sent}, {"received_bytes", node.received}});
   }
-  const Json all{{"collective", rf::name(shape.collective)},
+  const Json all{{"collective", plan_name(shape.collective)},
                  {"size", report.size},
                  {"type", rf::name(report.type)},
                  {"root", has_root(shape.collective) ? Json(shape.root) : Json()},

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/error.hpp"
+#include "schedule/cost.hpp"
 
 namespace rf::cli {
 namespace {
@@ -20,13 +21,14 @@ std::string without_case_or_dashes(std::string_view word) {
 
 /// The value, from 0 to `last`, that has this name.
 template <class Enum>
-Enum named(const char* flag, const std::string& word, Enum last) {
+Enum named(const char* flag, const std::string& word, Enum last,
+           const char* (*name_of)(Enum) = rf::name) {
   std::string choices;
   for (int index = 0; index <= static_cast<int>(last); ++index) {
     const auto value = static_cast<Enum>(index);
-    if (without_case_or_dashes(word) == without_case_or_dashes(rf::name(value))) return value;
+    if (without_case_or_dashes(word) == without_case_or_dashes(name_of(value))) return value;
     if (index > 0) choices += value == last ? " or " : ", ";
-    choices += rf::name(value);
+    choices += name_of(value);
   }
   fail(rfInvalidArgument, "{} is \"{}\"; use {}", flag, word, choices);
 }
@@ -76,11 +78,11 @@ std::vector<int> sizes_of_nodes(const PlanOptions& options, const Machine& machi
 }  // namespace
 
 PlanRequest::PlanRequest(const PlanOptions& options)
-    : collective(named("--collective", options.collective, Collective::Barrier)),
+    : collective(named("--collective", options.collective, Collective::Send, plan_name)),
       type(named("--type", options.type, static_cast<rfDataType_t>(kDataTypes - 1))),
       forced(named("--algorithm", options.algorithm, rfAlgoDirect)) {
   const uint64_t asked = parse_plan_size(options.size);
-  require_within("--network-gbps", options.network_gbps, 1e-3, 1e6);
+  require_within("--network-gbytes-per-s", options.network_gbps, 1e-3, 1e6);
   require_within("--network-latency-us", options.network_latency_us, 1e-3, 1e6);
   placement.network_gbps = options.network_gbps;
   placement.network_latency_us = options.network_latency_us;
@@ -92,14 +94,8 @@ PlanRequest::PlanRequest(const PlanOptions& options)
     for (int& rank : placement.nodes.back().ranks) rank = placement.ranks++;
   }
   require_within("--root", options.root, 0, placement.ranks - 1);
-  if (!has_schedule(placement, collective)) {
-    fail(rfUnsupported,
-         "across nodes {} runs as sends and receives, so it has no plan; use one node",
-         rf::name(collective));
-  }
 
-  const bool count_is_whole =
-      collective == Collective::AllReduce || (has_root(collective) && has_algorithms(collective));
+  const bool count_is_whole = cuts_one_buffer(collective) || collective == Collective::Send;
   const uint64_t parts = count_is_whole ? 1 : placement.ranks;
   if (collective != Collective::Barrier)
     count_bytes = asked / parts / size_of(type) * size_of(type);

@@ -1,0 +1,2 @@
+/* Where ROCm 6 and later have it. */
+#include "../rccl.h"
