@@ -1,9 +1,6 @@
 """Ordinary PyTorch DDP. Nothing in it names Ringfence, which one preload brings in:
 
-LD_PRELOAD=PREFIX/lib/ringfence/compat/librccl.so.1 NCCL_DEBUG=WARN \\
-    torchrun --standalone --nproc-per-node 2 pytorch_ddp.py
-
-On NVIDIA GPUs the library is libnccl.so.2.
+NCCL_DEBUG=WARN ringfence run torchrun --standalone --nproc-per-node 2 pytorch_ddp.py
 """
 
 import argparse
