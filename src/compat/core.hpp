@@ -46,6 +46,7 @@ class Imported<Returned(Parameters...)> {
 };
 
 // Inside this namespace each hides the function of its name. One that is missing fails the link.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name
 #define RF_IMPORT(name) \
   inline constinit Imported<decltype(::name)> name { #name }
 RF_IMPORT(rfAllGather);

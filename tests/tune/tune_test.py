@@ -1,4 +1,4 @@
-"""`ringfence tune` on host ranks: program_test.py PROGRAM BENCH. No time is judged."""
+"""`ringfence tune` on host ranks: tune_test.py PROGRAM BENCH. No time is judged."""
 
 import json
 import os
@@ -48,7 +48,9 @@ class Tune(unittest.TestCase):
 
     def picked(self, flags: str, **more: str) -> set[str]:
         command = [BENCH, "-n", "1", "--repeats", "1", "--format", "json", *flags.split()]
-        report = json.loads(self.output(*command, RINGFENCE_TUNING=str(self.file), **more))
+        report = json.loads(
+            self.output(*command, status=0, RINGFENCE_TUNING=str(self.file), **more)
+        )
         return {row["algorithm"] for row in report["rows"]}
 
     def test_it_adds_to_a_file_that_the_library_then_follows(self) -> None:
