@@ -46,9 +46,10 @@ class Imported<Returned(Parameters...)> {
 };
 
 // Inside this namespace each hides the function of its name. One that is missing fails the link.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a name
 #define RF_IMPORT(name) \
   inline constinit Imported<decltype(::name)> name { #name }
+// NOLINTEND(bugprone-macro-parentheses)
 RF_IMPORT(rfAllGather);
 RF_IMPORT(rfAllReduce);
 RF_IMPORT(rfAlltoAll);
