@@ -32,8 +32,9 @@ endif()
 if(RINGFENCE_PROGRAMS)
   rf_add_folders(tools/*)
 endif()
-if(RINGFENCE_QUICK_BUILD)
-  add_compile_options(-Og) # tests compute their references
+# Tests compute their references, but under a sanitizer optimizing them takes longer than that.
+if(RINGFENCE_QUICK_BUILD AND NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  add_compile_options(-Og)
 endif()
 if(BUILD_TESTING)
   enable_testing()

@@ -18,6 +18,7 @@ file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/kernels.json CONTENT "{
   \"compiler\": \"${RF_KERNEL_COMPILER}\",
   \"flags\": \"${RF_KERNEL_FLAGS}\",
   \"targets\": \"${RF_GPU_TARGETS}\",
+  \"amd_targets\": \"${RF_AMD_TARGETS}\",
   \"objects\": \"${kernel_objects}\"
 }
 ")

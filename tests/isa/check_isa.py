@@ -18,6 +18,8 @@ SOURCE = Path(__file__).resolve().parents[2] / "src"
 BUILD = {key: value.split(";") for key, value in json.loads(Path(sys.argv[1]).read_text()).items()}
 TOOLS = Path(BUILD["compiler"][0]).resolve().parent
 TARGETS = [target.split(":")[0] for target in BUILD["targets"]]
+# The newest data-centre GPU among them, whose scopes all differ.
+NEWEST = max(TARGETS, key=lambda name: (name.startswith("gfx9"), name))
 HAS_LINES = "-gline-tables-only" in BUILD["flags"]
 
 needs_lines = unittest.skipUnless(HAS_LINES, "configure with -DRINGFENCE_KERNEL_LINES=ON")
@@ -32,9 +34,7 @@ def setUpModule() -> None:
         kernels.extend(read_kernels(TOOLS, Path(path)))
 
 
-def compile_kernels(source: Path, *flags: str) -> list[Kernel]:
-    """For one target: the newest data-centre GPU among them, whose scopes all differ."""
-    target = max(TARGETS, key=lambda name: (name.startswith("gfx9"), name))
+def compile_kernels(source: Path, *flags: str, target: str = NEWEST) -> list[Kernel]:
     output = source.with_suffix(".o")
     command = [*BUILD["compiler"], *flags, *BUILD["flags"], "-w", f"--offload-arch={target}"]
     subprocess.run([*command, "--cuda-device-only", "-c", source, "-o", output], check=True)
@@ -94,13 +94,38 @@ class Library(unittest.TestCase):
         self.assert_keeps(rules.flush_order)
 
 
-@needs_lines
-class Rules(unittest.TestCase):
-    """The rules must notice what they are there for."""
-
+class Compiling(unittest.TestCase):
     def setUp(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="ringfence-isa-"))
         self.addCleanup(shutil.rmtree, self.folder)
+
+
+@needs_lines
+class OtherTargets(Compiling):
+    """All kernels share their flags and fences, so the smallest stands in for them."""
+
+    def can_build(self, target: str) -> bool:
+        empty = self.folder / "empty.hip"
+        empty.touch()
+        command = [*BUILD["compiler"], *BUILD["flags"], f"--offload-arch={target}", "-###", empty]
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+    def test_flags_keep_the_rules_on_the_targets_that_the_build_lacks(self) -> None:
+        others = [t for t in BUILD["amd_targets"] if t not in TARGETS and self.can_build(t)]
+        if not others:
+            self.skipTest("the build has every target that the toolchain allows")
+        source = Path(shutil.copy(SOURCE / "executor/gpu/send_recv_kernel.hip", self.folder))
+        checks = (rules.flag_scope, rules.flag_order, rules.write_back_order, rules.flush_order)
+        for target in others:
+            with self.subTest(target=target):
+                found = compile_kernels(source, target=target)
+                self.assertTrue(any(rules.releases(k) and rules.hdp_flushes(k) for k in found))
+                self.assertEqual([fault for k in found for rule in checks for fault in rule(k)], [])
+
+
+@needs_lines
+class Rules(Compiling):
+    """The rules must notice what they are there for."""
 
     def test_every_fence_is_missed_when_struck_from_the_machine_code(self) -> None:
         for kernel in {k.target: k for k in sorted(kernels, key=lambda k: len(k.code))}.values():
@@ -130,14 +155,14 @@ class Rules(unittest.TestCase):
                 self.assertIn("can overtake the HDP flush", next(faults, ""))
 
     def test_a_fence_is_missed_when_removed_from_the_source(self) -> None:
-        copy = Path(shutil.copytree(SOURCE / "executor/gpu", self.folder / "executor/gpu"))
-        header = copy / "tasks.hpp"
+        copy = Path(shutil.copytree(SOURCE / "executor", self.folder / "executor"))
+        header = copy / "peer_queue.hpp"
         text, removed = re.subn(r"\bfence_system\(\);", "", header.read_text(), count=1)
         self.assertEqual(removed, 1)
         header.write_text(text)
-        common, rare = compile_kernels(copy / "slot_kernel.hip", f"-I{self.folder}")
-        for kernel in (common, rare):
-            self.assertIn("without its system release", "".join(rules.flag_order(kernel)))
+        found = compile_kernels(copy / "gpu/send_recv_kernel.hip", f"-I{self.folder}")
+        faults = [fault for kernel in found for fault in rules.flag_order(kernel)]
+        self.assertIn("without its system release", "".join(faults))
 
     def test_each_flaw_of_a_flawed_kernel_is_found(self) -> None:
         source = Path(shutil.copy(Path(__file__).with_name("flawed.hip"), self.folder))
