@@ -1,6 +1,7 @@
 """Inspects the library's AMD code objects: check_isa.py BUILD.json, which CMake writes."""
 
 import dataclasses
+import functools
 import json
 import re
 import shutil
@@ -23,15 +24,21 @@ NEWEST = max(TARGETS, key=lambda name: (name.startswith("gfx9"), name))
 HAS_LINES = "-gline-tables-only" in BUILD["flags"]
 
 needs_lines = unittest.skipUnless(HAS_LINES, "configure with -DRINGFENCE_KERNEL_LINES=ON")
-kernels: list[Kernel] = []
 
 
 def setUpModule() -> None:
     for tool in ("llvm-objdump", "llvm-readelf", "llvm-symbolizer"):
         if not (TOOLS / tool).exists():
             raise unittest.SkipTest(f"needs {TOOLS / tool}")
-    for path in BUILD["objects"]:
-        kernels.extend(read_kernels(TOOLS, Path(path)))
+
+
+@functools.cache
+def built_kernels() -> list[Kernel]:
+    return [kernel for path in BUILD["objects"] for kernel in read_kernels(TOOLS, Path(path))]
+
+
+def largest_kernel_of_each_target() -> list[Kernel]:
+    return list({k.target: k for k in sorted(built_kernels(), key=lambda k: len(k.code))}.values())
 
 
 def compile_kernels(source: Path, *flags: str, target: str = NEWEST) -> list[Kernel]:
@@ -43,15 +50,15 @@ def compile_kernels(source: Path, *flags: str, target: str = NEWEST) -> list[Ker
 
 class Library(unittest.TestCase):
     def assert_keeps(self, rule: Callable[[Kernel], Iterator[str]]) -> None:
-        faults = [fault for kernel in kernels for fault in rule(kernel)]
+        faults = [fault for kernel in built_kernels() for fault in rule(kernel)]
         if faults:
             self.fail("\n".join([f"{len(faults)} faults", *faults[:40]]))
 
     def test_every_kernel_has_code_for_every_target(self) -> None:
-        names = {kernel.name for kernel in kernels}
+        names = {kernel.name for kernel in built_kernels()}
         self.assertTrue(names)
         self.assertEqual(
-            {(kernel.name, kernel.target) for kernel in kernels},
+            {(kernel.name, kernel.target) for kernel in built_kernels()},
             {(name, target) for name in names for target in TARGETS},
         )
 
@@ -59,7 +66,7 @@ class Library(unittest.TestCase):
         self.assert_keeps(rules.memory_use)
 
     def test_blocks_have_the_threads_that_the_host_launches(self) -> None:
-        for kernel in kernels:
+        for kernel in built_kernels():
             if re.search("ringfence_.*(batch|packets|slots|send_recv)", kernel.name):
                 threads = 512 if kernel.target in ("gfx90a", "gfx942", "gfx950") else 256
                 self.assertEqual(kernel.number("max_flat_workgroup_size"), threads, kernel.name)
@@ -69,7 +76,7 @@ class Library(unittest.TestCase):
         self.assert_keeps(rules.access_width)
         found = {
             (kernel.target, loop, kind)
-            for kernel in kernels
+            for kernel in built_kernels()
             for access in rules.copy_accesses(kernel)
             for loop in rules.COPY_LOOPS
             for kind in ("load", "store")
@@ -128,7 +135,7 @@ class Rules(Compiling):
     """The rules must notice what they are there for."""
 
     def test_every_fence_is_missed_when_struck_from_the_machine_code(self) -> None:
-        for kernel in {k.target: k for k in sorted(kernels, key=lambda k: len(k.code))}.values():
+        for kernel in largest_kernel_of_each_target():
             lines = {fence.frames[1] for fence in rules.releases(kernel) + rules.acquires(kernel)}
             self.assertTrue(lines)
             for line in lines:
@@ -138,7 +145,7 @@ class Rules(Compiling):
                     self.assertIn(line.function, next(faults, ""))
 
     def test_the_wait_for_a_write_back_is_missed_when_struck_from_the_machine_code(self) -> None:
-        for kernel in {k.target: k for k in sorted(kernels, key=lambda k: len(k.code))}.values():
+        for kernel in largest_kernel_of_each_target():
             if not rules.scope_of(kernel).release.startswith(tuple(rules.WRITE_BACK_WAITS)):
                 continue
             with self.subTest(target=kernel.target):
@@ -148,21 +155,21 @@ class Rules(Compiling):
                 self.assertIn("can overtake a write-back", next(faults, ""))
 
     def test_the_wait_for_the_hdp_flush_is_missed_when_struck_from_the_machine_code(self) -> None:
-        for kernel in {k.target: k for k in sorted(kernels, key=lambda k: len(k.code))}.values():
+        for kernel in largest_kernel_of_each_target():
             with self.subTest(target=kernel.target):
                 code = kernel.code | dict.fromkeys(rules.store_waits(kernel), "s_nop 0")
                 faults = rules.flush_order(dataclasses.replace(kernel, code=code))
                 self.assertIn("can overtake the HDP flush", next(faults, ""))
 
     def test_a_fence_is_missed_when_removed_from_the_source(self) -> None:
-        copy = Path(shutil.copytree(SOURCE / "executor", self.folder / "executor"))
-        header = copy / "peer_queue.hpp"
+        copy = Path(shutil.copytree(SOURCE / "executor/gpu", self.folder / "executor/gpu"))
+        header = copy / "tasks.hpp"
         text, removed = re.subn(r"\bfence_system\(\);", "", header.read_text(), count=1)
         self.assertEqual(removed, 1)
         header.write_text(text)
-        found = compile_kernels(copy / "gpu/send_recv_kernel.hip", f"-I{self.folder}")
-        faults = [fault for kernel in found for fault in rules.flag_order(kernel)]
-        self.assertIn("without its system release", "".join(faults))
+        common, rare = compile_kernels(copy / "slot_kernel.hip", f"-I{self.folder}")
+        for kernel in (common, rare):
+            self.assertIn("without its system release", "".join(rules.flag_order(kernel)))
 
     def test_each_flaw_of_a_flawed_kernel_is_found(self) -> None:
         source = Path(shutil.copy(Path(__file__).with_name("flawed.hip"), self.folder))
