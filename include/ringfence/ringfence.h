@@ -129,6 +129,8 @@ typedef int (*rfAllGatherFn)(void* context, const void* send, void* recv, size_t
 
 typedef void (*rfLogFn)(void* context, rfLogLevel_t level, const char* message);
 
+typedef void (*rfWaitFn)(void* context);
+
 /* ---- Version, errors and logging ---- */
 
 RF_API rfResult_t rfGetVersion(int* version);
@@ -218,6 +220,15 @@ RF_API rfResult_t rfCommGetInfo(rfComm_t comm, rfCommInfo_t* info);
 /* The same, if a thread that makes no calls gets the error from rfCommGetAsyncError. */
 #define RF_FAILURE_HOLD_IF_WATCHED 4
 RF_API rfResult_t rfCommSetFailureMode(rfComm_t comm, int flags);
+
+/* Fails the communicator on every rank, as a refused call does, for a fault that only the caller
+ * can see. `code` is any error, and peers get `reason` too. Doesn't wait; any thread may call it.
+ */
+RF_API rfResult_t rfCommFail(rfComm_t comm, rfResult_t code, const char* reason);
+
+/* While a host rank's call sleeps on this thread, `hook` is called about every 20 ms, as to look
+ * for signals. Of Ringfence it may call only rfCommFail, which ends the wait. NULL removes it. */
+RF_API rfResult_t rfSetWaitHook(rfWaitFn hook, void* context);
 
 /* Ends this rank's calls and refuses further ones. Peers fail once they need it. The communicator
  * can still split, shrink, grow and agree. */

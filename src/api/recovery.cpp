@@ -4,11 +4,28 @@
 #include <algorithm>
 
 #include "api/boundary.hpp"
+#include "base/wait_hook.hpp"
 
 using namespace rf;  // NOLINT(google-build-using-namespace): this file is the C API
 
 rfResult_t rfCommSetFailureMode(rfComm_t comm, int flags) {
   return with_communicator(comm, [&](const auto& found) { found->set_failure_mode(flags); });
+}
+
+rfResult_t rfCommFail(rfComm_t comm, rfResult_t code, const char* reason) {
+  return with_communicator(comm, [&](const auto& found) {
+    if (code <= rfSuccess || code == rfInProgress || code > rfUnsupported) {
+      fail(rfInvalidArgument, "code is {}, which is no error", static_cast<int>(code));
+    }
+    const Error error(code, &required(reason, "reason"));
+    (void)found->state();  // a fault that is waiting to be collected came first
+    found->health().fail(error);
+  });
+}
+
+rfResult_t rfSetWaitHook(rfWaitFn hook, void* context) {
+  set_wait_hook(hook, context);
+  return rfSuccess;
 }
 
 rfResult_t rfCommRevoke(rfComm_t comm, int flags) {

@@ -129,6 +129,7 @@ FIELD(rfPointerInfo_t, readable, 32, 4)
 FIELD(rfPointerInfo_t, writable, 36, 4)
 
 CALLBACK(rfAllGatherFn, int, (void*, const void*, void*, size_t))
+CALLBACK(rfWaitFn, void, (void*))
 CALLBACK(rfLogFn, void, (void*, rfLogLevel_t, const char*))
 
 FUNCTION(rfGetVersion, rfResult_t, (int*))
@@ -162,6 +163,8 @@ FUNCTION(rfCommGrow, rfResult_t,
 FUNCTION(rfCommSetFailureMode, rfResult_t, (rfComm_t, int))
 FUNCTION(rfCommSuspend, rfResult_t, (rfComm_t, int))
 FUNCTION(rfCommResume, rfResult_t, (rfComm_t))
+FUNCTION(rfCommFail, rfResult_t, (rfComm_t, rfResult_t, const char*))
+FUNCTION(rfSetWaitHook, rfResult_t, (rfWaitFn, void*))
 FUNCTION(rfCommRevoke, rfResult_t, (rfComm_t, int))
 FUNCTION(rfCommAgree, rfResult_t, (rfComm_t, int*))
 FUNCTION(rfCommRecover, rfResult_t, (rfComm_t, rfComm_t*, const rfConfig_t*))

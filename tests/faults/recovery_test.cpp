@@ -13,6 +13,8 @@ namespace {
 bool has_three(const Setup& setup) { return setup.ranks > 2; }
 
 RF_SUITE(Recovery, fault_setups());
+RF_SUITE(RecoveryOnHosts,
+         fault_setups([](const Setup& setup) { return setup.backend == Backend::Host; }));
 RF_SUITE(RecoveryOfThree, fault_setups(has_three));
 RF_SUITE(SignalsInRecovery, fault_setups([](const Setup& setup) {
            return has_own_processes(setup) && has_three(setup);
@@ -179,6 +181,37 @@ TEST_P(SignalsInRecovery, ADeathInASplitFailsEveryParentAndIsNamedByItsNumberThe
       expect_recovery_without(me, comm.get(), {0});
     });
   }
+}
+
+TEST_P(Recovery, ACallersOwnRefusalReachesEveryRank) {
+  run([](Rank& me) {
+    const Comm comm(me);
+    for (const rfResult_t none : {rfSuccess, rfInProgress, static_cast<rfResult_t>(14)}) {
+      expect_error(rfCommFail(comm.get(), none, ""), rfInvalidArgument, nullptr, {"no error"});
+    }
+    expect_error(rfCommFail(comm.get(), rfInvalidBuffer, nullptr), rfInvalidArgument, nullptr,
+                 {"reason is null"});
+    me.meet();
+    if (is_last(me)) require(rfCommFail(comm.get(), rfInvalidBuffer, "{too} short"), "rfCommFail");
+    expect_error(failure(me, comm.get(), sum_in_arena(me, comm.get(), 10).call()),
+                 is_last(me) ? rfInvalidBuffer : rfRemoteError, comm.get(), {"{too} short"});
+    expect_recovery_without(me, comm.get(), {});
+  });
+}
+
+TEST_P(RecoveryOnHosts, TheWaitHookCanEndACallThatWaits) {
+  run([](Rank& me) {
+    const Comm comm(me);
+    if (me.id == 0) {
+      const rfWaitFn give_up = [](void* handle) {
+        EXPECT_EQ(rfCommFail(static_cast<rfComm_t>(handle), rfAborted, "gave up"), rfSuccess);
+      };
+      require(rfSetWaitHook(give_up, comm.get()), "rfSetWaitHook");
+      expect_error(sum_in_arena(me, comm.get(), 10).call(), rfAborted, comm.get(), {"gave up"});
+      require(rfSetWaitHook(nullptr, nullptr), "rfSetWaitHook");
+    }
+    me.meet();
+  });
 }
 
 TEST_P(Recovery, RevokeEndsACallThatWaitsAndLeavesTheRanksAbleToSplit) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/wait_hook.hpp"
+
 namespace rf {
 namespace {
 
@@ -86,6 +88,7 @@ void CpuExecutor::run(std::span<const Submission> submissions) {
         if (Network* network = executor_of(submission).setup_.links.network()) network->hand_over();
       }
       doorbell.sleep(nap);
+      poll_wait_hook();
     } else if (idle++ >= spins) {
       ::sched_yield();
     } else {
