@@ -219,7 +219,7 @@ void survive(rfComm_t comm, const std::vector<int>& victims) {
   int count = 0;
   check(rfCommGetLostRanks(comm, lost.data(), lost.size(), &count));
   std::string line = "lost";
-  for (int i = 0; i < count; ++i) line += " " + std::to_string(lost.at(i));
+  for (int i = 0; i < count; ++i) line += ' ' + std::to_string(lost.at(i));
   say(line);
 
   rfComm_t smaller = nullptr;
