@@ -9,6 +9,7 @@ set(RINGFENCE_UCX auto CACHE STRING "UCX, for jobs of several nodes: auto, ON or
 set_property(CACHE RINGFENCE_UCX PROPERTY STRINGS auto ON OFF)
 option(RINGFENCE_PROGRAMS "Build ringfence and ringfence-bench" ${PROJECT_IS_TOP_LEVEL})
 option(RINGFENCE_DROP_IN "Build the NCCL or RCCL drop-in" ${PROJECT_IS_TOP_LEVEL})
+option(RINGFENCE_PYTHON_MODULE "Build the Python package's extension; pip sets this" OFF)
 option(RINGFENCE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(RINGFENCE_KERNEL_LINES "Give kernels line tables, for profilers and tests/isa" OFF)
 option(RINGFENCE_QUICK_BUILD "Optimize the programs and the tests only lightly" OFF)

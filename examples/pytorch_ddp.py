@@ -1,5 +1,6 @@
-"""Ordinary PyTorch DDP. Nothing in it names Ringfence, which one preload brings in:
+"""Ordinary PyTorch DDP. It runs on Ringfence as a backend, or unchanged through one preload:
 
+torchrun --standalone --nproc-per-node 2 pytorch_ddp.py --backend ringfence
 NCCL_DEBUG=WARN ringfence run torchrun --standalone --nproc-per-node 2 pytorch_ddp.py
 """
 
@@ -15,17 +16,20 @@ from torch import nn
 def main() -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("--init-method", default="env://", help="where the ranks meet")
+    parser.add_argument("--backend", default="nccl")
     options = parser.parse_args()
-    if not torch.cuda.is_available():
+    if options.backend == "nccl" and not torch.cuda.is_available():
         print("skipped: PyTorch sees no GPU")
         return 77
 
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    # Ranks share GPUs where there are too few.
-    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    torch.cuda.set_device(device)
+    device = None
+    if torch.cuda.is_available():
+        # Ranks share GPUs where there are too few.
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+        torch.cuda.set_device(device)
     dist.init_process_group(
-        "nccl", options.init_method, world_size=ranks, rank=rank, device_id=device
+        options.backend, options.init_method, world_size=ranks, rank=rank, device_id=device
     )
 
     torch.manual_seed(rank)  # each rank has samples of its own

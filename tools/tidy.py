@@ -16,6 +16,8 @@ CODE = ("bench", "examples", "src", "tests", "tools")
 def compiled(build: Path) -> Iterator[tuple[str, list[str]]]:
     """Each source with what makes it differ from another build's, and the arguments to check it."""
     for entry in json.loads((build / "compile_commands.json").read_text()):
+        if "nanobind-static" in entry["command"]:  # not ours
+            continue
         flags = [word for word in shlex.split(entry["command"]) if word.startswith("-D")]
         # The name of a unity file doesn't say which sources it includes.
         yield Path(entry["file"]).read_text() + str(flags), ["-p", str(build), entry["file"]]

@@ -41,6 +41,15 @@ target_link_libraries(compat_own_header PRIVATE ringfence_compat ringfence)
 add_test(NAME DropIn.AgreesWithItsOwnHeader COMMAND compat_own_header)
 set_tests_properties(DropIn.AgreesWithItsOwnHeader PROPERTIES TIMEOUT 60 ENVIRONMENT "${host_ranks}")
 
+if(RF_GPU STREQUAL "cuda" AND EXISTS ${RINGFENCE_CUDA_INCLUDE_DIR}/nvtx3)
+  add_library(compat_nvtx_tool MODULE nvtx_tool.c)
+  target_include_directories(compat_nvtx_tool SYSTEM PRIVATE ${RINGFENCE_CUDA_INCLUDE_DIR})
+  add_test(NAME DropIn.CallsAreNvtxRanges COMMAND compat_own_header)
+  set_tests_properties(DropIn.CallsAreNvtxRanges PROPERTIES TIMEOUT 60
+    ENVIRONMENT "${host_ranks};NVTX_INJECTION64_PATH=$<TARGET_FILE:compat_nvtx_tool>"
+    PASS_REGULAR_EXPRESSION "range: AllReduce 3 bytes, communicator [0-9a-f]+ rank 0")
+endif()
+
 find_path(RINGFENCE_NCCL_INCLUDE_DIR nccl.h HINTS ${RINGFENCE_CUDA_INCLUDE_DIR}
           PATHS /usr/local/cuda/include)
 if(RINGFENCE_NCCL_INCLUDE_DIR AND EXISTS ${RINGFENCE_NCCL_INCLUDE_DIR}/cuda_runtime.h)
@@ -59,6 +68,11 @@ if(NOT RF_GPU STREQUAL "none")
   set(launch launch.py --ranks 2 --preload $<TARGET_FILE:ringfence_compat> --needs)
   set(meet --init-method file://{folder}/store)
   rf_python_test(DropIn.PyTorch ${launch} torch ${CMAKE_CURRENT_SOURCE_DIR}/torch_checks.py ${meet})
+  rf_python_test(DropIn.PyTorchWithoutBlocking ${launch} torch
+                 ${CMAKE_CURRENT_SOURCE_DIR}/torch_checks.py ${meet})
+  set_tests_properties(DropIn.PyTorchWithoutBlocking PROPERTIES
+                       ENVIRONMENT TORCH_NCCL_USE_COMM_NONBLOCKING=1)
+  rf_python_test(DropIn.Jax ${launch} jax ${CMAKE_CURRENT_SOURCE_DIR}/jax_checks.py {folder})
   rf_python_test(DropIn.PyTorchLosesAPeer launch.py --ranks 1
                  --preload $<TARGET_FILE:ringfence_compat> --needs torch
                  ${CMAKE_CURRENT_SOURCE_DIR}/torch_faults.py)

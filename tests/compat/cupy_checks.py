@@ -1,27 +1,12 @@
 """Checks CuPy's NCCL binding on the drop-in. Start it with launch.py, and give it "{folder}"."""
 
-import os
 import sys
-import time
 from pathlib import Path
 
 import cupy
 import numpy
 from cupy.cuda import nccl
-
-SKIP = 77
-RANK = int(os.environ["RANK"])
-RANKS = int(os.environ["WORLD_SIZE"])
-
-
-def share_id(path: Path) -> bytes:
-    if RANK == 0:
-        draft = path.with_suffix(".draft")
-        draft.write_bytes(nccl.get_unique_id())
-        draft.rename(path)
-    while not path.exists():  # the launcher bounds this wait
-        time.sleep(0.01)
-    return path.read_bytes()
+from meeting import RANK, RANKS, SKIP, share
 
 
 def values(rank: int, count: int) -> numpy.ndarray:
@@ -34,7 +19,7 @@ def main() -> int:
         return SKIP
     device = RANK % cupy.cuda.runtime.getDeviceCount()
     cupy.cuda.Device(device).use()
-    comm = nccl.NcclCommunicator(RANKS, share_id(Path(sys.argv[1], "id")), RANK)
+    comm = nccl.NcclCommunicator(RANKS, share(Path(sys.argv[1], "id"), nccl.get_unique_id), RANK)
     assert (comm.size(), comm.rank_id(), comm.device_id()) == (RANKS, RANK, device)
 
     for stream in (cupy.cuda.Stream.null, cupy.cuda.Stream(non_blocking=True)):

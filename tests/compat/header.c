@@ -48,6 +48,7 @@ static ncclResult_t create(ncclConfig_t config) {
   ncclComm_t comm = NULL;
   ncclResult_t result = ncclGetUniqueId(&id);
   if (result == ncclSuccess) result = ncclCommInitRankConfig(&comm, 1, id, 0, &config);
+  if (result == ncclSuccess) result = ncclAllReduce(&id, &id, 3, ncclInt8, ncclSum, comm, NULL);
   printf("%s: %s\n", ncclGetErrorString(result), ncclGetLastError(NULL));
   ncclCommDestroy(comm);
   return result;

@@ -9,17 +9,19 @@ import datetime
 import json
 import os
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from meeting import RANK, RANKS
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.fsdp.wrap import ModuleWrapPolicy
-from torch_common import RANK, RANKS, Transformer, batch, take_gpu
+from torch_common import Transformer, batch, take_gpu
 
 STEPS = 8
 ROWS_PER_RANK = 4
@@ -237,6 +239,38 @@ def check_graph(device: torch.device) -> None:
         expect_sum(device, range(RANKS))
 
 
+def check_estimator(device: torch.device) -> None:
+    times = []
+    for count in (1000, 10_000_000):
+        tensor = values(RANK, count).to(device)
+        with dist._time_estimator(device=device) as estimator:
+            dist.all_reduce(tensor)
+        times.append(estimator.estimated_time)
+        expect(tensor, values(RANK, count))
+    assert 0 < times[0] < times[1], times
+    expect_sum(device, range(RANKS))
+
+
+def check_profile(device: torch.device) -> None:
+    small, large = (torch.ones(count, device=device) for count in (2**10, 2**22))
+    with torch.profiler.profile() as profile:
+        for tensor in (small, large):
+            whole = tensor.repeat(RANKS)
+            dist.all_reduce(tensor)
+            dist.broadcast(tensor, 0)
+            dist.all_gather_into_tensor(whole, tensor)
+            dist.reduce_scatter_tensor(tensor, whole)
+        torch.cuda.synchronize()
+    with tempfile.NamedTemporaryFile(suffix=".json") as file:
+        profile.export_chrome_trace(file.name)
+        events = json.loads(Path(file.name).read_text())["traceEvents"]
+    ours = [e for e in events if e.get("cat") == "kernel" and "ringfence_" in e["name"]]
+    named = [e["args"].get("Collective name") for e in sorted(ours, key=lambda e: e["ts"])]
+    if RANK == 0:
+        print(f"the profile has {[(e['name'], e['args'].get('Collective name')) for e in ours]}")
+    assert named == ["allreduce", "broadcast", "_allgather_base", "_reduce_scatter_base"] * 2, named
+
+
 def check_wrong_size(device: torch.device) -> None:
     # Otherwise PyTorch's watchdog ends the process with the message, and nothing can be caught.
     os.environ["TORCH_NCCL_BLOCKING_WAIT"] = "1"
@@ -279,6 +313,8 @@ ON_GPUS: list[Check] = [
     check_split_group,
     check_wrong_size,
     check_config,
+    check_estimator,
+    check_profile,
     check_graph,
 ]
 CHECKS = {check.__name__.removeprefix("check_"): check for check in ON_ANY_DEVICE + ON_GPUS}

@@ -1,14 +1,11 @@
 """The model and the start-up that the PyTorch scripts share."""
 
-import os
 import sys
 
 import torch
+from meeting import RANK, SKIP
 from torch import nn
 
-SKIP = 77
-RANK = int(os.environ["RANK"])
-RANKS = int(os.environ["WORLD_SIZE"])
 VOCABULARY = 256
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
+from meeting import RANKS
 from torch.nn import functional
-from torch_common import RANKS
 
 LAYERS = 32
 HIDDEN = 4096

@@ -18,10 +18,11 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from meeting import SKIP
 from torch import nn
 from torch.distributed.fsdp import FullyShardedDataParallel
 from torch.distributed.fsdp.wrap import ModuleWrapPolicy
-from torch_common import SKIP, Transformer, batch
+from torch_common import Transformer, batch
 
 FORK = multiprocessing.get_context("fork")
 STEPS = 8

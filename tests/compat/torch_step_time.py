@@ -10,10 +10,11 @@ from typing import TextIO
 
 import torch
 import torch.distributed as dist
+from meeting import RANK, RANKS
 from torch import nn
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
-from torch_common import RANK, RANKS, Transformer, batch, take_gpu
+from torch_common import Transformer, batch, take_gpu
 from torch_decoder import Decoder
 
 WARM_UP = 3

@@ -16,13 +16,13 @@ VENDOR_TEST = re.compile(
 )
 NAMESPACE = re.compile(r"namespace ([\w:]*) ?\{$")
 TYPE = re.compile(r"(?:class|struct|enum class) (?:alignas\(\w+\) )?(\w+)(?: final)?(?: : .*)? \{")
-OUTER = "compat"  # written on the public API alone
+OUTER = ["compat", "python"]  # written on the public API alone
 
 
 def fault(path: str, line: str, layers: list[str]) -> str | None:
     """What is wrong with one line of the file src/`path`."""
     folder = path.split("/")[0]
-    if folder != OUTER and folder not in layers:
+    if folder not in OUTER + layers:
         return f"src/{folder} isn't in RF_LAYERS"
     any_gpu_compiler = "__HIP" in line and "__CUDA" in line
     if folder != "platform" and VENDOR_TEST.match(line) and not any_gpu_compiler:
@@ -36,8 +36,8 @@ def fault(path: str, line: str, layers: list[str]) -> str | None:
     if ".." in header:
         header = posixpath.normpath(posixpath.join(posixpath.dirname(path), header))
     other = header.split("/")[0]
-    allowed = [OUTER] if folder == OUTER else layers[: layers.index(folder) + 1]
-    if other in [*layers, OUTER] and other not in allowed:
+    allowed = [folder] if folder in OUTER else layers[: layers.index(folder) + 1]
+    if other in layers + OUTER and other not in allowed:
         return f"{folder} may not include {other}"
     return None
 
@@ -83,6 +83,7 @@ class Layers(unittest.TestCase):
             ("base/a.cpp", '#include "../api/b.hpp"'),
             ("api/a.cpp", '#include "compat/b.hpp"'),
             ("compat/a.cpp", '#include "base/b.hpp"'),
+            ("python/a.cpp", '#include "base/b.hpp"'),
             ("api/a.cpp", "#include <hip/hip_runtime.h>"),
             ("api/a.cpp", "#if defined(RF_GPU_CUDA)"),
             ("new/a.cpp", ""),

@@ -1,0 +1,39 @@
+"""Checked collective communication for GPUs and CPUs. docs/python.md is the manual."""
+
+from ._communicator import Communicator, Op, unique_id
+from ._errors import (
+    AbortedError,
+    DeviceError,
+    Error,
+    InternalError,
+    InvalidArgumentError,
+    InvalidBufferError,
+    InvalidHandleError,
+    InvalidUsageError,
+    MismatchError,
+    RemoteError,
+    SystemCallError,
+    TimedOutError,
+    UnsupportedError,
+)
+from ._options import Options
+
+__all__ = [
+    "AbortedError",
+    "Communicator",
+    "DeviceError",
+    "Error",
+    "InternalError",
+    "InvalidArgumentError",
+    "InvalidBufferError",
+    "InvalidHandleError",
+    "InvalidUsageError",
+    "MismatchError",
+    "Op",
+    "Options",
+    "RemoteError",
+    "SystemCallError",
+    "TimedOutError",
+    "UnsupportedError",
+    "unique_id",
+]
