@@ -7,6 +7,7 @@ over ours.
 """
 
 import argparse
+import functools
 import os
 import statistics
 import time
@@ -61,12 +62,15 @@ def training(model: nn.Module, inputs: torch.Tensor) -> Step:
 
 
 def cpu_steps(device: torch.device) -> Iterator[Case]:
-    def ddp(group: dist.ProcessGroup) -> Step:
-        model = nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(16)))
-        wrapped = nn.parallel.DistributedDataParallel(model, process_group=group)
-        return training(wrapped, torch.randn(1, 1024))
+    """On one sample, so that there is little to compute."""
 
-    yield "DDP: 64 MiB of gradients, one sample", ddp
+    def ddp(width: int, group: dist.ProcessGroup) -> Step:
+        model = nn.Sequential(*(nn.Linear(width, width) for _ in range(16)))
+        wrapped = nn.parallel.DistributedDataParallel(model, process_group=group)
+        return training(wrapped, torch.randn(1, width))
+
+    for width in (256, 1024):
+        yield f"DDP: {width**2 // 2**14} MiB of gradients", functools.partial(ddp, width)
 
 
 def gpu_steps(device: torch.device) -> Iterator[Case]:

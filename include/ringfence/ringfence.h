@@ -112,6 +112,8 @@ typedef struct {
   uint64_t id;     /* the same on every rank, and in profiles and dumps */
   char target[20]; /* of its GPU, such as "gfx942" or "sm_90"; empty for a host rank */
   int creations;   /* its non-blocking splits, shrinks and grows that are under way */
+  int callFailed;  /* a call failed after it was launched, and so may hold its stream */
+  int reserved;
 } rfCommInfo_t;
 
 typedef struct {

@@ -336,6 +336,7 @@ rfCommInfo_t Communicator::info() const {
   info.id = made.mesh().id();
   if (device_ != kHost) gpu::device_info(device_).arch.copy(info.target, sizeof info.target - 1);
   info.creations = static_cast<int>(creation_token_.use_count()) - 1;
+  info.callFailed = made.watchdog().call_failed() ? 1 : 0;
   const std::scoped_lock lock(mutex_);
   info.calls = calls_;
   info.lastAlgorithm = last_algorithm_;

@@ -130,7 +130,7 @@ void Watchdog::attend_failure() {
   while (health_.dormant()) {
     if (!rest(kIdleRest)) return;
     // Only a graph's replay gets past the checks of a call.
-    if (__atomic_load_n(&status_.reported, __ATOMIC_RELAXED) != 0) health_.rouse();
+    if (call_failed()) health_.rouse();
   }
   const Clock::time_point since = Clock::now();
   health_.dump();

@@ -22,10 +22,13 @@ class Watchdog {
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
+  /// Whether the executor has reported a fault. Pairs with its release.
+  [[nodiscard]] bool call_failed() const {
+    return __atomic_load_n(&status_.reported, __ATOMIC_ACQUIRE) != 0;
+  }
   /// Afterwards a fault that the executor has reported is in Health. Any thread may call it.
   void collect() const {
-    // Pairs with the executor's release.
-    if (__atomic_load_n(&status_.reported, __ATOMIC_ACQUIRE) != 0 && !health_.failed()) translate();
+    if (call_failed() && !health_.failed()) translate();
   }
 
  private:

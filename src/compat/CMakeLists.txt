@@ -53,6 +53,11 @@ else()
   set_target_properties(ringfence_compat PROPERTIES INSTALL_RPATH "$ORIGIN/../..")
 endif()
 
+# `ringfence run` puts this folder on Python's path.
+set(for_jax jax_plugins/ringfence_drop_in.py)
+configure_file(${for_jax} ${PROJECT_BINARY_DIR}/lib/ringfence/compat/python/${for_jax} COPYONLY)
+
 if(RINGFENCE_INSTALL)
+  install(FILES ${for_jax} DESTINATION ${CMAKE_INSTALL_LIBDIR}/ringfence/compat/python/jax_plugins)
   install(TARGETS ringfence_compat LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ringfence/compat)
 endif()

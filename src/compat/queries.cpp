@@ -62,7 +62,8 @@ RF_EXPORT Result ncclCommQueryProperties(rfComm_t comm, Properties* properties) 
            .ranks = info.ranks,
            .device = info.device,
            .system_device = info.device,
-           .teams = info.nodes,
+           // XLA takes a team's size, not `device_api`, for leave to read windows in a kernel.
+           .teams = info.ranks,
            .id = info.id};
   std::memset(static_cast<void*>(properties), 0, known.head.size);
   std::memcpy(properties, &known, std::min(known.head.size, sizeof known));

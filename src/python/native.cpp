@@ -278,8 +278,8 @@ void bind_state(nb::module_& module) {
   module.def("info", [](uintptr_t comm) {
     rfCommInfo_t info{};
     info.size = sizeof info;
-    const int result = rfCommGetInfo(comm_of(comm), &info);
-    return std::tuple(result, info.rank, info.ranks, info.device);
+    const int result = unlocked([&] { return rfCommGetInfo(comm_of(comm), &info); });
+    return std::tuple(result, info.rank, info.ranks, info.device, info.callFailed != 0);
   });
   module.def("last_error", [](uintptr_t comm) {
     std::string text;

@@ -390,6 +390,7 @@ TEST_F(DropIn, PropertiesReportNoDeviceApiAndStayInsideTheCallersStruct) {
     EXPECT_OK(ncclCommQueryProperties(comm, &properties));
     EXPECT_EQ((Ints{properties.rank, properties.ranks}), (Ints{rank, 2}));
     EXPECT_FALSE(properties.device_api);
+    EXPECT_EQ(properties.teams, 2) << "no rank may seem to reach another's windows";
     EXPECT_EQ((Ints{properties.later.end()[-9], properties.later.end()[-8]}), (Ints{0, 0xff}));
     EXPECT_TRUE(gives(kInvalidUsage, ncclCommQueryProperties(comm, nullptr), "INITIALIZER"));
   });

@@ -72,7 +72,10 @@ struct Properties {
   int ranks = -1;
   std::array<int, 2> devices{};
   bool device_api = true;
-  std::array<uint8_t, 199> later{};
+  bool multicast = true;
+  int gin_type = -1;
+  int teams = -1;
+  std::array<uint8_t, 188> later{};
 };
 
 extern "C" {

@@ -33,6 +33,26 @@ class Run(unittest.TestCase):
         self.assertEqual(run(FRAMEWORK, BUNDLED, LD_PRELOAD=BUNDLED), (0, "drop-in\n"))
         self.assertIn(BUNDLED, run("printenv", "LD_PRELOAD", LD_PRELOAD=BUNDLED)[1])
 
+    def test_jax_gets_the_flags_that_it_knows_and_the_user_has_not_set(self) -> None:
+        known = "--xla_gpu_allow_ragged_all_to_all_nccl_send_recv_fallback"
+        program = (
+            "import os, jax_plugins.ringfence_drop_in as plugin; plugin.initialize();"
+            "print(os.environ['XLA_FLAGS'])"
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            # As XLA does, it ends the process on any other flag.
+            Path(folder, "jaxlib.py").write_text(
+                f"import os; os._exit(os.environ['XLA_FLAGS'] != '{known}=true')"
+            )
+            for given, wanted in [
+                ("", f"{known}=true"),
+                ("--own=1", f"--own=1 {known}=true"),
+                (f"{known}=false", f"{known}=false"),
+                ("/flags.txt", "/flags.txt"),
+            ]:
+                ran = run(sys.executable, "-Bc", program, PYTHONPATH=folder, XLA_FLAGS=given)
+                self.assertEqual(ran, (0, f"{wanted}\n"))
+
     def test_the_commands_words_are_left_alone(self) -> None:
         words = ("--help", "--version", "", "a b", "--", "topo")
         for start in ((), ("--",)):

@@ -199,6 +199,27 @@ TEST_P(Recovery, ACallersOwnRefusalReachesEveryRank) {
   });
 }
 
+TEST_P(Recovery, ItsInfoSaysWhetherAFailureHitACall) {
+  run([](Rank& me) {
+    const Comm comm(me);
+    const Sum sum = sum_in_arena(me, comm.get(), 10);
+    sum.check();
+    me.meet();
+    if (me.id == 0) {
+      const std::jthread failer([&] {
+        while (info_of(comm.get()).calls < 2) sleep_milliseconds(1);
+        sleep_milliseconds(200);
+        EXPECT_EQ(rfCommFail(comm.get(), rfInvalidUsage, "enough"), rfSuccess);
+      });
+      EXPECT_EQ(sum.call(), rfInvalidUsage);
+    }
+    me.meet();
+    while (async_error(comm.get()) == rfSuccess) sleep_milliseconds(1);
+    EXPECT_EQ(info_of(comm.get()).callFailed, me.id == 0 ? 1 : 0);
+    me.meet();
+  });
+}
+
 TEST_P(RecoveryOnHosts, TheWaitHookCanEndACallThatWaits) {
   run([](Rank& me) {
     const Comm comm(me);

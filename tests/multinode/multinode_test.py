@@ -110,12 +110,13 @@ def mpirun_on_two_nodes() -> None:
 def ringfence_run_reaches_other_nodes_through_mpirun() -> None:
     cluster = Cluster(2).plug_in()
     command = [program("ringfence"), "run", *cluster.mpirun([1, 1])]
-    show = ["sh", "-c", "echo $OWN $LD_PRELOAD"]
+    show = ["sh", "-c", "echo $OWN $LD_PRELOAD $PYTHONPATH"]
     for flags, more in [(["-x", "OWN=1"], {}), ([], {"OMPI_MCA_mca_base_env_list": "OWN=1"})]:
         output = subprocess.check_output(
             [*command, *flags, *show], env=cluster.environment | more, text=True, timeout=PATIENCE
         )
-        require(len(re.findall(r"^1 /.*/compat/lib[nr]ccl", output, re.MULTILINE)) == 2, output)
+        lines = re.findall(r"^1 /.*/compat/lib[nr]ccl.* /.*/compat/python", output, re.MULTILINE)
+        require(len(lines) == 2, output)
 
 
 def mpirun_on_three_nodes_with_ranks_dealt_in_turn() -> None:

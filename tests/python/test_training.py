@@ -4,11 +4,30 @@ import os
 
 import pytest
 import torch
+import torch.distributed as dist
 import training
-from ranks import GPUS, on_each_device, run
+from ranks import GPUS, expect, on_each_device, run
 
 # Inductor takes a minute to compile for CPUs, and sees the same collectives.
 COMPILER = os.environ.get("RF_TEST_COMPILER", "aot_eager")
+
+
+@on_each_device
+def test_a_compiled_function_may_make_calls_that_dynamo_cannot_trace(device):
+    def body(me):
+        me.join_group()
+
+        @torch.compile(backend="eager")
+        def step(data):
+            data = data + 1
+            dist.all_reduce(data, async_op=True).wait()
+            dist.broadcast(data, 0)
+            dist.barrier()
+            return data * 2
+
+        expect(step(me.values(9)), (me.everyones(9) + 1).sum(0) * 2)
+
+    run(2, body, device)
 
 
 @on_each_device

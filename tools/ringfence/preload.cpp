@@ -49,22 +49,27 @@ bool is_open_mpi(const std::string& program) {
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread
+void prepend(const char* variable, const std::string& path) {
+  const std::string others = environment(variable);
+  ::setenv(variable, (path + (others.empty() ? "" : ":" + others)).c_str(), 1);
+}
+
 void ask_open_mpi_to_forward(std::vector<std::string>& command) {
   // It takes this list or -x, and refuses both together.
   constexpr const char* kList = "OMPI_MCA_mca_base_env_list";
   if (const std::string list = environment(kList); !list.empty()) {
-    ::setenv(kList, (list + ";LD_PRELOAD").c_str(), 1);
+    ::setenv(kList, (list + ";LD_PRELOAD;PYTHONPATH").c_str(), 1);
     return;
   }
   const auto own_list = std::ranges::find(command, "mca_base_env_list");
   if (command.end() - own_list >= 2) {
-    own_list[1] += ";LD_PRELOAD";
+    own_list[1] += ";LD_PRELOAD;PYTHONPATH";
     return;
   }
   for (auto word = command.begin(); word != command.end(); ++word) {
     // A colon starts another program, with options of its own.
     if (word == command.begin() || *word == ":")
-      word = command.insert(word + 1, {"-x", "LD_PRELOAD"});
+      word = command.insert(word + 1, {"-x", "LD_PRELOAD", "-x", "PYTHONPATH"});
   }
 }
 
@@ -73,8 +78,9 @@ void ask_open_mpi_to_forward(std::vector<std::string>& command) {
 int run_preloaded(std::vector<std::string> command) {
   if (command.empty())
     fail(rfInvalidArgument, "name a command: ringfence run COMMAND [ARGUMENT...]");
-  const std::string others = environment("LD_PRELOAD");
-  ::setenv("LD_PRELOAD", (find_drop_in() + (others.empty() ? "" : ":" + others)).c_str(), 1);
+  const fs::path drop_in = find_drop_in();
+  prepend("LD_PRELOAD", drop_in);
+  prepend("PYTHONPATH", drop_in.parent_path() / "python");  // it holds only a plugin for JAX
   if (is_open_mpi(command[0])) ask_open_mpi_to_forward(command);
 
   std::vector<char*> words;

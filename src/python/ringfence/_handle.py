@@ -78,7 +78,7 @@ class Handle:
         try:
             poll_until(lambda: native.state(comm) != IN_PROGRESS, check)
             # A peer that is through may fail its first call, which is no failure of creation.
-            code, self.rank, self.size, self.device = native.info(comm)
+            code, self.rank, self.size, self.device, _ = native.info(comm)
             if code:
                 raise _error(code)
         except BaseException:
@@ -102,6 +102,9 @@ class Handle:
     def failure(self) -> Error | None:
         code = native.state(self.comm)
         return self.error(code, of_call=False) if code else None
+
+    def holds_a_stream(self) -> bool:
+        return self.device >= 0 and native.info(self.comm)[-1]
 
     def check(self) -> None:
         if error := self.failure():

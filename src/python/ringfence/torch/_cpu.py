@@ -12,7 +12,7 @@ from torch import Tensor
 from .._handle import Handle
 from ._health import Health, as_error
 from ._plan import Plan
-from ._work import Work
+from ._work import Work, uncompiled
 
 Outcome = concurrent.futures.Future[None]
 
@@ -22,6 +22,7 @@ class CpuWork(Work):
         super().__init__(health, results)
         self._outcome = outcome
 
+    @uncompiled
     def get_future(self) -> "torch.futures.Future[list[Tensor]]":
         def results(_: object) -> list[Tensor]:
             self.wait()

@@ -10,7 +10,7 @@ from .._handle import Handle, poll_until
 from .._library import native
 from ._health import Health
 from ._plan import Plan
-from ._work import Work
+from ._work import Work, uncompiled
 
 
 class GpuQueue:
@@ -83,6 +83,7 @@ class GpuWork(Work):
         if self.held:
             self._hand_to_allocator()
 
+    @uncompiled
     def get_future(self) -> "torch.futures.Future[list[Tensor]]":
         queue = self.queue
         future: torch.futures.Future[list[Tensor]] = torch.futures.Future(devices=[queue.device])

@@ -20,7 +20,7 @@ from .._options import Options, config_of
 from ._gpu import GpuWork
 from ._plan import Plan, Tensors
 from ._queues import Queues
-from ._work import JointWork, Work
+from ._work import JointWork, Work, uncompiled
 
 _LONGEST_TIMEOUT = 1e7
 _SHRINK_ABORT = 1
@@ -32,7 +32,7 @@ def _batch_length() -> int:
     It tells a process group written in Python neither where a batch starts nor where it ends.
     """
     frame: Any = sys._getframe(2)
-    for _ in range(4):
+    for _ in range(6):
         if frame is None:
             break
         if frame.f_code.co_name == "batch_isend_irecv" and "p2p_op_list" in frame.f_locals:
@@ -84,58 +84,74 @@ class ProcessGroup(dist.ProcessGroup):
 
     # Collectives
 
+    @uncompiled
     def allreduce(self, tensors: Tensor | Tensors, opts: Any = dist.ReduceOp.SUM) -> Work:
         tensors, (op, overlaps) = _listed(tensors), _reduction(opts)
         return self._collective(Plan.all_reduce, overlaps, tensors, tensors, op)
 
+    @uncompiled
     def reduce(self, tensors: Tensors, opts: Any) -> Work:
         op, overlaps = _reduction(opts)
         return self._collective(Plan.reduce, overlaps, tensors, tensors, op, opts.rootRank)
 
+    @uncompiled
     def broadcast(self, tensors: Tensor | Tensors, opts: Any = 0) -> Work:
         tensors, (root, overlaps) = _listed(tensors), _root(opts)
         return self._collective(Plan.broadcast, overlaps, tensors, tensors, root)
 
+    @uncompiled
     def allgather(self, lists: Any, inputs: Tensor | Tensors, opts: Any = None) -> Work:
         if isinstance(inputs, Tensor):
             lists, inputs = [lists], [inputs]
         return self._collective(Plan.all_gather, _overlaps(opts), inputs, lists, inputs)
 
+    @uncompiled
     def allgather_coalesced(self, lists: Any, inputs: Tensors, opts: Any = None) -> Work:
         """`lists` has a list for each rank."""
         return self.allgather(list(zip(*lists, strict=False)), inputs, opts)
 
+    @uncompiled
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        return self.all_gather_single_coalesced([output], [input], opts)
+        return self._collective(Plan.all_gather_single, _overlaps(opts), [input], [output], [input])
 
+    @uncompiled
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
         return self._collective(Plan.all_gather_single, _overlaps(opts), inputs, outputs, inputs)
 
+    @uncompiled
     def reduce_scatter(self, outputs: Tensors, lists: Any, opts: Any = dist.ReduceOp.SUM) -> Work:
         op, overlaps = _reduction(opts)
         return self._collective(Plan.reduce_scatter, overlaps, outputs, outputs, lists, op)
 
+    @uncompiled
     def reduce_scatter_single(
         self, output: Tensor, input: Tensor, opts: Any = dist.ReduceOp.SUM
     ) -> Work:
-        return self.reduce_scatter_single_coalesced([output], [input], opts)
+        op, overlaps = _reduction(opts)
+        return self._collective(
+            Plan.reduce_scatter_single, overlaps, [input], [output], [input], op
+        )
 
+    @uncompiled
     def reduce_scatter_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = dist.ReduceOp.SUM
     ) -> Work:
         op, overlaps = _reduction(opts)
         return self._collective(Plan.reduce_scatter_single, overlaps, inputs, outputs, inputs, op)
 
+    @uncompiled
     def gather(self, lists: Any, inputs: Tensors, opts: Any = 0) -> Work:
         root, overlaps = _root(opts)
         return self._collective(Plan.gather, overlaps, inputs, lists, inputs, root)
 
+    @uncompiled
     def scatter(self, outputs: Tensors, lists: Any, opts: Any = 0) -> Work:
         root, overlaps = _root(opts)
         return self._collective(Plan.scatter, overlaps, outputs, outputs, lists, root)
 
+    @uncompiled
     def all_to_all_single(
         self,
         output: Tensor,
@@ -147,9 +163,11 @@ class ProcessGroup(dist.ProcessGroup):
         arguments = output, input, output_splits, input_splits
         return self._collective(Plan.all_to_all_single, _overlaps(opts), [input], *arguments)
 
+    @uncompiled
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         return self._collective(Plan.all_to_all, _overlaps(opts), inputs, outputs, inputs)
 
+    @uncompiled
     def barrier(self, opts: Any = None) -> Work:
         """It first waits on the host for the current stream and the group's GPU collectives."""
         queues = self._queues
@@ -206,12 +224,15 @@ class ProcessGroup(dist.ProcessGroup):
 
     # Sends and receives
 
+    @uncompiled
     def send(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
         return self._transfer(tensors, True, peer, tag)
 
+    @uncompiled
     def recv(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
         return self._transfer(tensors, False, peer, tag)
 
+    @uncompiled
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
         raise self._health.refuse("recv", UnsupportedError("name the rank that sends, as src"))
 
@@ -253,6 +274,7 @@ class ProcessGroup(dist.ProcessGroup):
     def _start_coalescing(self, device: torch.device) -> None:
         self._coalesced = []
 
+    @uncompiled
     def _end_coalescing(self, device: torch.device) -> Work:
         works, self._coalesced = self._coalesced or [], None
         self._launch_batch()

@@ -1,8 +1,9 @@
 """A group's communicators fail together, and the program must hear of it before it goes on."""
 
 import ctypes
+import math
 import threading
-from collections.abc import Callable
+import time
 
 from .._errors import AbortedError, Error, InvalidArgumentError
 from .._handle import Handle
@@ -10,8 +11,8 @@ from .._library import native
 
 _PRINT_AND_HOLD = 1 | 2
 _POLL_SECONDS = 0.1
-# How long a failed group's streams may be busy before they count as held.
-_HELD_SECONDS = 1.0
+# How long a program has to hear of a held stream from a call of its own.
+_HEARING_SECONDS = 1.0
 
 
 def _raise_in_thread(thread: int, error: Error) -> None:
@@ -32,16 +33,14 @@ class Health:
     makes no call that could raise it, so then the watchdog raises it in the group's own thread.
     """
 
-    # Of all groups. A dead rank fails many, and one exception is enough to end all their holds.
+    # For all groups, since a lost rank fails many, and one exception is enough.
     _lock = threading.RLock()
-    _tellings = 0
+    _loss_told_at = -math.inf
 
-    def __init__(self, mark_streams: Callable[[], Callable[[], bool]]) -> None:
-        """`mark_streams` gives a function that tells if their work up to then is over."""
+    def __init__(self) -> None:
         self.handles: list[Handle] = []  # the first has all ranks
         self.error: Error | None = None
         self.told = False
-        self._mark_streams = mark_streams
         self._owner = threading.get_ident()
         self._over = threading.Event()
         self._watchdog = threading.Thread(target=self._watch, name="ringfence-watch", daemon=True)
@@ -53,7 +52,7 @@ class Health:
         with self._lock:
             self.handles.append(handle)
             if self.error:
-                handle.fail(self.error.code, str(self.error))
+                self._pass_on(self.error, handle)
         return handle
 
     def check(self) -> None:
@@ -66,18 +65,15 @@ class Health:
             if self.error is None:
                 self.error = error
                 for handle in self.handles:
-                    handle.fail(error.code, str(error).partition("\n")[0])
+                    self._pass_on(error, handle)
 
     def tell(self, error: BaseException) -> None:
         """For an exception on its way to the program. Calls may be half made, so any is fatal."""
         self.note(as_error(error))
-        if isinstance(error, Error) and self.handles:
-            # A pair's communicator has its own numbers.
-            first = self.handles[0]
-            error.lost_ranks = tuple(native.lost_ranks(first.comm, first.size))
+        if isinstance(error, Error):
+            self._name_the_lost(error)
         with self._lock:
-            told, self.told = self.told, True
-            Health._tellings += 1
+            told = self._count_as_told(as_error(error))
         if not told:
             self._release()
 
@@ -91,6 +87,21 @@ class Health:
         if threading.current_thread() is not self._watchdog:
             self._watchdog.join()
 
+    def _pass_on(self, error: Error, handle: Handle) -> None:
+        reason = str(error).partition("\n")[0].removeprefix(f"rank {self.handles[0].rank}: ")
+        handle.fail(error.code, reason)
+
+    def _name_the_lost(self, error: Error) -> None:
+        """A pair's communicator has its own numbers."""
+        error.lost_ranks = tuple(native.lost_ranks(self.handles[0].comm, self.handles[0].size))
+
+    def _count_as_told(self, error: Error) -> bool:
+        """Returns whether it was already."""
+        if error.lost_ranks:
+            Health._loss_told_at = time.monotonic()
+        told, self.told = self.told, True
+        return told
+
     def _release(self) -> None:
         for handle in self.handles:
             if handle.device >= 0:
@@ -102,18 +113,21 @@ class Health:
                 return
             if error := next(filter(None, map(Handle.failure, self.handles)), None):
                 self.note(error)
-        # A graph's replay may come at any time, and be held too.
-        while not self.told and any(handle.device >= 0 for handle in self.handles):
-            is_over, tellings = self._mark_streams(), Health._tellings
-            if self._over.wait(_HELD_SECONDS):
+        # A graph's replay may be held at any time. The GPU runtime cannot be asked: a thread that
+        # copies from a held stream blocks other threads' calls.
+        while not any(map(Handle.holds_a_stream, self.handles)):
+            if self.told or self._over.wait(_POLL_SECONDS):
                 return
-            with self._lock:
-                if self.told or tellings != Health._tellings or is_over():
-                    continue
-                self.told = True
-                Health._tellings += 1
+        if self._over.wait(_HEARING_SECONDS):
+            return
+        self._name_the_lost(self.error)
+        with self._lock:
+            just_told = time.monotonic() - Health._loss_told_at < 2 * _HEARING_SECONDS
+            if self._count_as_told(self.error):
+                return
+            if not (just_told and self.error.lost_ranks):
                 _raise_in_thread(self._owner, self.error)
-            self._release()
+        self._release()
 
 
 def as_error(error: BaseException) -> Error:

@@ -6,7 +6,7 @@ Sends and receives have their own, so that they wait neither for collectives nor
 import atexit
 import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -28,7 +28,7 @@ class Queues:
         self._gpu_pairs: dict[int, GpuQueue] = {}
         self._cpu_pairs: dict[tuple[bool, int], CpuQueue] = {}
         self._closed = False
-        self.health = Health(self._mark_streams)
+        self.health = Health()
         self.cpu = CpuQueue(self.health, lambda: self._connect(HOST))
         try:
             self.cpu.handle()
@@ -118,10 +118,3 @@ class Queues:
     def _gpu_queue(self, pair: Sequence[int] = (), rank: int = 0) -> GpuQueue:
         with torch.cuda.device(self.device):
             return GpuQueue(self.health, self._connect(GPU, pair, rank))
-
-    def _mark_streams(self) -> Callable[[], bool]:
-        """Graphs are mostly replayed on the default stream."""
-        queues = [queue for queue in (self.gpu, *self._gpu_pairs.values()) if queue]
-        streams = [torch.cuda.default_stream(self.device), *(queue.latest for queue in queues)]
-        events = [stream.record_event() for stream in streams]
-        return lambda: all(event.query() for event in events)

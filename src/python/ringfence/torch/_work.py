@@ -1,6 +1,8 @@
 """What the works of CPUs and GPUs share."""
 
 import datetime
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -8,6 +10,14 @@ from torch import Tensor
 
 from .._errors import TimedOutError
 from ._health import Health
+
+Method = TypeVar("Method", bound=Callable[..., object])
+
+
+def uncompiled(method: Method) -> Method:
+    """Where a compiled function runs a part eagerly, Dynamo tries to compile the frames below."""
+    wrapped: Method = torch.compiler.disable(method)
+    return wrapped
 
 
 class Work(dist.Work):
@@ -17,6 +27,7 @@ class Work(dist.Work):
         super().__init__()
         self.health, self.results = health, results
 
+    @uncompiled
     def wait(self, timeout: datetime.timedelta | None = None) -> bool:
         """A timeout that passes fails the group, since the call still has its tensors."""
         try:
@@ -28,6 +39,7 @@ class Work(dist.Work):
             raise
         return True
 
+    @uncompiled
     def is_completed(self) -> bool:
         try:
             return self._poll()
@@ -44,6 +56,7 @@ class Work(dist.Work):
     def result(self) -> list[Tensor]:
         return self.results
 
+    @uncompiled
     def get_future(self) -> "torch.futures.Future[list[Tensor]]":
         future: torch.futures.Future[list[Tensor]] = torch.futures.Future()
         future.set_result(self.results)
@@ -63,6 +76,7 @@ class JointWork(Work):
         super().__init__(health, [tensor for work in works for tensor in work.results])
         self._works = works
 
+    @uncompiled
     def get_future(self) -> "torch.futures.Future[list[Tensor]]":
         self.wait()
         return super().get_future()
