@@ -72,7 +72,10 @@ if(NOT RF_GPU STREQUAL "none")
                  ${CMAKE_CURRENT_SOURCE_DIR}/torch_checks.py ${meet})
   set_tests_properties(DropIn.PyTorchWithoutBlocking PROPERTIES
                        ENVIRONMENT TORCH_NCCL_USE_COMM_NONBLOCKING=1)
-  rf_python_test(DropIn.Jax ${launch} jax ${CMAKE_CURRENT_SOURCE_DIR}/jax_checks.py {folder})
+  rf_python_test(DropIn.Jax launch.py --ranks 4 --preload $<TARGET_FILE:ringfence_compat>
+                 --needs jax ${CMAKE_CURRENT_SOURCE_DIR}/jax_checks.py {folder})
+  set_tests_properties(DropIn.Jax PROPERTIES
+                       ENVIRONMENT PYTHONPATH=$<TARGET_FILE_DIR:ringfence_compat>/python)
   rf_python_test(DropIn.PyTorchLosesAPeer launch.py --ranks 1
                  --preload $<TARGET_FILE:ringfence_compat> --needs torch
                  ${CMAKE_CURRENT_SOURCE_DIR}/torch_faults.py)
