@@ -35,7 +35,7 @@ TEST_P(Simulation, OneRankSimulatesEachKindOfCallAndAllGoOn) {
       EXPECT_EQ(simulated_seconds([] {}), 0);
       EXPECT_GT(
           simulated_seconds([&] { rfAlltoAll(in, out, 64, rfInt32, comm.get(), me.stream()); }), 0);
-      EXPECT_GT(simulated_seconds([&] { rfSend(in, 64, rfInt32, 2, comm.get(), me.stream()); }), 0);
+      EXPECT_GT(simulated_seconds([&] { rfSend(in, 64, rfInt32, 0, comm.get(), me.stream()); }), 0);
     }
     std::vector<int> after(before.size());
     me.synchronize();
@@ -45,11 +45,11 @@ TEST_P(Simulation, OneRankSimulatesEachKindOfCallAndAllGoOn) {
 
     me.copy(in, before.data(), before.size() * sizeof(int));
     sum(1024);
-    if (me.id == 1) rfSend(out, 1000, rfInt32, 2, comm.get(), me.stream());
-    if (me.id == 2) rfRecv(out, 1000, rfInt32, 1, comm.get(), me.stream());
+    if (me.id == 1) rfSend(out, 1000, rfInt32, 0, comm.get(), me.stream());
+    if (me.id == 0) rfRecv(out, 1000, rfInt32, 1, comm.get(), me.stream());
     require(outcome(me, comm.get(), rfSuccess), "the real calls", comm.get());
     me.copy(after.data(), out, after.size() * sizeof(int));
-    EXPECT_EQ(after, std::vector(before.size(), 21));
+    EXPECT_EQ(after, std::vector(before.size(), 7 * me.size));
   });
 }
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <barrier>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <string>
 #include <thread>
@@ -67,11 +69,12 @@ class DropIn : public testing::Test {
     ::setenv("RINGFENCE_BACKEND", "host", 1);
     ::setenv("RINGFENCE_TIMEOUT", "20", 1);
     ::setenv("RINGFENCE_SOCKET_IFNAME", "lo", 1);
-    for (const char* name : {"NCCL_SOCKET_IFNAME", "NCCL_DEBUG", "NCCL_DEBUG_FILE", "NCCL_ALGO",
-                             "NCCL_COMM_ID", "NCCL_CONF_FILE", "NCCL_MAX_CTAS", "NCCL_P2P_DISABLE",
-                             "RINGFENCE_ALGO", "RINGFENCE_LOG"}) {
-      ::unsetenv(name);
+    std::vector<std::string> names{"RINGFENCE_ALGO", "RINGFENCE_LOG"};
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+      const std::string name(*entry, std::strcspn(*entry, "="));
+      if (name.starts_with("NCCL_") || name.starts_with("RCCL_")) names.push_back(name);
     }
+    for (const std::string& name : names) ::unsetenv(name.c_str());
   }
 };
 

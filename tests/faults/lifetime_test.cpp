@@ -213,9 +213,11 @@ TEST_P(Leaks, CyclesOfCreationAndDestructionLeaveNothing) {
 TEST_P(Leaks, SharedMemoryHasNoFile) {
   if (!on_cpus(GetParam())) GTEST_SKIP() << "a GPU's driver maps files of its own";
   run([](Rank& me) {
+    const auto earlier = Resources::now().shared_mappings;  // the worker may have used a GPU
     const Comm comm(me);
     sum_in_arena(me, comm.get(), 10).check();
     for (const std::string& mapping : Resources::now().shared_mappings) {
+      if (std::ranges::find(earlier, mapping) != earlier.end()) continue;
       const bool writable = mapping.find(" rw") != std::string::npos;
       EXPECT_TRUE(!writable || mapping.ends_with("(deleted)")) << mapping;
     }

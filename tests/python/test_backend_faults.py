@@ -196,6 +196,7 @@ def test_the_survivors_of_a_lost_rank_shrink_and_go_on(device):
         warm_up(me)
         if me.rank == 1:
             me.die()
+        time.sleep(1.5 if me.last else 0)  # the other survivor is then shrinking already
         with pytest.raises(ringfence.RemoteError, match="rank 1 exited") as caught:
             dist.all_reduce(data := me.values(9))
             data.cpu()

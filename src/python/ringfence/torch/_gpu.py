@@ -1,7 +1,7 @@
 """Calls on GPU tensors: on the caller's stream, or on a side stream if they are to overlap."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -19,6 +19,7 @@ class GpuQueue:
     def __init__(self, health: Health, handle: Handle) -> None:
         self.health, self.handle, self.device = health, handle, handle.device
         self.side = torch.cuda.Stream(self.device, priority=-1)
+        self.devices = [self.side.device]
         self.latest = self.side  # the stream of the latest call
         self._side_address = self.side.cuda_stream
         self._fork = torch.cuda.Event()
@@ -31,6 +32,16 @@ class GpuQueue:
         if address not in self._streams:
             self._streams[address] = torch.cuda.current_stream(self.device)
         return address, self._streams[address]
+
+    def on_side_stream(self, function: Callable[..., object], *arguments: object) -> None:
+        """As under torch.cuda.stream, which takes longer than a launch."""
+        with torch.cuda.device(self.device):
+            _, current = self.current_stream()
+            torch.cuda.set_stream(self.side)
+            try:
+                function(*arguments)
+            finally:
+                torch.cuda.set_stream(current)
 
     def submit(self, plan: Plan, overlaps: bool) -> Work:
         if overlaps:
@@ -59,8 +70,7 @@ class GpuQueue:
             raise self.handle.error(code)
         for _, plan in plans:
             if plan.after:
-                with torch.cuda.stream(self.side):
-                    plan.finish()
+                self.on_side_stream(plan.finish)
         work.over.record(self.side)
 
 
@@ -86,9 +96,8 @@ class GpuWork(Work):
     @uncompiled
     def get_future(self) -> "torch.futures.Future[list[Tensor]]":
         queue = self.queue
-        future: torch.futures.Future[list[Tensor]] = torch.futures.Future(devices=[queue.device])
-        with torch.cuda.stream(queue.side):
-            future.set_result(self.results)
+        future: torch.futures.Future[list[Tensor]] = torch.futures.Future(devices=queue.devices)
+        queue.on_side_stream(future.set_result, self.results)
         return future
 
     def block_current_stream(self) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import sys
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ from torch import Tensor
 from torch.distributed import distributed_c10d as c10d
 
 from .. import _calls
-from .._errors import Error, InvalidBufferError, UnsupportedError
+from .._errors import InvalidBufferError, InvalidUsageError, UnsupportedError
 from .._handle import poll_until
 from .._options import Options, config_of
 from ._gpu import GpuWork
@@ -290,13 +289,18 @@ class ProcessGroup(dist.ProcessGroup):
 
     def shrink(self, excluded: list[int], flags: int = 0, options: object = None) -> ProcessGroup:
         """For dist.shrink_group. The ranks that stay meet anew, through the store."""
-        with contextlib.suppress(Error):
-            (self.abort if flags & _SHRINK_ABORT else self.shutdown)()
+        if flags & _SHRINK_ABORT:
+            # An abort would make this rank a lost one, for peers that have yet to ask.
+            self._health.tell(InvalidUsageError("shrink_group has ended the group's calls"))
+        elif self._health.error is None:
+            self.shutdown()
         staying = [rank for rank in range(self.size()) if rank not in excluded]
         store = dist.PrefixStore(f"without {excluded}", self._store)
         options = self._options if options is None else options
         _let_shrink_group_take_ours()
-        return ProcessGroup(store, staying.index(self.rank()), len(staying), self._timeout, options)
+        rest = ProcessGroup(store, staying.index(self.rank()), len(staying), self._timeout, options)
+        self.abort()
+        return rest
 
     # What PyTorch asks of a group, and would look up in a C++ backend
 

@@ -60,6 +60,12 @@ class Health:
         if self.error:
             raise self.error
 
+    def check_soon(self) -> None:
+        """Gives the watchdog time to hear of one."""
+        if self.handles and self.error is None:
+            time.sleep(3 * _POLL_SECONDS)
+        self.check()
+
     def note(self, error: Error) -> None:
         with self._lock:
             if self.error is None:

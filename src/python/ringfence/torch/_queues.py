@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from .._errors import AbortedError, Error, InvalidHandleError
+from .._errors import AbortedError, Error, InvalidHandleError, RemoteError
 from .._handle import GPU, HOST, Config, Handle
 from .._meeting import new_key, through_store
 from ._cpu import CpuQueue
@@ -109,6 +109,8 @@ class Queues:
         try:
             handle = through_store(self._store, key, rank, size, config, self.health.check)
         except Error as error:
+            if isinstance(error, RemoteError):
+                self.health.check_soon()  # a peer may have left the meeting for the group's failure
             if error is not self.health.error:
                 error.args = (f"{preface}{error}",)
             raise
