@@ -287,3 +287,17 @@ def test_calls_replay_from_a_graph():
             expect(data, me.everyones(1000).sum(0) * 2 * scale)
 
     run(2, body, "cuda")
+
+
+def test_a_rank_that_is_done_may_leave_before_the_others():
+    def body(me):
+        me.join_group()
+        dist.barrier()
+        if me.rank == 0:
+            return
+        time.sleep(1)
+        dist.send(me.values(3), 2) if me.rank == 1 else dist.recv(got := me.values(3), 1)
+        if me.last:
+            expect(got, me.values(3, 1))
+
+    run(3, body)
