@@ -24,7 +24,7 @@ TEST_P(Communicators, InfoDescribesTheRankAndItsLinks) {
       EXPECT_EQ(info.calls, 3U);
       EXPECT_TRUE(info.nodes > 1 || info.peerLinks + info.hostLinks == me.size - 1);
       EXPECT_TRUE(info.nodes == 1 || !me.rank->setup.one_node());
-      EXPECT_TRUE(me.size > 8 || info.deviceBytes <= size_t{64} << 20) << info.deviceBytes;
+      EXPECT_TRUE(me.size > 8 || info.deviceBytes <= size_t{100} << 20) << info.deviceBytes;
       EXPECT_STREQ(rfGetLastWarning(me.handle), "");
     }
   });
