@@ -7,9 +7,11 @@
 namespace rf::test {
 namespace {
 
-RF_SUITE(Fnuz, choose({{Backend::Host, 2, Launch::Threads},
-                       {Backend::Host, 2, Launch::Threads, "1"},
-                       {Backend::Gpu, 2, Launch::Processes}}));
+RF_SUITE(Fnuz,
+         choose({{Backend::Host, 2, Launch::Threads},
+                 {Backend::Host, 2, Launch::Threads, "1"},
+                 {Backend::Gpu, 2, Launch::Processes}},
+                [](const Setup& setup) { return setup.ranks == 2 && has_own_threads(setup); }));
 
 using Octets = std::vector<uint8_t>;
 

@@ -31,7 +31,9 @@ RF_SUITE(PathsOfGroups, path_setups([](const Setup& setup) {
 RF_SUITE(PathsThroughHostMemory,
          choose({{Backend::Host, 3, Launch::Processes}, {Backend::Gpu, 3, Launch::Processes}},
                 [](const Setup& setup) {
-                  return of_one_kind(setup) && setup.ranks > 2 && setup.one_node();
+                  // Ranks of one process read each other's buffers instead.
+                  return of_one_kind(setup) && has_own_processes(setup) && setup.ranks > 2 &&
+                         setup.one_node();
                 }));
 
 constexpr size_t kLongCount = 1'500'000;  // of int32, past the packets' limit and all pair slots

@@ -4,9 +4,11 @@
 namespace rf::test {
 namespace {
 
-RF_SUITE(Simulation, choose({{Backend::Host, 3, Launch::Threads},
-                             {Backend::Host, 3, Launch::Threads, "2,1"},
-                             {Backend::Gpu, 3, Launch::Processes}}));
+RF_SUITE(Simulation,
+         choose({{Backend::Host, 3, Launch::Threads},
+                 {Backend::Host, 3, Launch::Threads, "2,1"},
+                 {Backend::Gpu, 3, Launch::Processes}},
+                [](const Setup& setup) { return setup.ranks > 1 && has_own_threads(setup); }));
 
 template <class Calls>
 double simulated_seconds(Calls calls) {
