@@ -12,7 +12,7 @@ include(cmake/Gpu.cmake)
 include(cmake/Components.cmake)
 
 # Lowest first: a folder may include only those before it.
-set(RF_LAYERS base platform tracker topology schedule bootstrap transport executor comm api)
+set(RF_LAYERS base platform tracker topology schedule bootstrap transport executor stages comm api)
 foreach(folder IN LISTS RF_LAYERS)
   add_subdirectory(src/${folder})
 endforeach()

@@ -48,7 +48,7 @@ else()
 endif()
 
 if(RF_GPU STREQUAL "none")
-  foreach(test DataParallelOnGpus ElasticOnGpus CaffeMistakes)
+  foreach(test DataParallelOnGpus ElasticOnGpus CaffeMistakes WindowAllReduce)
     test_example(${test} . sh -c "echo skipped: this build has no GPU backend && exit 77")
   endforeach()
   return()
@@ -63,13 +63,17 @@ list(APPEND RF_KERNEL_FLAGS -DEXAMPLES_ON_GPU)
 add_example(data_parallel_gpu)
 add_example(elastic_gpu)
 add_example(caffe_mistakes)
+add_example(window_all_reduce)
 rf_add_kernels(example_data_parallel_gpu data_parallel.cpp)
 rf_add_kernels(example_elastic_gpu elastic.cpp)
 rf_add_kernels(example_caffe_mistakes caffe_mistakes.hip)
-set_target_properties(example_data_parallel_gpu example_elastic_gpu example_caffe_mistakes PROPERTIES
-  LINKER_LANGUAGE CXX)
+rf_add_kernels(example_window_all_reduce window_all_reduce.hip)
+set_target_properties(example_data_parallel_gpu example_elastic_gpu example_caffe_mistakes
+  example_window_all_reduce PROPERTIES LINKER_LANGUAGE CXX)
 test_example(DataParallelOnGpus "2 ranks have the same weights"
              $<TARGET_FILE:example_data_parallel_gpu> 2)
 test_example(ElasticOnGpus ${regrown} $<TARGET_FILE:example_elastic_gpu> 3)
 test_example(CaffeMistakes "pageable host memory.*allocation ends.*the sum is right"
              $<TARGET_FILE:example_caffe_mistakes>)
+test_example(WindowAllReduce "rank 0 has 1 3 ... 2047 rank 1 has 1 3 ... 2047"
+             $<TARGET_FILE:example_window_all_reduce>)

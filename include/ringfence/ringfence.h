@@ -69,6 +69,9 @@ typedef RF_ENUM{rfMemoryUnmapped = 0, rfMemoryPageable = 1, rfMemoryPinned = 2, 
 typedef RF_ENUM{rfLogOff = 0, rfLogWarn = 1, rfLogInfo = 2, rfLogDebug = 3} rfLogLevel_t;
 
 typedef struct rfComm* rfComm_t;
+typedef struct rfWindow* rfWindow_t; /* also valid in kernels */
+typedef struct rfExperts* rfExperts_t;
+typedef struct rfDevComm rfDevComm_t; /* defined by <ringfence/device.h> */
 
 #define RF_UNIQUE_ID_BYTES 128
 typedef struct {
@@ -307,6 +310,136 @@ RF_API rfResult_t rfSend(const void* sendbuff, size_t count, rfDataType_t dataty
                          rfComm_t comm, void* stream);
 RF_API rfResult_t rfRecv(void* recvbuff, size_t count, rfDataType_t datatype, int peer,
                          rfComm_t comm, void* stream);
+
+/* ---- Fused and quantized all-reduce: docs/inference.md ----
+ * Both take float16, bfloat16 and float32. */
+
+typedef struct {
+  size_t size; /* sizeof(rfRmsNormConfig_t) */
+  float epsilon;
+  float bias; /* added to each weight */
+} rfRmsNormConfig_t;
+#define RF_RMS_NORM_CONFIG_INITIALIZER {sizeof(rfRmsNormConfig_t), 1e-6F, 0.0F}
+
+/* With T the rounding to the type, and the rest in float32:
+ *   residualOut = T(sum of sendbuff + residual)
+ *   normOut = T(residualOut * rsqrt(mean of its row's squares + epsilon) * (bias + weight))
+ * All ranks pass the same values in `residual` and `weight`. `residualOut` may be `residual`, and
+ * `normOut` may be `sendbuff`. `config` may be NULL. */
+RF_API rfResult_t rfAllReduceRmsNorm(const void* sendbuff, const void* residual, const void* weight,
+                                     void* normOut, void* residualOut, size_t rows, size_t hidden,
+                                     rfDataType_t datatype, const rfRmsNormConfig_t* config,
+                                     rfComm_t comm, void* stream);
+
+/* A sum or an average that sends 8, 6 or 4 `bits` for each value, and a scale for each 32. */
+RF_API rfResult_t rfAllReduceQuantized(const void* sendbuff, void* recvbuff, size_t count,
+                                       rfDataType_t datatype, rfRedOp_t op, int bits, rfComm_t comm,
+                                       void* stream);
+
+/* ---- Symmetric windows: docs/windows.md ---- */
+
+/* Every rank calls both, in the same order, and with the same size. With RF_WINDOW_NO_WAIT neither
+ * waits for a peer: sizes may differ, the first put to a peer finds what is wrong, and kernels
+ * cannot use the window. */
+#define RF_WINDOW_DEFAULT 0
+#define RF_WINDOW_NO_WAIT 1
+RF_API rfResult_t rfCommWindowRegister(rfComm_t comm, void* buff, size_t size, rfWindow_t* window,
+                                       int flags);
+RF_API rfResult_t rfCommWindowDeregister(rfComm_t comm, rfWindow_t window);
+
+/* For each peer a rank has this many counters, which `sigIdx` names. `ctx` and `flags` are 0. */
+#define RF_SIGNALS 128
+typedef struct {
+  int opCnt; /* how many more signals to wait for */
+  int peer;
+  int sigIdx;
+  int ctx;
+} rfWaitSignalDesc_t;
+
+/* Writes to the peer's part of the window, at an offset in bytes, and then signals. For a peer on
+ * another node, `localbuff` lies in a window too. */
+RF_API rfResult_t rfPutSignal(const void* localbuff, size_t count, rfDataType_t datatype, int peer,
+                              rfWindow_t peerWin, size_t peerWinOffset, int sigIdx, int ctx,
+                              unsigned flags, rfComm_t comm, void* stream);
+RF_API rfResult_t rfSignal(int peer, int sigIdx, int ctx, unsigned flags, rfComm_t comm,
+                           void* stream);
+RF_API rfResult_t rfWaitSignal(int nDesc, const rfWaitSignalDesc_t* signalDescs, rfComm_t comm,
+                               void* stream);
+
+/* The handle for a GPU rank's kernels, which lasts as long as `comm`. Pass RF_DEVICE_VERSION. */
+RF_API rfResult_t rfCommGetDevComm(rfComm_t comm, int version, rfDevComm_t* devComm);
+
+/* ---- Mixture of experts: docs/experts.md ---- */
+
+typedef struct {
+  size_t size; /* sizeof(rfExpertsConfig_t) */
+  int experts; /* of all ranks */
+  int topK;
+  int hidden;
+  int maxTokens;  /* that a rank sends */
+  size_t maxRows; /* that a rank receives; 0 for all that the ranks can send */
+} rfExpertsConfig_t;
+
+typedef struct {
+  size_t size;        /* sizeof(rfExpertsInfo_t), set by the caller */
+  size_t deviceBytes; /* what rfExpertsCreate allocates on this rank's GPU */
+  size_t hostBytes;   /* and on the host */
+  size_t handleBytes;
+  size_t maxRows;
+  int firstExpert; /* this rank's */
+  int localExperts;
+} rfExpertsInfo_t;
+
+/* A row is one token for one expert. Every pointer is to memory that the rank's device reaches. */
+typedef struct {
+  size_t size; /* sizeof(rfDispatchArgs_t) */
+  size_t tokens;
+  size_t rows;              /* that the outputs have room for */
+  rfDataType_t datatype;    /* float16, bfloat16 or a float8 */
+  rfDataType_t indexType;   /* int32 or int64 */
+  const void* input;        /* tokens x hidden */
+  const float* inputScales; /* with float8: for each token, one for each 128 values */
+  const void* indices;      /* tokens x topK experts; -1 for none */
+  const float* weights;     /* tokens x topK; may be NULL, for ones */
+  void* output;             /* rows x hidden, by local expert, then sender, then token */
+  float* outputScales;      /* with float8 */
+  float* outputWeights;     /* each row's weight; may be NULL */
+  int32_t* counts;          /* the rows of each local expert */
+  void* handle;             /* handleBytes, aligned to 8, for rfCombine */
+} rfDispatchArgs_t;
+
+typedef struct {
+  size_t size;           /* sizeof(rfCombineArgs_t) */
+  size_t tokens;         /* as dispatched */
+  size_t rows;           /* that the inputs have; at least those received */
+  rfDataType_t datatype; /* float16 or bfloat16 */
+  int reserved;          /* must be zero */
+  const void* input;     /* rows x hidden, in the order of the dispatch's output */
+  const float* weights;  /* tokens x topK; may be NULL, for ones */
+  const void* handle;
+  void* output; /* tokens x hidden */
+  const float*
+      inputValues;     /* one for each row, which goes back unchanged; may be NULL, for zeros */
+  float* outputValues; /* tokens x topK; may be NULL */
+} rfCombineArgs_t;
+
+/* Allocates nothing, and waits for no peer. */
+RF_API rfResult_t rfExpertsGetInfo(rfComm_t comm, const rfExpertsConfig_t* config,
+                                   rfExpertsInfo_t* info);
+/* Every rank calls both, with the same config. */
+RF_API rfResult_t rfExpertsCreate(rfComm_t comm, const rfExpertsConfig_t* config,
+                                  rfExperts_t* experts);
+RF_API rfResult_t rfExpertsDestroy(rfComm_t comm, rfExperts_t experts);
+
+/* A send half waits for no peer. Its receive half comes next on those experts, with equal `args`.
+ */
+#define RF_HALF_SEND 1
+#define RF_HALF_RECV 2
+#define RF_HALF_BOTH 3
+RF_API rfResult_t rfDispatch(const rfDispatchArgs_t* args, int halves, rfExperts_t experts,
+                             rfComm_t comm, void* stream);
+RF_API rfResult_t rfCombine(const rfCombineArgs_t* args, int halves, rfExperts_t experts,
+                            rfComm_t comm, void* stream);
 
 /* ---- Groups ----
  * Calls in between, creation included, start together at the outermost rfGroupEnd. */

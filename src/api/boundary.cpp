@@ -2,22 +2,51 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <optional>
 
 #include "base/log.hpp"
+#include "base/sized.hpp"
+#include "comm/engine.hpp"
 #include "platform/gpu.hpp"
 
 namespace rf {
 namespace {
 
 constexpr int kMaxGroupDepth = 1024;
-constexpr size_t kMaxStructSize = 4096;
 
 thread_local std::string latest_error;
 thread_local int group_depth = 0;
 thread_local std::unique_ptr<Group> group;
 
+/// "AllReduce 4096 bytes, communicator 5f3a09c1d2e4b687 rank 1". The size is that of the count.
+std::string profiler_label(const Communicator& comm, const Request& request) {
+  const Mesh& mesh = comm.engine().mesh();
+  uint64_t count = request.count;
+  if (const size_t* counts = request.send_parts.counts) {
+    count = std::reduce(counts, counts + mesh.ranks());
+  }
+  return text("{} {} bytes, communicator {:016x} rank {}", name(request.collective),
+              count * size_of(request.type), mesh.id(), mesh.rank());
+}
+
 }  // namespace
+
+rfResult_t submit(rfComm_t handle, const Request& request) {
+  return guarded([&] {
+    std::shared_ptr<Communicator> comm;
+    try {
+      comm = find_communicator(handle);
+      std::optional<gpu::ProfilerRange> range;
+      if (gpu::profiler_attached()) range.emplace(profiler_label(*comm, request));
+      open_group() != nullptr ? group->add(comm, request) : call_now(comm, request);
+    } catch (...) {
+      const RankError error = current_rank_error(comm ? comm->health().rank() : -1);
+      if (open_group() != nullptr) group->add_error(error);
+      throw RankError(error);
+    }
+  });
+}
 
 rfResult_t keep_current_error(int rank) noexcept {
   try {
@@ -38,6 +67,7 @@ void run_with_peers(const std::shared_ptr<Communicator>& comm, std::function<voi
   if (open_group() == nullptr) return work();
   open_group()->add_thread("rf-group", [comm, work = std::move(work)] {
     try {
+      const gpu::DeviceScope scope(comm->device());
       work();
     } catch (...) {
       throw current_rank_error(comm->health().rank());

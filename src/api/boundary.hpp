@@ -18,6 +18,9 @@ const std::string& last_error();
 /// The calling thread's open group, or null.
 Group* open_group();
 
+/// Makes the call: at once, or at the open group's end.
+rfResult_t submit(rfComm_t handle, const Request& request);
+
 /// Runs `work`, which waits for the other ranks of `comm`: at once, or until the open group's end.
 void run_with_peers(const std::shared_ptr<Communicator>& comm, std::function<void()> work);
 

@@ -1,48 +1,38 @@
 // The C API: collectives, sends and receives, and operators.
 #include <cstring>
-#include <numeric>
-#include <optional>
 
 #include "api/boundary.hpp"
-#include "comm/engine.hpp"
+#include "comm/fused_calls.hpp"
 
 using namespace rf;  // NOLINT(google-build-using-namespace): this file is the C API
-
-namespace {
-
-/// "AllReduce 4096 bytes, communicator 5f3a09c1d2e4b687 rank 1". The size is that of the count.
-std::string profiler_label(const Communicator& comm, const Request& request) {
-  const Mesh& mesh = comm.engine().mesh();
-  uint64_t count = request.count;
-  if (const size_t* counts = request.send_parts.counts) {
-    count = std::reduce(counts, counts + mesh.ranks());
-  }
-  return text("{} {} bytes, communicator {:016x} rank {}", name(request.collective),
-              count * size_of(request.type), mesh.id(), mesh.rank());
-}
-
-rfResult_t submit(rfComm_t handle, const Request& request) {
-  Group* group = open_group();
-  return guarded([&] {
-    std::shared_ptr<Communicator> comm;
-    try {
-      comm = find_communicator(handle);
-      std::optional<gpu::ProfilerRange> range;
-      if (gpu::profiler_attached()) range.emplace(profiler_label(*comm, request));
-      group != nullptr ? group->add(comm, request) : call_now(comm, request);
-    } catch (...) {
-      const RankError error = current_rank_error(comm ? comm->health().rank() : -1);
-      if (group != nullptr) group->add_error(error);
-      throw RankError(error);
-    }
-  });
-}
-
-}  // namespace
 
 rfResult_t rfAllReduce(const void* sendbuff, void* recvbuff, size_t count, rfDataType_t datatype,
                        rfRedOp_t op, rfComm_t comm, void* stream) {
   return submit(comm, {Collective::AllReduce, sendbuff, recvbuff, count, datatype, op, 0, stream});
+}
+
+rfResult_t rfAllReduceRmsNorm(const void* sendbuff, const void* residual, const void* weight,
+                              void* normOut, void* residualOut, size_t rows, size_t hidden,
+                              rfDataType_t datatype, const rfRmsNormConfig_t* config, rfComm_t comm,
+                              void* stream) {
+  const CompositeOf call(
+      NormCall{sendbuff, residual, weight, normOut, residualOut, rows, hidden, datatype, config});
+  return submit(comm, {.collective = Collective::AllReduceRmsNorm,
+                       .count = rows * hidden,
+                       .type = datatype,
+                       .stream = stream,
+                       .composite = &call});
+}
+
+rfResult_t rfAllReduceQuantized(const void* sendbuff, void* recvbuff, size_t count,
+                                rfDataType_t datatype, rfRedOp_t op, int bits, rfComm_t comm,
+                                void* stream) {
+  const CompositeOf call(QuantizedCall{sendbuff, recvbuff, count, datatype, op, bits});
+  return submit(comm, {.collective = Collective::AllReduceQuantized,
+                       .count = count,
+                       .type = datatype,
+                       .stream = stream,
+                       .composite = &call});
 }
 
 rfResult_t rfBroadcast(const void* sendbuff, void* recvbuff, size_t count, rfDataType_t datatype,

@@ -15,9 +15,25 @@ const char* look_up(const std::array<const char*, N>& names, Enum value) {
 }  // namespace
 
 const char* name(Collective collective) {
-  static constexpr std::array kNames{"AllReduce",     "Broadcast", "Reduce", "AllGather",
-                                     "ReduceScatter", "AlltoAll",  "Gather", "Scatter",
-                                     "Barrier",       "AlltoAllv", "Send",   "Recv"};
+  static constexpr std::array kNames{"AllReduce",
+                                     "Broadcast",
+                                     "Reduce",
+                                     "AllGather",
+                                     "ReduceScatter",
+                                     "AlltoAll",
+                                     "Gather",
+                                     "Scatter",
+                                     "Barrier",
+                                     "AlltoAllv",
+                                     "Send",
+                                     "Recv",
+                                     "AllReduceRmsNorm",
+                                     "AllReduceQuantized",
+                                     "Dispatch",
+                                     "Combine",
+                                     "PutSignal",
+                                     "Signal",
+                                     "WaitSignal"};
   return look_up(kNames, collective);
 }
 

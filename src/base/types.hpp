@@ -35,6 +35,14 @@ enum class Collective : uint8_t {
   AlltoAllv,
   Send,
   Recv,
+  // These run as stages.
+  AllReduceRmsNorm,
+  AllReduceQuantized,
+  Dispatch,
+  Combine,
+  PutSignal,
+  Signal,
+  WaitSignal,
 };
 
 enum class Op : uint8_t { Sum = rfSum, Prod, Max, Min, Avg, PreMulSum };

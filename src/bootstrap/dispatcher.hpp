@@ -56,7 +56,7 @@ class Dispatcher {
   Delivery collect(GatherKey key, size_t losses_seen);
 
  private:
-  static constexpr size_t kTopics = static_cast<size_t>(Topic::Agreement) + 1;
+  static constexpr size_t kTopics = static_cast<size_t>(Topic::Symmetric) + 1;
 
   struct Letter {
     uint64_t number;  ///< in order of arrival

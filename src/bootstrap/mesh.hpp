@@ -25,7 +25,7 @@ inline constexpr size_t kMaxMessageBytes = size_t{1} << 20;
 rfUniqueId make_unique_id(const std::string& interfaces);
 
 /// What a message is about. Each topic has its own handler or its own queue.
-enum class Topic : uint8_t { Setup, Failure, Recorder, Window, Network, Agreement };
+enum class Topic : uint8_t { Setup, Failure, Recorder, Window, Network, Agreement, Symmetric };
 
 struct Message {
   int from = -1;

@@ -138,19 +138,19 @@ void Communicator::admit(const Request& request, Body body) {
     fail(rfInvalidUsage, "{}: the communicator is {}", name(request.collective),
          finalized_ ? "finalized" : "suspended");
   }
-  const uint64_t number = request.is_transfer() ? 0 : ++calls_;
+  const uint64_t number = request.is_numbered() ? ++calls_ : 0;
   try {
     const gpu::DeviceScope scope(device_);
     const Signature signature = signature_of(request, *engine_, operators_);
-    health_->recorder().add({number, signature});
+    if (!request.send_half) health_->recorder().add({number, signature});
     body(signature);
   } catch (...) {
     lock.unlock();
     const Error error = current_error();
-    const std::string which =
-        number == 0 ? text("with rank {}", request.root) : text("#{}", number);
+    std::string which = number != 0 ? text(" #{}", number) : "";
+    if (request.is_transfer()) which = text(" with rank {}", request.root);
     const Error refusal(error.code(),
-                        text("{} {}: {}", name(request.collective), which, error.what()));
+                        text("{}{}: {}", name(request.collective), which, error.what()));
     health_->fail(refusal);
     // A peer's failure may have come first, but this caller needs to hear of its own mistake.
     throw health_->cause().what() == std::string_view(refusal.what()) ? health_->report() : refusal;
@@ -159,21 +159,24 @@ void Communicator::admit(const Request& request, Body body) {
 
 /// In place, a reduction that never ran would leave this rank's own values, which look like a sum.
 void Communicator::discard(const Request& request) try {
-  if (engine_if_made() == nullptr || !reduces(request.collective)) return;
+  const bool has_results =
+      request.composite != nullptr ? request.is_numbered() : reduces(request.collective);
+  if (engine_if_made() == nullptr || !has_results) return;
   const std::scoped_lock lock(mutex_);
   const gpu::DeviceScope scope(device_);
   Job job;
-  std::vector<Job> none;
+  std::vector<Job> parts;
   job.signature = signature_of(request, *engine_, operators_);
-  make_job(request, *engine_, operators_, job, none);
+  make_job(request, *engine_, operators_, job, parts);
   engine_->executor().poison(job);
+  if (!parts.empty()) engine_->executor().poison(parts.back());
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refused buffer is never touched
 }
 
-void Communicator::prepare(const Request& request, Job& job, std::vector<Job>& send_recvs) {
+void Communicator::prepare(const Request& request, Job& job, std::vector<Job>& parts) {
   admit(request, [&](const Signature& signature) {
     job.signature = signature;
-    make_job(request, *engine_, operators_, job, send_recvs);
+    make_job(request, *engine_, operators_, job, parts);
     last_algorithm_ = job.shape.algorithm;
   });
 }
@@ -329,7 +332,8 @@ rfCommInfo_t Communicator::info() const {
   info.hostLinks = links.count(Medium::HostMemory);
   info.networkLinks = links.count(Medium::Network);
   info.blocks = made.executor().blocks();
-  info.deviceBytes = links.device_bytes() + made.executor().device_bytes();
+  info.deviceBytes = links.device_bytes() + made.executor().device_bytes() +
+                     made.tables().device_bytes() + made.scratch().device_bytes();
   info.suspendableBytes = links.inbox_bytes();
   info.suspended = suspended_ ? 1 : 0;
   info.revoked = revoked_ ? 1 : 0;

@@ -54,7 +54,7 @@ class Communicator {
   [[noreturn]] void fail_with_current() const;
 
   /// These check a call and record it. A refusal fails the communicator.
-  void prepare(const Request& request, Job& job, std::vector<Job>& send_recvs);
+  void prepare(const Request& request, Job& job, std::vector<Job>& parts);
   Transfer prepare_transfer(const Request& request);
   /// The latest calls that were prepared won't run, and weren't made as far as peers know.
   void take_back(uint64_t collectives, uint64_t transfers);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "executor/stage.hpp"
+
 namespace rf {
 namespace {
 
@@ -24,6 +26,10 @@ std::vector<Access> accesses_of(std::span<const GroupedJob> jobs) {
     add(job.input, false);
     add(job.scalar_in_memory, false);
     add(job.output, true);
+    if (job.stage) {
+      for (const CheckedSpan& buffer : job.stage->reads) add(buffer, false);
+      for (const CheckedSpan& buffer : job.stage->writes) add(buffer, true);
+    }
     for (const Transfers& transfers : job.peer_queues) {
       for (const Transfer& transfer : transfers) {
         add(transfer.buffer, !transfer.sends());

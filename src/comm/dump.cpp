@@ -18,7 +18,10 @@ Json as_json(const RecordedCall& call) {
   Json json{
       {"call", name(collective)}, {"count", signature.count}, {"type", name(signature.type())}};
   json[call.number == 0 ? "peer" : "number"] = call.number == 0 ? signature.root() : call.number;
-  if (reduces(collective)) json["op"] = name(signature.op());
+  if (collective == Collective::AllReduceRmsNorm)
+    json["count"] = signature.rows() * signature.hidden();
+  if (reduces(collective) || collective == Collective::AllReduceQuantized)
+    json["op"] = name(signature.op());
   if (has_root(collective)) json["root"] = signature.root();
   return json;
 }

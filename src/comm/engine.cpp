@@ -100,6 +100,14 @@ void Engine::build(const Settings& settings) {
   windows_ = std::make_unique<Windows>(mesh(), *links_, executor(), health, device_, sharing,
                                        census.one_gpu, settings.timeout_seconds);
   windows_->share(live_allocations());
+  maps_gpus_ = all_mapped && (node.empty() || sharing != Sharing::None);
+  // Colocated ranks must be launched together, which only their common kernels can be.
+  stages_use_packets_ = setup.packets && links_->network() == nullptr && !census.any_colocated;
+  tables_ =
+      std::make_unique<DeviceTables>(*links_, executor(), mesh().rank(), placement_.ranks, device_);
+  symmetric_ = std::make_unique<SymmetricWindows>(
+      SymmetricWindows::Setup{mesh(), *links_, health, tracker_, *windows_, *tables_, device_,
+                              maps_gpus_, settings.timeout_seconds});
   watchdog_ = std::make_unique<Watchdog>(health, *hold_, executor(), links_->doorbell(),
                                          mesh().id(), settings);
   agreement_ = std::make_unique<Agreement>(mesh(), health, neighbours(placement_, mesh().rank()),

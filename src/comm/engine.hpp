@@ -5,8 +5,10 @@
 #include <optional>
 
 #include "comm/agreement.hpp"
+#include "comm/experts.hpp"
 #include "comm/health.hpp"
 #include "comm/roster.hpp"
+#include "comm/scratch.hpp"
 #include "comm/watchdog.hpp"
 #include "comm/windows.hpp"
 #include "executor/executor.hpp"
@@ -36,6 +38,15 @@ class Engine {
   [[nodiscard]] const Watchdog& watchdog() const { return *watchdog_; }
   [[nodiscard]] Agreement& agreement() const { return *agreement_; }
   [[nodiscard]] Executor& executor() const { return *executor_; }
+  [[nodiscard]] DeviceTables& tables() const { return *tables_; }
+  [[nodiscard]] SymmetricWindows& symmetric() const { return *symmetric_; }
+  [[nodiscard]] ExpertsRegistry& experts() const { return *experts_; }
+  [[nodiscard]] Scratch& scratch() const { return *scratch_; }
+  [[nodiscard]] int device() const { return device_; }
+  /// Whether this node's GPUs can use each other's ordinary memory.
+  [[nodiscard]] bool maps_gpus() const { return maps_gpus_; }
+  /// The same on all ranks: whether a stage's kernel may exchange packets with every other rank.
+  [[nodiscard]] bool stages_use_packets() const { return stages_use_packets_; }
   [[nodiscard]] bool reduces_fnuz() const {
     return device_ == kHost || gpu::device_info(device_).reduces_fnuz;
   }
@@ -70,10 +81,16 @@ class Engine {
   Placement placement_;
   Sizing sizing_;
   bool uses_outboxes_ = false;
+  bool maps_gpus_ = false;
+  bool stages_use_packets_ = false;
+  std::unique_ptr<Scratch> scratch_ = std::make_unique<Scratch>();
   std::unique_ptr<Picker> picker_;
   std::unique_ptr<Links> links_;
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<Windows> windows_;
+  std::unique_ptr<DeviceTables> tables_;
+  std::unique_ptr<SymmetricWindows> symmetric_;
+  std::unique_ptr<ExpertsRegistry> experts_ = std::make_unique<ExpertsRegistry>();
   std::unique_ptr<Watchdog> watchdog_;
   std::unique_ptr<Agreement> agreement_;
 };

@@ -105,10 +105,14 @@ void Group::add(const std::shared_ptr<Communicator>& comm, const Request& reques
       return;
     }
     Job job;
-    std::vector<Job> send_recvs;
-    comm->prepare(request, job, send_recvs);
-    calls_.push_back({comm, std::move(job), true});
-    for (Job& send_recv : send_recvs) calls_.push_back({comm, std::move(send_recv), false});
+    std::vector<Job> parts;
+    comm->prepare(request, job, parts);
+    const auto append = [&](auto& list) {
+      list.push_back({comm, std::move(job), !request.send_half});
+      for (Job& part : parts) list.push_back({comm, std::move(part), false});
+    };
+    if (!request.is_one_sided()) return append(calls_);
+    append(request.collective == Collective::WaitSignal ? waits_ : puts_);
   } catch (...) {
     add_error(current_rank_error(comm->health().rank()));
     throw;
@@ -127,18 +131,25 @@ void Group::run_tasks() {
 
 void Group::run() {
   run_tasks();
+  run_in_turn(puts_);
   run_collectives();
   run_send_recvs();
+  run_in_turn(waits_);
   if (error_) throw RankError(*error_);
 }
 
 double Group::simulate() {
   run_tasks();
   std::map<Communicator*, double> busy;
-  for (const auto& [comm, job, numbered] : calls_) {
-    busy[comm.get()] += estimate_us(comm->engine(), job);
-    if (numbered) comm->take_back(1, 0);
-  }
+  const auto take_back = [&](const auto& list, uint64_t collectives) {
+    for (const auto& [comm, job, recorded] : list) {
+      busy[comm.get()] += estimate_us(comm->engine(), job);
+      if (recorded) comm->take_back(collectives, 1 - collectives);
+    }
+  };
+  take_back(calls_, 1);
+  take_back(puts_, 0);
+  take_back(waits_, 0);
   for (const SendRecv& send_recv : send_recvs_) {
     busy[send_recv.comm.get()] += estimate_us(send_recv.comm->engine(), {&send_recv.transfers, 1});
     send_recv.comm->take_back(0, send_recv.transfers.size());
@@ -224,6 +235,10 @@ void Group::run_collectives() {
     std::erase_if(waiting, [](const Waiting& rank) { return rank.rest().empty(); });
     run_side_by_side(std::move(shares));
   }
+}
+
+void Group::run_in_turn(std::span<const Call> calls) {
+  for (const Call& call : calls) run_side_by_side({{call.comm.get(), {&call.job}}});
 }
 
 void Group::run_send_recvs() {

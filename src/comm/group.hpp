@@ -37,7 +37,8 @@ class Group {
   void add_error(const RankError& error);
 
   /// A communicator's collectives run in the order of their calls, beside those of the others
-  /// unless they share a buffer, and then all sends and receives at once. A rank's failure doesn't
+  /// unless they share a buffer, and then all sends and receives at once. Puts and signals
+  /// come before all that, and waits for signals after it. A rank's failure doesn't
   /// keep the others from running; the first is thrown at the end.
   void run();
   /// Instead of `run`: takes the calls back, and returns the modelled microseconds of the rank that
@@ -48,7 +49,7 @@ class Group {
   struct Call {
     std::shared_ptr<Communicator> comm;
     Job job;
-    bool numbered;  ///< not one of the send/receives that follow a collective as its parts
+    bool recorded;  ///< not one of the parts that follow a call's first job
   };
   struct SendRecv {
     std::shared_ptr<Communicator> comm;
@@ -74,12 +75,15 @@ class Group {
   size_t count_joinable(const Waiting& rank, size_t limit) const;
   void run_tasks();
   void run_collectives();
+  void run_in_turn(std::span<const Call> calls);
   void run_send_recvs();
   void run_side_by_side(std::vector<Share> shares);
   template <class Body>
   void attempt(Communicator& comm, Body body);
 
   std::deque<Call> calls_;
+  std::vector<Call> puts_;  ///< and signals
+  std::vector<Call> waits_;
   std::vector<SendRecv> send_recvs_;
   std::vector<std::function<void()>> tasks_;
   size_t added_ = 0;

@@ -13,6 +13,7 @@ inline constexpr Occasion kShrink{2, true};
 inline constexpr Occasion kGrow{3, true};
 inline constexpr Occasion kSuspension{4};
 inline constexpr uint64_t kFirstRecovery = 16;
+inline constexpr uint64_t kFirstWindow = uint64_t{1} << 62;
 
 std::vector<int> all_ranks(const Mesh& mesh);
 

@@ -2,26 +2,11 @@
 
 #include <algorithm>
 
+#include "comm/composite.hpp"
 #include "comm/engine.hpp"
 
 namespace rf {
 namespace {
-
-uint64_t checked_bytes(const char* what, uint64_t count, rfDataType_t type, uint64_t times = 1) {
-  uint64_t bytes = 0;
-  if (__builtin_mul_overflow(count, size_of(type) * times, &bytes) || bytes > kMaxBufferBytes) {
-    fail(rfInvalidArgument, "{} is {}, and that many {}{} overflow the limit of {} bytes", what,
-         count, name(type), times > 1 ? text(" for each of {} ranks", times) : "", kMaxBufferBytes);
-  }
-  return bytes;
-}
-
-CheckedSpan check_buffer(const Engine& engine, const char* argument, const void* pointer,
-                         uint64_t bytes, rfDataType_t type, Use use) {
-  CheckedSpan span = engine.tracker().check(argument, pointer, bytes, size_of(type), use);
-  engine.windows().check_bounds(argument, span);
-  return span;
-}
 
 /// In place, the check of the output covers an input that lies inside it.
 void check_buffers(const Request& request, const Engine& engine, uint64_t input_bytes,
@@ -161,6 +146,22 @@ void apply_operator(const Request& request, const Engine& engine, const Operator
 
 }  // namespace
 
+uint64_t checked_bytes(const char* what, uint64_t count, rfDataType_t type, uint64_t times) {
+  uint64_t bytes = 0;
+  if (__builtin_mul_overflow(count, size_of(type) * times, &bytes) || bytes > kMaxBufferBytes) {
+    fail(rfInvalidArgument, "{} is {}, and that many {}{} overflow the limit of {} bytes", what,
+         count, name(type), times > 1 ? text(" for each of {} ranks", times) : "", kMaxBufferBytes);
+  }
+  return bytes;
+}
+
+CheckedSpan check_buffer(const Engine& engine, const char* argument, const void* pointer,
+                         uint64_t bytes, rfDataType_t type, Use use) {
+  CheckedSpan span = engine.tracker().check(argument, pointer, bytes, size_of(type), use);
+  engine.windows().check_bounds(argument, span);
+  return span;
+}
+
 void check_type(rfDataType_t type) {
   if (type < 0 || type >= kDataTypes) {
     fail(rfInvalidArgument, "datatype is {}, which is no rfDataType_t", static_cast<int>(type));
@@ -170,6 +171,10 @@ void check_type(rfDataType_t type) {
 Signature signature_of(const Request& request, const Engine& engine, const Operators& operators) {
   const Collective collective = request.collective;
   const int ranks = engine.placement().ranks;
+  if (request.composite != nullptr) {
+    engine.executor().check_stream(request.stream);
+    return request.composite->signature(engine);
+  }
   check_type(request.type);
   if (request.root < 0 || request.root >= ranks) {
     fail(rfInvalidArgument, "{} is {}, but the ranks are 0 to {}",
@@ -210,7 +215,14 @@ Transfer make_transfer(const Request& request, const Signature& signature, const
 }
 
 void make_job(const Request& request, const Engine& engine, const Operators& operators, Job& job,
-              std::vector<Job>& send_recvs) {
+              std::vector<Job>& parts) {
+  if (request.composite != nullptr) {
+    JobList jobs(engine, job.signature, request.stream, parts);
+    request.composite->plan(jobs);
+    job = std::move(parts.front());
+    parts.erase(parts.begin());
+    return;
+  }
   const Signature& signature = job.signature;
   const Collective collective = request.collective;
   const Placement& placement = engine.placement();
@@ -224,7 +236,7 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
     const auto received =
         check_parts(engine, "recvbuff", request.recv, request.recv_parts, request.type, Use::Write);
     refuse_overlaps(sent, received);
-    make_send_recvs(request, engine, [](int, int) { return true; }, sent, received, send_recvs);
+    make_send_recvs(request, engine, [](int, int) { return true; }, sent, received, parts);
     return;
   }
   const uint64_t input_bytes = signature.has_input(rank) ? signature.input_bytes(ranks) : 0;
@@ -244,7 +256,7 @@ void make_job(const Request& request, const Engine& engine, const Operators& ope
       return signature.has_input(from) && signature.has_output(to);
     };
     make_send_recvs(request, engine, involves, parts_of(job.input, signature.bytes(), ranks),
-                    parts_of(job.output, signature.bytes(), ranks), send_recvs);
+                    parts_of(job.output, signature.bytes(), ranks), parts);
     return;
   }
   job.scheduled = true;

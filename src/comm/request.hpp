@@ -8,6 +8,7 @@
 
 namespace rf {
 
+class Composite;
 class Engine;
 
 /// One side of AlltoAllv.
@@ -27,10 +28,16 @@ struct Request {
   void* stream = nullptr;
   Parts send_parts{};
   Parts recv_parts{};
+  const Composite* composite = nullptr;  ///< has the rest, for a call that runs as stages
+  /// A send half is no call of its own, and neither numbered nor recorded.
+  bool send_half = false;
 
   [[nodiscard]] bool is_transfer() const {
     return collective == Collective::Send || collective == Collective::Recv;
   }
+  [[nodiscard]] bool is_one_sided() const { return collective >= Collective::PutSignal; }
+  /// Whether all ranks make it, and count it.
+  [[nodiscard]] bool is_numbered() const { return !is_transfer() && !is_one_sided() && !send_half; }
 };
 
 struct PreMulSum {
@@ -42,10 +49,13 @@ using Operators = std::map<int, PreMulSum>;
 
 /// Each of these throws what is wrong with the request. The rank's device is current.
 void check_type(rfDataType_t type);
+uint64_t checked_bytes(const char* what, uint64_t count, rfDataType_t type, uint64_t times = 1);
+CheckedSpan check_buffer(const Engine& engine, const char* argument, const void* pointer,
+                         uint64_t bytes, rfDataType_t type, Use use);
 Signature signature_of(const Request& request, const Engine& engine, const Operators& operators);
 Transfer make_transfer(const Request& request, const Signature& signature, const Engine& engine);
-/// Most collectives are one job. Those that run as sends and receives add `send/receives` after it.
+/// Most collectives are one job. Sends and receives, or stages, add further `parts` after it.
 void make_job(const Request& request, const Engine& engine, const Operators& operators, Job& job,
-              std::vector<Job>& send_recvs);
+              std::vector<Job>& parts);
 
 }  // namespace rf

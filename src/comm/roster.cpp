@@ -10,6 +10,7 @@
 #include "bootstrap/process.hpp"
 #include "comm/tuned.hpp"
 #include "executor/gpu/executor.hpp"
+#include "stages/kernels.hpp"
 
 namespace rf {
 namespace {
@@ -84,6 +85,7 @@ Introduction introduce(int device, int rank, const Settings& settings) {
     info.uuid = its_gpu.uuid;
     its_gpu.pci_address.copy(info.pci_address.data(), info.pci_address.size() - 1);
     info.resident_blocks = GpuExecutor::load_kernels();
+    stages::load_kernels();
     if (info.resident_blocks == 0) fail(rfUnsupported, "{} has no room for a block", its_gpu.name);
   }
   info.max_blocks = settings.max_blocks;
@@ -183,6 +185,9 @@ void Roster::take_census() {
   for (const auto& [gpu, ranks] : by_gpu) {
     for (const int rank : ranks) {
       const PeerInfo& info = infos_[rank];
+      census_.any_colocated |= std::ranges::any_of(ranks, [&](int other) {
+        return other != rank && mesh_.process(other) == mesh_.process(rank);
+      });
       const int most = std::min(kMostRanksOnAGpu, info.resident_blocks);
       if (std::ssize(ranks) > most) {
         fail(rfInvalidArgument, "{} share a GPU; at most {} may", rank_list(ranks), most);

@@ -74,6 +74,7 @@ void resume(Communicator& comm) {
     engine.links().remap_peers(offers);
     tell_all(comm);  // or a rank that destroys at once would free what a peer is about to map
     comm.check();
+    engine.tables().refresh_links();
     engine.executor().reopen();
   });
   if (refusal) throw Error(*refusal);

@@ -1,6 +1,7 @@
 #include "comm/watchdog.hpp"
 
 #include "bootstrap/process.hpp"
+#include "comm/violation.hpp"
 
 namespace rf {
 namespace {
@@ -49,6 +50,10 @@ Watchdog::~Watchdog() {
 }
 
 void Watchdog::translate() const {
+  if (status_.violation.kind != ringfence::detail::Misuse::None) {
+    if (const auto error = explain(status_.violation, timeout_seconds_)) health_.fail(*error);
+    return;
+  }
   const FaultReport& report = status_.report;
   const std::string call = describe(report.mine, report.call, report.peer);
   switch (report.fault) {

@@ -167,9 +167,29 @@ void Windows::close(std::byte* base, uint64_t allocation_id, bool whatever_uses_
       __atomic_load_n(&executor_.status().reported, __ATOMIC_RELAXED) != 0) {
     return;
   }
-  // A graph may name a generation for ever, so none comes twice.
-  if (name.generation != kLastGeneration) free_names_.push_back(name);
+  free_name(name);
   if (shared.for_node) tell_peers({Kind::Withdraw, name.window, name.generation}, -1);
+}
+
+// A graph may name a generation for ever, so none comes twice.
+void Windows::free_name(const Name& name) {
+  if (name.generation != kLastGeneration) free_names_.push_back(name);
+}
+
+Windows::Name Windows::take_name() {
+  const std::scoped_lock lock(mutex_);
+  if (free_names_.empty()) {
+    fail(rfInvalidUsage, "the network has {} of this rank's buffers, which is the limit",
+         kMaxWindows);
+  }
+  const Name last = free_names_.front();
+  free_names_.pop_front();
+  return {last.window, last.generation + 1};
+}
+
+void Windows::give_back(const Name& name) {
+  const std::scoped_lock lock(mutex_);
+  free_name(name);
 }
 
 bool Windows::await_calls() const try {

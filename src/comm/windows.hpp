@@ -26,6 +26,11 @@ enum class Sharing : uint8_t {
 class Windows {
  public:
   static constexpr size_t kMaxRegistrations = size_t{1} << 20;
+  /// A window's number, and its latest generation.
+  struct Name {
+    uint32_t window;
+    uint32_t generation;
+  };
 
   /// `one_gpu`: all ranks share it, so each reaches whatever another does.
   Windows(Mesh& mesh, const Links& links, Executor& executor, Health& health, int device,
@@ -53,12 +58,13 @@ class Windows {
   /// Whether some peer has yet to answer about a window.
   [[nodiscard]] bool pending() const;
 
+  /// Whether this rank's calls so far are over. False at the deadline, or if a failed one is held.
+  [[nodiscard]] bool await_calls() const;
+  /// For a symmetric window on the network. Throws if none is free.
+  Name take_name();
+  void give_back(const Name& name);
+
  private:
-  /// A window's number, and its latest generation.
-  struct Name {
-    uint32_t window;
-    uint32_t generation;
-  };
   struct Shared {
     uint64_t allocation_id = 0;
     size_t bytes = 0;
@@ -79,12 +85,12 @@ class Windows {
   bool open(const PointerInfo& allocation, int fd);
   bool tell_node(const PointerInfo& allocation, const Name& name, int fd);
   void close(std::byte* base, uint64_t allocation_id, bool whatever_uses_it, Lock& lock);
-  [[nodiscard]] bool await_calls() const;
   void check_registered(const char* argument, const CheckedSpan& buffer) const;
   void tell_peers(const WindowMessage& body, int fd);
   void hear_answer(int peer, const WindowMessage& answer);
   [[nodiscard]] uint64_t find_exposed(const CheckedSpan& buffer) const;
   /// With the lock held.
+  void free_name(const Name& name);
   [[nodiscard]] uint64_t in_window(const CheckedSpan& buffer, bool Shared::* use) const;
   [[nodiscard]] uint64_t locate(const CheckedSpan& buffer) const;
 

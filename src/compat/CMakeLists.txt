@@ -21,7 +21,7 @@ endif()
 
 add_library(ringfence_compat SHARED
   collectives.cpp communicators.cpp errors.cpp groups.cpp log.cpp memory.cpp queries.cpp
-  settings.cpp states.cpp unsupported.cpp)
+  settings.cpp states.cpp unsupported.cpp windows.cpp)
 target_link_libraries(ringfence_compat PRIVATE rf_nccl_environment Threads::Threads)
 # Bsymbolic: our calls to our own names stay here, even if the real library was loaded first.
 target_link_options(ringfence_compat PRIVATE LINKER:-Bsymbolic-functions,-z,nodelete

@@ -75,6 +75,8 @@ RF_IMPORT(rfCommShrink);
 RF_IMPORT(rfCommSplit);
 RF_IMPORT(rfCommSuspend);
 RF_IMPORT(rfCommUserRank);
+RF_IMPORT(rfCommWindowDeregister);
+RF_IMPORT(rfCommWindowRegister);
 RF_IMPORT(rfGather);
 RF_IMPORT(rfGetLastError);
 RF_IMPORT(rfGetUniqueIdAt);
@@ -84,6 +86,7 @@ RF_IMPORT(rfGroupSimulateEnd);
 RF_IMPORT(rfGroupStart);
 RF_IMPORT(rfMemAlloc);
 RF_IMPORT(rfMemFree);
+RF_IMPORT(rfPutSignal);
 RF_IMPORT(rfRecv);
 RF_IMPORT(rfRedOpCreatePreMulSum);
 RF_IMPORT(rfRedOpDestroy);
@@ -92,6 +95,8 @@ RF_IMPORT(rfReduceScatter);
 RF_IMPORT(rfScatter);
 RF_IMPORT(rfSend);
 RF_IMPORT(rfSetLog);
+RF_IMPORT(rfSignal);
+RF_IMPORT(rfWaitSignal);
 #undef RF_IMPORT
 
 }  // namespace rf::compat

@@ -1,4 +1,4 @@
-// Buffers, windows, and a communicator's own memory.
+// Buffers, and a communicator's own memory.
 #include <array>
 
 #include "compat/abi.hpp"
@@ -18,21 +18,6 @@ RF_EXPORT Result ncclCommRegister(rfComm_t comm, void* buffer, size_t size, void
 
 RF_EXPORT Result ncclCommDeregister(rfComm_t comm, void* handle) {
   return forward(rfCommDeregister(comm, handle));
-}
-
-// A window is a registration: collectives use it zero-copy. Kernels cannot read the handle.
-RF_EXPORT Result ncclCommWindowRegister(rfComm_t comm, void* buffer, size_t size, void** window,
-                                        int flags) {
-  if ((flags & ~(kWindowSymmetric | kWindowStrictOrdering)) != 0) {
-    return refuse(Result::InvalidUsage,
-                  {"ncclCommWindowRegister: Ringfence offers windows for collectives only; use "
-                   "NCCL_WIN_DEFAULT or NCCL_WIN_COLL_SYMMETRIC"});
-  }
-  return ncclCommRegister(comm, buffer, size, window);
-}
-
-RF_EXPORT Result ncclCommWindowDeregister(rfComm_t comm, void* window) {
-  return ncclCommDeregister(comm, window);
 }
 
 // NCCL ignores the flags that it doesn't know, and does nothing without this one.
@@ -63,8 +48,6 @@ RF_PROFILED(ncclMemAlloc);
 RF_PROFILED(ncclMemFree);
 RF_PROFILED(ncclCommRegister);
 RF_PROFILED(ncclCommDeregister);
-RF_PROFILED(ncclCommWindowRegister);
-RF_PROFILED(ncclCommWindowDeregister);
 RF_PROFILED(ncclCommSuspend);
 RF_PROFILED(ncclCommResume);
 RF_PROFILED(ncclCommMemStats);

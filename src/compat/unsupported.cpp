@@ -8,7 +8,6 @@ namespace rf::compat {
 namespace {
 
 constexpr const char* kDeviceApi = "NCCL's device API; use collectives from the host";
-constexpr const char* kOneSided = "one-sided calls; use ncclSend and ncclRecv";
 constexpr const char* kParameters = "NCCL's parameters; `ringfence doctor` lists its settings";
 constexpr const char* kMsccl = "MSCCL's algorithms; use the plain collectives";
 
@@ -53,10 +52,6 @@ RF_UNSUPPORTED_QUERY(ncclTeamCftMultimem, kDeviceApi, Team{0, -1, 0});
 RF_UNSUPPORTED_QUERY(ncclTeamLsa, kDeviceApi, Team{0, -1, 0});
 RF_UNSUPPORTED_QUERY(ncclTeamRail, kDeviceApi, Team{0, -1, 0});
 RF_UNSUPPORTED_QUERY(ncclTeamWorld, kDeviceApi, Team{0, -1, 0});
-
-RF_UNSUPPORTED(ncclPutSignal, kOneSided);
-RF_UNSUPPORTED(ncclSignal, kOneSided);
-RF_UNSUPPORTED(ncclWaitSignal, kOneSided);
 
 RF_UNSUPPORTED(ncclParamBind, kParameters);
 RF_UNSUPPORTED(ncclParamGet, kParameters);

@@ -75,6 +75,10 @@ class Executor {
   virtual PathCounts paths() = 0;
 
   virtual Status& status() = 0;
+  /// Fills in where stages and users' kernels report, and where they find the proxy.
+  virtual void describe(rfDevComm& comm) = 0;
+  /// Writes to the device's memory, beside whatever calls are running. Done when it returns.
+  virtual void upload(void* to, const void* from, size_t bytes) = 0;
   /// Records how this rank sees a window of the peer on `link`.
   virtual void set_peer_window(uint32_t link, uint32_t window, const Window& mapped) = 0;
   /// Sets a window_state. Calls that haven't begun use the window only if that allows it.
@@ -83,7 +87,7 @@ class Executor {
   virtual bool quiesce(const Deadline& deadline) = 0;
   /// Whether no call is running or in a stream. It takes at most a few milliseconds to find out.
   virtual bool idle() = 0;
-  /// For a job that won't run: see Signature::poisoned_bytes.
+  /// For a job that won't run: see Signature::poisoned_bytes and Stage::spoils.
   virtual void poison(const Job& job) = 0;
   /// Between these two, which need the calls to be over, a graph's replay fails with Fault::Closed
   /// and touches no link. The links' addresses may change meanwhile.

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "executor/pair_transfer.hpp"
@@ -38,7 +39,9 @@ uint32_t pair_queues_for(const Transfers& transfers, int rank, const Connection&
 /// Pairs up those with `rank` itself. Throws if they don't match, or name too many peers.
 std::vector<Transfers> arrange_peer_queues(std::vector<Transfer> transfers, int rank);
 
-/// A collective, or else a send/receive: sends and receives that all run at once.
+struct Stage;
+
+/// A collective, a stage, or else a send/receive: sends and receives that all run at once.
 struct Job {
   Signature signature;
   Shape shape;
@@ -55,7 +58,8 @@ struct Job {
   CheckedSpan scalar_in_memory;
 
   std::vector<Transfers> peer_queues;
-  bool by_all_ranks = true;  ///< false for the user's own sends and receives
+  std::shared_ptr<const Stage> stage;
+  bool by_all_ranks = true;  ///< false for the user's own sends and receives, and for a stage
 
   void* stream = nullptr;
   std::vector<void*> other_streams;  ///< which a send/receive also belongs to

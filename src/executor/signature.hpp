@@ -12,12 +12,23 @@ struct Signature {
   uint64_t count = 0;
   uint64_t kind = 0;
 
-  /// `root` is 0 where there is none, and `op` is Sum.
+  /// `root` is 0 where there is none, and `op` is Sum. It also holds a peer, the bits of a
+  /// quantized call, or the number of a dispatch's experts.
   RF_SHARED static constexpr Signature of(Collective collective, uint64_t count, rfDataType_t type,
                                           Op op, int root) {
     return {count, static_cast<uint64_t>(collective) | static_cast<uint64_t>(type) << 8 |
                        static_cast<uint64_t>(op) << 16 | static_cast<uint64_t>(root) << 24};
   }
+  /// The count holds the rows and the hidden size. `config` takes the place of operator and root.
+  RF_SHARED static constexpr Signature of_norm(uint64_t rows, uint64_t hidden, rfDataType_t type,
+                                               uint32_t config) {
+    return {rows << kHiddenBits | (hidden - 1),
+            of(Collective::AllReduceRmsNorm, 0, type, Op::Sum, 0).kind | uint64_t{config} << 16};
+  }
+  static constexpr int kHiddenBits = 20;
+  [[nodiscard]] uint64_t rows() const { return count >> kHiddenBits; }
+  [[nodiscard]] uint64_t hidden() const { return count % (1 << kHiddenBits) + 1; }
+
   [[nodiscard]] RF_SHARED Collective collective() const { return Collective(kind & 0xff); }
   [[nodiscard]] RF_SHARED rfDataType_t type() const { return rfDataType_t(kind >> 8 & 0xff); }
   [[nodiscard]] RF_SHARED Op op() const { return Op(kind >> 16 & 0xff); }

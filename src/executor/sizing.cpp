@@ -91,6 +91,8 @@ Sizing choose_sizing(const Placement& placement, const Census& census, const Set
   }
   sizing.streaming_bytes = settings.knob("streaming_bytes", 4 * kMiB);
   sizing.streaming_keep = static_cast<uint8_t>(settings.knob("keep", 0b00'01'01));
+  if (census.any_gpu)
+    sizing.stage_blocks = census.blocks_given ? census.blocks : 8 * census.processors;
   return sizing;
 }
 

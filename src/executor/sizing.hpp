@@ -19,6 +19,7 @@ struct Census {
   int blocks = 0;      ///< the fewest that any GPU rank has room for, or is allowed
   int processors = 0;  ///< of the smallest GPU
   bool blocks_given = false;
+  bool any_colocated = false;  ///< ranks of one process share a GPU
   bool rdma = false;
   uint32_t streams = 1;  ///< see Network::streams
 };
@@ -32,6 +33,7 @@ struct Sizing {
   uint64_t packet_limit = 0;         ///< the largest buffer that travels as packets
   uint64_t streaming_bytes = 0;      ///< buffers this large shouldn't push slots out of the cache
   uint8_t streaming_keep = 0;        ///< kernels::Work::keep for them
+  uint32_t stage_blocks = 0;         ///< see StageLaunch::most_blocks
 };
 
 Sizing choose_sizing(const Placement& placement, const Census& census, const Settings& settings,

@@ -1,6 +1,8 @@
 // The host memory through which an executor and the watchdog talk while calls run.
 #pragma once
 
+#include <ringfence/device/handle.h>
+
 #include <cstdint>
 
 #include "executor/signature.hpp"
@@ -27,13 +29,14 @@ struct FaultReport {
 
 struct Status {
   /// A wait that has lasted this long keeps saying so in `stalls`.
-  static constexpr uint32_t kStallMs = 50;
-  static constexpr uint32_t kStalls = 128;
+  static constexpr uint32_t kStallMs = ringfence::detail::kStallMs;
+  static constexpr uint32_t kStalls = ringfence::detail::kStalls;
 
   alignas(64) uint32_t stop = 0;      ///< set by the watchdog: every wait ends
   uint32_t hold = 0;                  ///< while it is set, a failed call doesn't end
   alignas(64) uint32_t reported = 0;  ///< released once `report` is written, which happens once
   FaultReport report;
+  ringfence::detail::Violation violation{};  ///< if it has a kind, it is the report
   /// Milliseconds waited, above the peer's rank. The watchdog clears them as it reads.
   uint64_t stalls[kStalls] = {};  // NOLINT(modernize-avoid-c-arrays): kernels write it
   /// The call that stalled last: 1 above its number, then its signature. It is only ever shown.

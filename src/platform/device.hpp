@@ -1,5 +1,8 @@
-// What kernels need from the hardware: waves, clocks, ordering and 16-byte accesses.
+// What kernels need from the hardware: waves and 16-byte accesses, beside the clocks and the
+// ordering of <ringfence/device/primitives.h>.
 #pragma once
+
+#include <ringfence/device/primitives.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -7,9 +10,8 @@
 #include "base/float_formats.hpp"
 #include "platform/runtime.hpp"
 
-// Everything is inlined: a call would need a stack, and scratch memory has caused page faults.
 #define RF_INLINE __attribute__((always_inline))
-#define RF_DEVICE __device__ RF_INLINE inline
+#define RF_DEVICE RF_DEVICE_INLINE
 
 #if defined(RF_GPU_CUDA)
 #define RF_KERNEL_ARGUMENT const __grid_constant__
@@ -18,6 +20,20 @@
 #endif
 
 namespace rf::device {
+
+using ringfence::detail::acquire_polled;
+using ringfence::detail::count_up;
+using ringfence::detail::fence_block;
+using ringfence::detail::fence_device;
+using ringfence::detail::fence_system;
+using ringfence::detail::fence_total;
+using ringfence::detail::load_relaxed;
+using ringfence::detail::now;
+using ringfence::detail::pause;
+using ringfence::detail::poll;
+using ringfence::detail::store_relaxed;
+using ringfence::detail::store_two;
+using ringfence::detail::write_flush_register;
 
 /// Sixteen bytes, the unit in which data moves.
 struct alignas(16) Pack {
@@ -43,11 +59,7 @@ struct Hint {
 
 // Each of these defines the same functions:
 //
-// - wave_size, ballot, from_lane, sync_wave, pause, and now (ticks of DeviceInfo::clock_hz);
-// - load_relaxed and store_relaxed: relaxed atomic accesses at system scope, of 1, 4 or 8 bytes;
-// - poll: a load_relaxed that is an acquire once acquire_polled has followed it;
-// - fence_system, fence_device, fence_block: acquire and release; fence_total: and store-to-load;
-// - write_flush_register: a store_relaxed that no later store overtakes; see gpu::flush_register;
+// - wave_size, ballot, from_lane and sync_wave;
 // - load and store: a Pack, unordered; load_packet and store_packet: as two relaxed 8-byte atomics;
 // - load_if: a load, or else zeros; hint, which it and store take; prefetch, into the L2 cache;
 // - await_previous_kernel and admit_next_kernel: see gpu::can_overlap;

@@ -9,41 +9,6 @@ RF_DEVICE uint32_t from_lane(uint32_t value, uint32_t from) {
   return __shfl_sync(~0U, value, from);
 }
 RF_DEVICE void sync_wave() { __syncwarp(); }
-RF_DEVICE void pause() { __nanosleep(20); }
-
-RF_DEVICE uint64_t now() {
-  uint64_t ticks;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ticks));
-  return ticks;
-}
-
-// PTX treats a volatile access as a relaxed one at system scope.
-template <class T>
-RF_DEVICE T load_relaxed(const T* at) {
-  return *static_cast<const volatile T*>(at);
-}
-template <class T>
-RF_DEVICE void store_relaxed(T* at, T value) {
-  *static_cast<volatile T*>(at) = value;
-}
-
-// An acquiring load only drops the L1 cache; a fence would also wait for stores.
-RF_DEVICE uint32_t poll(const uint32_t* at) {
-  uint32_t value;
-  asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
-  return value;
-}
-RF_DEVICE uint64_t poll(const uint64_t* at) {
-  uint64_t value;
-  asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
-  return value;
-}
-RF_DEVICE void acquire_polled() {}
-
-RF_DEVICE void fence_total() { asm volatile("fence.sc.sys;" ::: "memory"); }
-RF_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
-RF_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
-RF_DEVICE void fence_block() { asm volatile("fence.acq_rel.cta;" ::: "memory"); }
 
 RF_DEVICE Pack load(const std::byte* at) {
   Pack pack;
@@ -58,9 +23,6 @@ RF_DEVICE void store(std::byte* at, const Pack& pack) {
 }
 
 RF_DEVICE void prefetch(const std::byte* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
-
-// No NVIDIA GPU has one.
-RF_DEVICE void write_flush_register(uint32_t* at) { store_relaxed(at, 1U); }
 
 RF_DEVICE Pack load_packet(const std::byte* at) {
   uint64_t low;

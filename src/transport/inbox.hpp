@@ -2,6 +2,8 @@
 // rank only ever polls its own memory. The layout is the same on every device and transport.
 #pragma once
 
+#include <ringfence/device/handle.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -71,9 +73,9 @@ RF_SHARED constexpr bool reached(uint64_t seen, uint64_t wanted) {
 }  // namespace presence
 
 /// Queues [0, pair_queues) carry sends and receives; then each channel of the collectives has one.
-/// An inbox is a control block of headers and flags, the channels' slots, the pair queues', and two
-/// packet areas. A network connection keeps its slots apart: kSlotsPerLink for every queue, in
-/// order.
+/// An inbox is a control block of headers, counters and flags, the channels' slots, the pair
+/// queues', and two packet areas. A network connection keeps its slots apart: kSlotsPerLink for
+/// every queue, in order.
 struct InboxLayout {
   uint32_t pair_queues = 0;
   uint32_t channels = 0;
@@ -89,6 +91,10 @@ struct InboxLayout {
   /// Fills an empty packet. As fp32 or fp64 it is a NaN that no arithmetic makes.
   static constexpr uint64_t kNotArrived = 0xfff7a5c3fff7a5c3;
   static constexpr uint32_t kHeaders = 2 * (1 + 2 * kMaxNetworkPairQueues) + kSendHeaders;
+  /// Those of signals and barriers, which start at zero.
+  static constexpr uint32_t kCountersAt = kHeaders * sizeof(CallHeader);
+  static constexpr uint32_t kCounterBytes =
+      ringfence::detail::kCounters * sizeof(ringfence::detail::Counter);
   /// Inboxes start at multiples of this, which no page size exceeds.
   static constexpr size_t kAlignment = 65536;
 
@@ -102,7 +108,7 @@ struct InboxLayout {
   }
   [[nodiscard]] RF_SHARED uint32_t queues() const { return pair_queues + channels; }
   [[nodiscard]] RF_SHARED static uint32_t flags_at(uint32_t queue) {
-    return kHeaders * sizeof(CallHeader) + queue * sizeof(Flags);
+    return kCountersAt + kCounterBytes + queue * sizeof(Flags);
   }
   [[nodiscard]] RF_SHARED size_t slots_at() const {
     return round_up<size_t>(flags_at(queues()), 4096);

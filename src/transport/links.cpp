@@ -70,6 +70,7 @@ int Links::link_to(int peer) const {
 
 Connection Links::connection_to(int peer) {
   if (const int link = link_to(peer); link >= 0) return connections_[link];
+  const std::scoped_lock lock(connecting_);
   auto found = remote_.find(peer);
   if (found == remote_.end()) found = remote_.emplace(peer, &network_->connect(peer, false)).first;
   return found->second->as_agreed();

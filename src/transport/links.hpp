@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -108,6 +109,7 @@ class Links {
   std::vector<Connection> connections_;
   std::vector<Medium> media_;
   std::vector<SharedDoorbell*> peer_doorbells_;
+  std::mutex connecting_;
   std::map<int, const ConnectionMemory*> remote_;
   std::byte* outbox_ = nullptr;
   std::vector<std::byte*> peer_outboxes_;

@@ -4,6 +4,8 @@
 // Templates take `Network`: false compiles the network away, for the kernels of a single node.
 #pragma once
 
+#include <ringfence/device/protocol.h>
+
 #include "platform/side.hpp"
 #include "transport/connection.hpp"
 
@@ -14,26 +16,17 @@ RF_SIDE_INLINE bool is_remote(const Connection& connection) {
   return Network && connection.out == nullptr;
 }
 
-/// Whether a counter has reached `wanted`, across the wrap-around too.
-RF_SIDE_INLINE bool has_reached(uint32_t seen, uint32_t wanted) {
-  return static_cast<int32_t>(seen - wanted) >= 0;
+using ringfence::detail::has_reached;
+
+RF_SIDE_INLINE ringfence::detail::ProxyQueue proxy_queue(const Port& port) {
+  return {port.requests->entries[0].word, &port.requests->popped, &port.tickets->drawn};
 }
 
 /// A fence must lie between this and the stores that the request sends.
 RF_SIDE_INLINE void push(const Port& port, const NetworkRequest& request) {
-  const uint32_t ticket = count_up(&port.tickets->drawn);
-  const uint32_t wanted = ticket + 1 - RequestQueue::kEntries;
-  // The proxy pops whatever its peers do, so only its failure makes this long, and that stops it.
-  for (uint32_t popped = load_relaxed(&port.tickets->popped); !has_reached(popped, wanted);) {
-    if (load_relaxed(port.stop) != 0) return;
-    popped = load_relaxed(&port.requests->popped);  // the stores below depend on it
-    store_relaxed(&port.tickets->popped, popped);
-  }
-  uint64_t* words = port.requests->entries[ticket % RequestQueue::kEntries].word;
-  const uint32_t lap = RequestQueue::lap_of(ticket);
-  store_two(words, tagged(request.word[0], lap), tagged(request.word[1], lap));
-  store_two(words + 2, tagged(request.word[2], lap), tagged(request.word[3], lap));
-  store_two(words + 4, tagged(request.word[4], lap), tagged(request.word[5], lap));
+  const uint64_t* word = request.word;
+  ringfence::detail::push(proxy_queue(port), port.stop,
+                          {word[0], word[1], word[2], word[3], word[4], word[5]});
 }
 
 /// Comes between the fence and the signal: see gpu::flush_register.

@@ -1,5 +1,7 @@
 // The queue through which a rank's executor asks its proxy for work on network connections. It
-// lies in host memory. Any number of a kernel's threads push, and one thread at a time pops.
+// lies in host memory. Any number of a kernel's threads push, and one thread at a time pops. Users'
+// kernels push too, so <ringfence/device/protocol.h> fixes its layout, and that of puts and
+// flushes.
 #pragma once
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): kernels write these
@@ -15,15 +17,16 @@ namespace rf {
 struct NetworkRequest {
   static constexpr int kWords = 6;
   enum class Kind : uint8_t {
-    Put,     ///< bytes go to the peer, and then `value` to the counter `at` in its inbox
+    Put,     ///< bytes go to the peer, and then `value` to the counter `at` in its inbox, if not 0
     Credit,  ///< `value` goes to that counter, with the next request unless the peer may need it
     Header,  ///< four words, tagged with `value`, go to the CallHeader `at` in its inbox
     Flush,   ///< `value` goes to `at` in this rank's inbox, once earlier sources may be reused
-
   };
 
   /// In a Header's word 1: a Put follows within microseconds, so the two may share a message.
   static constexpr uint64_t kPutFollows = uint64_t{1} << 32;
+  /// In a Put's word 1: RDMA cannot write to the target, so the bytes go in messages.
+  static constexpr uint64_t kAsMessages = uint64_t{1} << 33;
 
   uint64_t word[kWords];
 
@@ -55,10 +58,12 @@ struct NetworkRequest {
 
 /// Starts zeroed.
 struct RequestQueue {
-  static constexpr uint32_t kEntries = 4096;
+  static constexpr uint32_t kEntries = ringfence::detail::ProxyQueue::kEntries;
   struct alignas(64) Entry {
     uint64_t word[NetworkRequest::kWords];
   };
+
+  static_assert(sizeof(Entry) == ringfence::detail::ProxyQueue::kEntryWords * sizeof(uint64_t));
 
   /// Ticket t uses entry t % kEntries, whose words carry this tag.
   RF_SHARED static uint32_t lap_of(uint32_t ticket) { return ticket / kEntries + 1; }

@@ -20,8 +20,14 @@ target_link_libraries(rf_bench PUBLIC rf_bench_core rf_api rf_platform
                       PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 add_executable(ringfence-bench
-  creation.cpp floor.cpp main.cpp report.cpp report_data.cpp report_text.cpp run.cpp)
+  creation.cpp floor.cpp main.cpp report.cpp report_data.cpp report_text.cpp run.cpp
+  workloads/all_reduces.cpp workloads/bench.cpp workloads/experts.cpp workloads/grouped_sends.cpp
+  workloads/windows.cpp)
 target_link_libraries(ringfence-bench PRIVATE rf_bench)
+if(RF_GPU STREQUAL "none")
+  target_sources(ringfence-bench PRIVATE workloads/no_kernels.cpp)
+endif()
+rf_add_kernels(ringfence-bench workloads/kernels.hip)
 
 set(module_folder ../lib/ringfence)
 if(RINGFENCE_INSTALL)

@@ -81,6 +81,9 @@ class AbiCommunicator final : public Communicator {
     return info;
   }
 
+  [[nodiscard]] rfComm_t handle() const override { return ends_.front().comm; }
+  [[nodiscard]] const Abi* abi() const override { return &abi_; }
+
   void close() override {
     ranks_.team.align();
     const auto deregister = windows_ ? abi_.deregister_window : abi_.deregister_buffer;

@@ -35,6 +35,8 @@ struct Buffers {
   std::vector<gpu::Memory> recv;
 };
 
+struct Abi;
+
 /// All the local ranks' ends of one communicator. Unless it was closed, its destructor aborts it.
 class Communicator {
  public:
@@ -48,6 +50,9 @@ class Communicator {
   virtual void check() {}
   /// Only Ringfence has this.
   [[nodiscard]] virtual std::optional<rfCommInfo_t> info() const { return std::nullopt; }
+  /// The first local rank's handle, and the calls that take it. Null for MPI.
+  [[nodiscard]] virtual rfComm_t handle() const { return nullptr; }
+  [[nodiscard]] virtual const Abi* abi() const { return nullptr; }
   /// Collective.
   virtual void close() {}
 };

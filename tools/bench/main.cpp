@@ -7,6 +7,7 @@
 #include "options.hpp"
 #include "run.hpp"
 #include "team.hpp"
+#include "workloads/workloads.hpp"
 
 namespace rf::bench {
 namespace {
@@ -35,7 +36,7 @@ int launch(const Options& options) {
   const double timeout = settings.timeout_seconds + kExtraWaitSeconds;
   const Work work = [&](Team& processes) {
     return run_on_threads(processes, std::max(options.threads, 1), [&](Team& team) {
-      return run(options, team, settings.backend, timeout);
+      return (options.workload ? run_workload : run)(options, team, settings.backend, timeout);
     });
   };
   if (launched_by_mpi()) return run_under_mpi(work);

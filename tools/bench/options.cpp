@@ -105,7 +105,8 @@ struct Typed {
   std::optional<std::string> least, most, step, sizes, suite;
   int factor = 2;
   std::string operations = "all_reduce";
-  std::string types = "float32";
+  std::optional<std::string> types, hidden, rows;
+  std::string bits = "8,6,4";
   std::string ops = "sum";
   std::string root = "0";
   std::string algorithms = "auto";
@@ -162,7 +163,8 @@ void declare(CLI::App& app, Options& options, Typed& typed) {
 
   word("collective,--collective", "LIST", typed.operations,
        "all_reduce (default), broadcast, reduce, all_gather, reduce_scatter,\n"
-       "alltoall, alltoallv, gather, scatter, sendrecv, barrier, or all")
+       "alltoall, alltoallv, gather, scatter, sendrecv, barrier, or all; or one of\n"
+       "all_reduce_rms_norm, all_reduce_quantized, put, device_all_reduce, experts")
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
   word("-d,--datatype", "LIST", typed.types,
        "int8, uint8, int32, uint32, int64, uint64, float16, float32 (default),\n"
@@ -191,6 +193,13 @@ void declare(CLI::App& app, Options& options, Typed& typed) {
     suite->excludes(drawn);
   }
 
+  group = "The fused, quantized and expert calls, whose type is bfloat16 unless -d is given";
+  word("--hidden", "LIST", typed.hidden, "The hidden size (4096,8192; for experts 7168)");
+  word("--rows,--tokens", "LIST", typed.rows, "On each rank (1,2,4 ... 512; for experts 128)");
+  word("--bits", "LIST", typed.bits, "8, 6, 4, or all (default)");
+  number("--experts", options.experts, 1, 4096, "Of all ranks (256)");
+  number("--top-k", options.top_k, 1, 32, "Experts for each token (8)");
+
   group = "Ranks";
   number("--ranks", options.ranks, 1, kMaxRanks,
          "Ranks in all (one for each GPU, or one for each core up to 8)");
@@ -216,18 +225,48 @@ void declare(CLI::App& app, Options& options, Typed& typed) {
   word("--format", "NAME", typed.format, "table (default), csv or json");
 }
 
+std::vector<int> whole_numbers(const char* flag, std::string_view list, int most) {
+  std::vector<int> numbers;
+  for (const std::string_view word : split(list))
+    numbers.push_back(whole_number(flag, word, 1, most));
+  return numbers;
+}
+
+void interpret_workload(const Typed& typed, Options& options) {
+  const auto* const named = std::ranges::find(kWorkloadNames, plain(typed.operations), plain);
+  if (named == kWorkloadNames.end()) return;
+  options.workload = static_cast<Workload>(named - kWorkloadNames.begin());
+  const bool experts = options.workload == Workload::Experts;
+  options.hidden =
+      whole_numbers("--hidden", typed.hidden.value_or(experts ? "7168" : "4096,8192"), 1 << 20);
+  options.rows = whole_numbers(
+      "--rows", typed.rows.value_or(experts ? "128" : "1,2,4,8,16,32,64,128,256,512"), 1 << 20);
+  for (const int choice : choose_many<int>("--bits", typed.bits, {"8", "6", "4"})) {
+    options.bits.push_back(8 - 2 * choice);
+  }
+  if (options.ranks_per_thread > 1 || options.against_mpi() || options.creations > 0) {
+    refuse("{} takes no -g, --creation or --against mpi; leave it out", *named);
+  }
+  if (options.top_k > options.experts)
+    refuse("--top-k is {}; use at most --experts", options.top_k);
+}
+
 void interpret(const Typed& typed, Options& options) {
   options.sizes = sizes_of(typed);
   if (typed.suite) options.suite = whole_number("--suite", *typed.suite, 0, INT_MAX);
   if (options.suite && options.against_mpi()) refuse("MPI lacks much of --suite; leave one out");
-  options.operations = choose_many<Operation>("the collective", typed.operations,
-                                              {kOperationNames.begin(), kOperationNames.end()});
+  interpret_workload(typed, options);
+  if (!options.workload) {
+    options.operations = choose_many<Operation>("the collective", typed.operations,
+                                                {kOperationNames.begin(), kOperationNames.end()});
+  }
   const Aliases other_type_names{
       {"half", rfFloat16},  {"float", rfFloat32},     {"double", rfFloat64},
       {"fp16", rfFloat16},  {"fp32", rfFloat32},      {"fp64", rfFloat64},
       {"bf16", rfBfloat16}, {"f8e4m3", rfFloat8e4m3}, {"f8e5m2", rfFloat8e5m2}};
-  options.types =
-      choose_many<rfDataType_t>("-d", typed.types, names_up_to(rfFloat8e5m2), other_type_names);
+  options.types = choose_many<rfDataType_t>(
+      "-d", typed.types.value_or(options.workload ? "bfloat16" : "float32"),
+      names_up_to(rfFloat8e5m2), other_type_names);
   options.ops = choose_many<Op>("-o", typed.ops, names_up_to(Op::Avg));
   options.algorithms =
       choose_many<rfAlgorithm_t>("--algorithm", typed.algorithms, names_up_to(rfAlgoDirect));

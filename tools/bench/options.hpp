@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -31,7 +32,19 @@ enum class Format : uint8_t { Table, Csv, Json };
 enum class Blocking : uint8_t { No, AndAlign, Alone };
 enum class Registration : uint8_t { None, Local, Symmetric };
 
+/// The calls that NCCL lacks. Each is timed against what would stand in its place.
+enum class Workload : uint8_t { Norm, Quantized, Put, DeviceAllReduce, Experts };
+inline constexpr std::array kWorkloadNames{"all_reduce_rms_norm", "all_reduce_quantized", "put",
+                                           "device_all_reduce", "experts"};
+
 struct Options {
+  std::optional<Workload> workload;  ///< in place of `operations`
+  std::vector<int> hidden;
+  std::vector<int> rows;
+  std::vector<int> bits;
+  int experts = 256;
+  int top_k = 8;
+
   std::vector<size_t> sizes;
   std::vector<Operation> operations;
   std::vector<rfDataType_t> types;

@@ -25,6 +25,7 @@ class CollectiveRunner final : public Receiver {
   void set_window(uint32_t link, uint32_t window, const Window& mapped) {
     handshake_.set_window(link, window, mapped);
   }
+  void share_number() { handshake_.share_number(); }
   [[nodiscard]] FaultReport fault(Fault kind, int peer) const {
     return handshake_.fault(kind, peer);
   }

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/wait_hook.hpp"
+#include "executor/stage.hpp"
 
 namespace rf {
 namespace {
@@ -40,6 +41,13 @@ void CpuExecutor::check_stream(const void* stream) const {
   }
 }
 
+void CpuExecutor::describe(rfDevComm& comm) {
+  comm.failed = comm.reported = &violated_;
+  comm.proxy.tickets = &tickets_.drawn;
+}
+
+void CpuExecutor::upload(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
+
 void CpuExecutor::start(std::span<const Submission> submissions) {
   for (const Submission& submission : submissions) {
     executor_of(submission).jobs_ = submission.jobs;
@@ -60,6 +68,10 @@ void CpuExecutor::start(std::span<const Submission> submissions) {
 void CpuExecutor::poison(const Job& job) {
   if (const uint64_t bytes = job.signature.poisoned_bytes(setup_.rank); bytes != 0) {
     std::memset(job.output.data(), nan_byte(job.signature.type()), bytes);
+  }
+  if (!job.stage) return;
+  for (const auto& [buffer, byte] : job.stage->spoils) {
+    std::fill_n(buffer.data(), buffer.size(), std::byte{byte});
   }
 }
 
@@ -102,7 +114,7 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
   const Job& job = *jobs_[0];
   if (failed_) {
     if (begun_ && job.is_send_recv()) send_recvs_.quit();
-    if (begun_ && !job.is_send_recv() && !collectives_.quit()) return Turn::Waiting;
+    if (begun_ && !job.is_send_recv() && !job.stage && !collectives_.quit()) return Turn::Waiting;
     for (const Job* undone : std::exchange(jobs_, {})) poison(*undone);
     return Turn::Finished;
   }
@@ -111,10 +123,7 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
 
   attempt_.reset();
   try {
-    if (!std::exchange(begun_, true)) {
-      job.is_send_recv() ? send_recvs_.begin(job) : collectives_.begin(job);
-    }
-    job.is_send_recv() ? send_recvs_.advance(attempt_) : collectives_.advance(attempt_);
+    advance(job);
     if (Network* network = setup_.links.network()) serve(*network, job);
   } catch (...) {
     // Peers may be using this rank's buffers, so the call still has to be left in order.
@@ -136,6 +145,21 @@ CpuExecutor::Turn CpuExecutor::take_turn(bool check_clock) {
   return Turn::Waiting;
 }
 
+void CpuExecutor::advance(const Job& job) {
+  const bool begins = !std::exchange(begun_, true);
+  if (job.stage) {
+    job.stage->advance(attempt_);
+    if (violated_ != 0) attempt_.fault = fault(Fault::Stopped, -1);
+    if (attempt_.done && job.stage->header_follows) collectives_.share_number();
+  } else if (job.is_send_recv()) {
+    if (begins) send_recvs_.begin(job);
+    send_recvs_.advance(attempt_);
+  } else {
+    if (begins) collectives_.begin(job);
+    collectives_.advance(attempt_);
+  }
+}
+
 bool CpuExecutor::must_stop() {
   const Clock::time_point now = Clock::now();
   // It gets one more look, since its last data may have come just before the failure.
@@ -149,7 +173,7 @@ bool CpuExecutor::must_stop() {
 /// A collective receives only when it has nothing else to do, since it is then at the step that can
 /// use what arrives.
 void CpuExecutor::serve(Network& network, const Job& job) {
-  if (job.is_send_recv()) {
+  if (job.is_send_recv() || job.stage) {
     attempt_.moved |= network.progress(nullptr);
   } else if (attempt_.moved || attempt_.done || attempt_.fault.fault != Fault::None) {
     network.send();
@@ -179,6 +203,7 @@ FaultReport CpuExecutor::overdue() {
 }
 
 FaultReport CpuExecutor::fault(Fault kind, int peer) const {
+  if (jobs_[0]->stage) return {kind, peer, 0, jobs_[0]->signature, {}};
   return jobs_[0]->is_send_recv() ? send_recvs_.fault(kind, peer) : collectives_.fault(kind, peer);
 }
 

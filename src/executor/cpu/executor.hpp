@@ -22,6 +22,8 @@ class CpuExecutor final : public Executor {
   PathCounts paths() override { return {0, collectives_.zero_copy_calls()}; }
 
   Status& status() override { return status_; }
+  void describe(rfDevComm& comm) override;
+  void upload(void* to, const void* from, size_t bytes) override;
   void set_peer_window(uint32_t link, uint32_t window, const Window& mapped) override {
     collectives_.set_window(link, window, mapped);
   }
@@ -42,6 +44,7 @@ class CpuExecutor final : public Executor {
   void run(std::span<const Submission> submissions);
   Turn take_turn(bool check_clock);
   Turn end_with(const FaultReport& fault);
+  void advance(const Job& job);
   void serve(Network& network, const Job& job);
   FaultReport overdue();
   bool must_stop();
@@ -61,6 +64,7 @@ class CpuExecutor final : public Executor {
   std::atomic<bool> running_{false};
   bool begun_ = false;
   bool failed_ = false;
+  uint32_t violated_ = 0;       ///< by a stage, which leaves Status::reported to `end_with`
   std::optional<Error> error_;  ///< that ended a job
   cpu::Attempt attempt_;
   Clock::time_point waiting_since_;  ///< zero until a wait first looks at the clock

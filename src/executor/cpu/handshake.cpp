@@ -16,7 +16,8 @@ Handshake::Handshake(const ExecutorSetup& setup, const Port& port)
       buffers_(local_.size()) {}
 
 FaultReport Handshake::fault(Fault kind, int peer, const Signature& theirs) const {
-  return {kind, peer, number_ - setup_.sizing.layout.start, job_->signature, theirs};
+  return {kind, peer, number_ - setup_.sizing.layout.start - shared_numbers_, job_->signature,
+          theirs};
 }
 
 void Handshake::begin(const Job& job) {

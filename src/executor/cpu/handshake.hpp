@@ -51,6 +51,8 @@ class Handshake {
 
   void set_window(uint32_t link, uint32_t window, const Window& mapped);
   [[nodiscard]] FaultReport fault(Fault kind, int peer, const Signature& theirs = {}) const;
+  /// See Stage::header_follows.
+  void share_number() { ++shared_numbers_; }
 
  private:
   bool hear(Attempt& attempt);
@@ -65,6 +67,7 @@ class Handshake {
   const Port& port_;
   std::vector<Window> windows_;
   uint64_t number_;
+  uint64_t shared_numbers_ = 0;
 
   const Job* job_ = nullptr;
   bool entered_ = false;

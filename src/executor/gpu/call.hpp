@@ -70,21 +70,30 @@ RF_DEVICE Arithmetic arithmetic_of(const Work& work, uint32_t ranks, bool for_sl
   return arithmetic;
 }
 
-/// All loads are independent, so this costs one trip to memory. A barrier must follow.
-RF_DEVICE void load_common(const Work& work, Common& common, bool for_slots = false) {
+/// All loads are independent, so this costs one trip to memory. A barrier must follow. One thread
+/// calls `meanwhile`.
+template <class Meanwhile>
+RF_DEVICE void load_context(const Work& work, Common& common, Meanwhile meanwhile) {
   const auto* from = reinterpret_cast<const uint64_t*>(&work.state->context);
   auto* to = reinterpret_cast<uint64_t*>(&common.context);
   const uint32_t words = (offsetof(Context, links) + work.links * sizeof(Connection)) / 8;
   const BlockState& mine = work.state->blocks[blockIdx.x];
   if (threadIdx.x == blockDim.x - 1) {
     const Pack counters = load(reinterpret_cast<const std::byte*>(&mine));
-    common.arithmetic = arithmetic_of(work, work.state->context.ranks, for_slots);
+    meanwhile();
     common.calls = counters.half(0);
     common.works = counters.half(1);
     common.faulted = 0;
   }
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < words; i += blockDim.x) to[i] = load_relaxed(from + i);
+}
+
+/// The same, with the arithmetic.
+RF_DEVICE void load_common(const Work& work, Common& common, bool for_slots = false) {
+  load_context(work, common, [&]() RF_INLINE {
+    common.arithmetic = arithmetic_of(work, work.state->context.ranks, for_slots);
+  });
 }
 
 /// Starts in wave `first`, so that these loads don't wait behind those of the waves before it.
@@ -111,8 +120,10 @@ RF_DEVICE void leave(const Work& work, const Common& common, uint32_t calls, uin
 
 /// Fails this rank. The first report is the one that the host gets.
 RF_DEVICE void report(State& state, const FaultReport& fault) {
-  if (atomicCAS(&state.context.failed, 0U, 1U) != 0) return;
-  atomicOr(&state.dealt, State::kNoMore);  // it orders nothing
+  const uint32_t was = atomicCAS(&state.context.failed, 0U, 1U);
+  // It orders nothing. The first to fail may have been a user's kernel, which doesn't know of it.
+  if (was != Context::kClosed) atomicOr(&state.dealt, State::kNoMore);
+  if (was != 0) return;
   Status& status = *state.context.status;
   // Word by word: a copy of the whole would go through scratch memory on AMD.
   status.report = {fault.fault,

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "executor/gpu/tombstones.hpp"
 #include "executor/reduction.hpp"
+#include "executor/stage.hpp"
 
 namespace rf {
 namespace {
@@ -36,6 +37,10 @@ size_t windows_at(const ExecutorSetup& setup) {
 uint64_t longest_buffer(const Job& job, const ExecutorSetup& setup) {
   const auto ranks = static_cast<uint32_t>(setup.placement.ranks);
   return std::max(job.signature.input_bytes(ranks), job.signature.output_bytes(ranks));
+}
+
+uint64_t timeout_ticks(const ExecutorSetup& setup, uint64_t hertz) {
+  return static_cast<uint64_t>(setup.timeout_seconds * static_cast<double>(hertz));
 }
 
 size_t state_bytes(const ExecutorSetup& setup) {
@@ -77,7 +82,7 @@ GpuExecutor::GpuExecutor(const ExecutorSetup& setup, std::shared_ptr<ColocatedRa
   const uint64_t hertz = gpu::device_info(device_).clock_hz;
   context.status = new (status_.get()) Status;
   context.windows = setup.uses_windows ? windows() : nullptr;
-  context.timeout_ticks = static_cast<uint64_t>(setup.timeout_seconds * static_cast<double>(hertz));
+  context.timeout_ticks = timeout_ticks(setup, hertz);
   context.ticks_per_ms = hertz / 1000;
   const Network* network = setup.links.network();
   context.port = {setup.sizing.layout, state()->own_windows,
@@ -104,8 +109,21 @@ Window* GpuExecutor::windows() const {
 }
 
 void GpuExecutor::set_peer_window(uint32_t link, uint32_t window, const Window& mapped) {
+  upload(windows() + size_t{link} * kMaxWindows + window, &mapped, sizeof mapped);
+}
+
+void GpuExecutor::upload(void* to, const void* from, size_t bytes) {
   const gpu::DeviceScope scope(device_);
-  ordering_.copy(windows() + size_t{link} * kMaxWindows + window, &mapped, sizeof mapped);
+  ordering_.copy(to, from, bytes);
+}
+
+void GpuExecutor::describe(rfDevComm& comm) {
+  const uint64_t hertz = gpu::device_info(device_).clock_hz;
+  comm.failed = &state()->context.failed;
+  comm.reported = &status().reported;
+  comm.timeout_ticks = timeout_ticks(setup_, hertz);
+  comm.ticks_per_ms = hertz / 1000;
+  comm.proxy.tickets = &state()->tickets.drawn;
 }
 
 bool GpuExecutor::quiesce(const Deadline& deadline) {
@@ -117,6 +135,11 @@ bool GpuExecutor::idle() { return quiesce(Deadline(kIdleSeconds)); }
 
 void GpuExecutor::poison(const Job& job) {
   const gpu::DeviceScope scope(device_);
+  if (job.stage) {
+    for (const auto& [buffer, byte] : job.stage->spoils) {
+      gpu::set_bytes(buffer.data(), byte, buffer.size(), job.stream);
+    }
+  }
   gpu::set_bytes(job.output.data(), nan_byte(job.signature.type()),
                  job.signature.poisoned_bytes(setup_.rank), job.stream);
 }
@@ -151,8 +174,7 @@ void GpuExecutor::retire(const std::function<void()>& on_replay) {
 }
 
 void GpuExecutor::set_own_window(uint32_t window, uint32_t its_state) {
-  const gpu::DeviceScope scope(device_);
-  ordering_.copy(&state()->own_windows[window], &its_state, sizeof its_state);
+  upload(&state()->own_windows[window], &its_state, sizeof its_state);
 }
 
 PathCounts GpuExecutor::paths() {
@@ -184,7 +206,7 @@ Work GpuExecutor::plan(const Job& job, uint64_t capture) {
   work.overlaps = overlaps_;
   work.links = static_cast<uint8_t>(setup_.links.connections().size());
   work.local_links = static_cast<uint8_t>(setup_.links.local_neighbours().size());
-  work.network = !job.is_send_recv() && setup_.links.network() != nullptr;
+  work.network = spans_nodes() && (job.stage ? job.stage->requests : !job.is_send_recv());
   work.blocks = work.variants = 1;
   work.path = Path::Packets;
   if (job.is_send_recv()) {
@@ -196,6 +218,21 @@ Work GpuExecutor::plan(const Job& job, uint64_t capture) {
     capture == 0 ? setup_.links.network()->expect_work() : setup_.links.network()->expect_replays();
   }
   return work;
+}
+
+void GpuExecutor::launch_stage(const Job& job, const Work& work) {
+  StageLaunch launch{{work, {}, job.stage->header_follows}, job.stream, setup_.sizing.stage_blocks};
+  for (size_t i = 0; const auto& [buffer, byte] : job.stage->spoils) {
+    launch.frame.spoils[i++] = {buffer.data(), buffer.size(), byte};
+  }
+  const int counted = work.counted ? 1 : 0;
+  ordering_.count(counted);
+  try {
+    job.stage->launch(launch);
+  } catch (...) {
+    ordering_.count(-counted);
+    throw;
+  }
 }
 
 const uint64_t* GpuExecutor::on_device(Code& code, const Job& job, uint64_t capture) {

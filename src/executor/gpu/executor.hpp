@@ -27,6 +27,8 @@ class GpuExecutor final : public Executor {
   PathCounts paths() override;
 
   Status& status() override { return *reinterpret_cast<Status*>(status_.get()); }
+  void describe(rfDevComm& comm) override;
+  void upload(void* to, const void* from, size_t bytes) override;
   void set_peer_window(uint32_t link, uint32_t window, const Window& mapped) override;
   void set_own_window(uint32_t window, uint32_t its_state) override;
   bool quiesce(const Deadline& deadline) override;
@@ -41,6 +43,8 @@ class GpuExecutor final : public Executor {
 
   /// After Ordering::before. `capture` is the capture_id of the job's stream.
   kernels::Work plan(const Job& job, uint64_t capture);
+  /// After that, for a job that is a stage.
+  void launch_stage(const Job& job, const kernels::Work& work);
   /// After that, for a job that may be fused with those next to it.
   void plan_fusion(const Job& job, uint64_t capture, kernels::Work& work);
 

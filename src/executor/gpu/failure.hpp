@@ -25,8 +25,7 @@ RF_DEVICE void await_other_blocks(const Work& work, const Context& context, uint
 }
 
 /// All of it, since no other block need have failed.
-RF_DEVICE void poison(std::byte* output, uint64_t bytes, rfDataType_t type) {
-  const uint8_t nan = kReducesFnuz ? nan_byte(type) : 0xff;
+RF_DEVICE void poison(std::byte* output, uint64_t bytes, uint8_t nan) {
   const uint64_t nans = nan * (~uint64_t{0} / 0xff);
   const uint64_t head = lesser<uint64_t>(bytes, (kPack - low_bits(output) % kPack) % kPack);
   const uint64_t tail = head + (bytes - head) / kPack * kPack;
@@ -38,9 +37,10 @@ RF_DEVICE void poison(std::byte* output, uint64_t bytes, rfDataType_t type) {
   if (tail + threadIdx.x < bytes) output[tail + threadIdx.x] = std::byte{nan};
 }
 
-RF_DEVICE void hold_stream(const Context& context) {
+/// One thread of a block calls. `speaks` holds in one block of the launch.
+RF_DEVICE void hold_stream(const Context& context, bool speaks) {
   Status& status = *context.status;
-  if (context.failed == Context::kClosed && blockIdx.x == 0) {
+  if (context.failed == Context::kClosed && speaks) {
     status.report.fault = Fault::Closed;
     fence_system();  // pairs with the host's acquire of `reported`
     store_relaxed(&status.reported, 1U);
@@ -49,20 +49,30 @@ RF_DEVICE void hold_stream(const Context& context) {
   while (load_relaxed(&status.hold) != 0 && now() - since < context.timeout_ticks) pause();
 }
 
+/// The rest of end_work, for a Work that has failed.
+template <class Spoil>
+RF_DEVICE void end_failed_work(const Work& work, const Common& common, uint32_t ordinal,
+                               bool spoils, Spoil spoil) {
+  if (spoils) {
+    fence_block();  // with the barrier, pairs with the fence in await_other_blocks
+    __syncthreads();
+    if (threadIdx.x < kBlocks) await_other_blocks(work, common.context, common.works + ordinal);
+    __syncthreads();
+    spoil();
+  }
+  if (threadIdx.x == 0) hold_stream(common.context, blockIdx.x == 0);
+  __syncthreads();
+}
+
 /// Every thread of the block calls, once nothing outside this rank touches its buffers. The Work is
 /// the `ordinal`th of its launch. It is a barrier. Returns whether the Work has failed.
 RF_DEVICE bool end_work(const Work& work, const Common& common, uint32_t ordinal) {
   __syncthreads();
   if ((common.faulted | common.context.failed) == 0) return false;
-  if (const uint64_t bytes = work.signature.poisoned_bytes(common.context.rank); bytes != 0) {
-    fence_block();  // with the barrier, pairs with the fence in await_other_blocks
-    __syncthreads();
-    if (threadIdx.x < kBlocks) await_other_blocks(work, common.context, common.works + ordinal);
-    __syncthreads();
-    poison(work.output, bytes, work.signature.type());
-  }
-  if (threadIdx.x == 0) hold_stream(common.context);
-  __syncthreads();
+  const uint64_t bytes = work.signature.poisoned_bytes(common.context.rank);
+  end_failed_work(work, common, ordinal, bytes != 0, [&]() RF_INLINE {
+    poison(work.output, bytes, kReducesFnuz ? nan_byte(work.signature.type()) : 0xff);
+  });
   return true;
 }
 

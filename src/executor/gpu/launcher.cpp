@@ -69,7 +69,11 @@ class Part {
     return works.size();
   }
 
+  /// A stage is alone in its submission.
+  [[nodiscard]] bool is_stage() const { return jobs()[0]->stage != nullptr; }
+
   void launch_alone(std::span<const Work> works) const {
+    if (is_stage()) return executor().launch_stage(*jobs()[0], works[0]);
     const Row row{&executor(), works};
     launch_ranks({&row, 1}, stream());
   }
@@ -207,6 +211,11 @@ void GpuExecutor::start(std::span<const Submission> submissions) {
     if (!rank.part.failed()) planned.push_back(std::move(rank));
   }
   const auto colocated_of = [](const Planned& rank) { return rank.part.executor().colocated(); };
+  for (Planned& rank : planned) {
+    if (!rank.part.is_stage()) continue;
+    rank.part.attempt([&] { rank.part.launch_alone(rank.works); });
+    rank.works.clear();
+  }
   const auto end = std::stable_partition(planned.begin(), planned.end(),
                                          [](const Planned& rank) { return !rank.works.empty(); });
   for (auto first = planned.begin(); first != end;) {

@@ -48,7 +48,8 @@ struct alignas(16) BlockState {
   uint64_t calls;    ///< call headers so far, from layout.start
   uint64_t works;    ///< Works so far
   uint64_t arrived;  ///< the Work whose end this block has reached, inside a batch
-  uint64_t fused;    ///< collectives so far that had no header of their own
+  uint64_t fused;    ///< collectives so far that had no header of their own, less headers
+                     ///< that were no call: see Stage::header_follows
   uint32_t over;     ///< counted Works that are over. After a failure they may end in any order.
 };
 
@@ -70,6 +71,7 @@ struct State {
   alignas(128) Tickets tickets;
   uint32_t released[kMaxLinks];  ///< as last seen in the first channel: see SlotQueue::released
   uint32_t blocks_ended;         ///< of a launch with the network; 0 between launches
+  uint32_t stage_blocks_ended;   ///< the same, of a stage
   alignas(128) uint32_t own_windows[kMaxWindows];  ///< see Port::windows
   // See Operand::is_shared.
   std::byte* own_outbox;
@@ -182,6 +184,20 @@ struct ShortSendRecv {
   bool compares;      ///< a collective with no program comes first, and `work` has its signature
   uint32_t expected;  ///< how many of the two Works the proxy was told of
   PairTransfer transfers[kTransfers];
+};
+
+/// What the argument of a Stage's kernel starts with.
+struct StageFrame {
+  static constexpr uint32_t kSpoils = 2;
+  struct Spoil {
+    std::byte* at;
+    uint64_t bytes;
+    uint8_t byte;
+  };
+
+  Work work;  ///< it has no program
+  Spoil spoils[kSpoils];
+  bool header_follows;
 };
 
 /// Waits until that many counted Works are over.

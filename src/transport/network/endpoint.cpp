@@ -111,10 +111,19 @@ void UcxEndpoint::add_put(const NetworkRequest& request) {
   }
   if (source == nullptr) fail(rfInternalError, "this rank put {} bytes from no window", bytes);
 
+  const bool as_messages = (request.word[1] & NetworkRequest::kAsMessages) != 0;
+  std::shared_ptr<Bytes> copied;
+  if (window != nullptr && window->by_copies()) {
+    copied = std::make_shared<Bytes>(bytes);
+    window->copy(copied->data(), source, bytes);
+    source = copied->data();
+    window = nullptr;
+  }
+
   const uint64_t target = request.target();
   const bool on_gpu = window != nullptr && window->on_gpu();
   // What lies behind the peer's key may not be known yet, so only its slots take a payload.
-  const bool writes = worker_.uses_rma() && bytes != 0 &&
+  const bool writes = worker_.uses_rma() && bytes != 0 && !as_messages && !copied &&
                       (bytes > kMostInlineBytes || on_gpu || !names_slots(target) ||
                        handle_ == nullptr || keys_.at(kMaxWindows).key.on_gpu);
   const uint32_t most = writes ? bytes : worker_.part_bytes();
@@ -124,12 +133,13 @@ void UcxEndpoint::add_put(const NetworkRequest& request) {
     Envelope& envelope = operation.header.envelope;
     operation.writes = writes;
     operation.source = source + at;
+    operation.copied = copied;
     operation.bytes = std::min(most, bytes - at);
     operation.source_on_gpu = on_gpu;
     operation.source_handle = window != nullptr ? window->handle() : nullptr;
     envelope.target = target + at;
     at += operation.bytes;
-    if (at == bytes) envelope.signal = {request.at(), 4, request.value()};
+    if (at == bytes && request.at() != 0) envelope.signal = {request.at(), 4, request.value()};
   } while (at != bytes);
 }
 
@@ -389,7 +399,7 @@ void UcxEndpoint::apply(const Envelope& envelope, std::span<const std::byte> hea
 void UcxEndpoint::place(uint64_t target, std::span<const std::byte> bytes, Receiver* receiver) {
   if (bytes.empty()) return;
   const Registration* window = own_window(target);
-  require(window != nullptr && !window->on_gpu(), "bytes for no window");
+  require(window != nullptr && (!window->on_gpu() || window->by_copies()), "bytes for no window");
   const bool to_slots = window == &slots_;
   std::byte* at = locator::inside(as_window(to_slots ? memory_.in_slots() : window->memory()),
                                   target, bytes.size());
@@ -397,7 +407,8 @@ void UcxEndpoint::place(uint64_t target, std::span<const std::byte> bytes, Recei
   if (to_slots && receiver != nullptr && receiver->take(peer_, locator::offset_of(target), bytes)) {
     return;
   }
-  copy_bytes(at, bytes.data(), bytes.size());
+  window->by_copies() ? window->copy(at, bytes.data(), bytes.size())
+                      : copy_bytes(at, bytes.data(), bytes.size());
 }
 
 // Pairs with the executor's poll, or its read of a header.

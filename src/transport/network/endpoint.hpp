@@ -76,6 +76,7 @@ class UcxEndpoint {
     UcxEndpoint* owner = nullptr;
     WireHeader header;
     const std::byte* source = nullptr;
+    std::shared_ptr<Bytes> copied;  ///< holds the source, if that was on a GPU out of UCX's reach
     uint32_t bytes = 0;
     bool source_on_gpu = false;
     ucp_mem_h source_handle = nullptr;

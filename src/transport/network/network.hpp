@@ -72,6 +72,11 @@ class Network {
 
   /// Lets puts come from, and go to, the window that `where` names. False if they cannot.
   virtual bool expose(uint64_t where, std::span<std::byte> memory, bool on_gpu) = 0;
+  /// For a GPU's memory that `expose` refuses: the proxy copies to it and from it, through the
+  /// runtime. Puts to it must be NetworkRequest::kAsMessages.
+  virtual void expose_by_copies(uint64_t where, std::span<std::byte> memory) = 0;
+  /// Whether `expose` takes a GPU's memory.
+  [[nodiscard]] virtual bool reaches_gpu() const = 0;
   virtual void withdraw(uint32_t window) = 0;
   /// For a rank that has failed: its buffers are never touched again. UCX cannot cancel a put, so
   /// all connections end.

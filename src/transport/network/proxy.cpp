@@ -129,6 +129,12 @@ class Proxy final : public Network {
     const Lock lock(mutex_);
     return workers_.expose(where, memory, on_gpu);
   }
+  void expose_by_copies(uint64_t where, std::span<std::byte> memory) override {
+    const Registration window(memory, options_.device);  // not under the lock: see `connect`
+    const Lock lock(mutex_);
+    workers_.expose(where, window);
+  }
+  [[nodiscard]] bool reaches_gpu() const override { return workers_.reaches_gpu(); }
   void withdraw(uint32_t window) override {
     const Lock lock(mutex_);
     workers_.withdraw(window);

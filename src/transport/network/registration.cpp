@@ -2,8 +2,6 @@
 
 #include <string_view>
 
-#include "platform/gpu.hpp"
-
 namespace rf {
 
 ucs_memory_type_t ucx_memory_type(bool on_gpu) {
@@ -38,6 +36,16 @@ Registration::Registration(ucp_context_h context, std::span<std::byte> memory, b
                     .put(static_cast<uint8_t>(on_gpu))
                     .put_list(std::span(static_cast<std::byte*>(key), key_bytes))
                     .take();
+}
+
+Registration::Registration(std::span<std::byte> memory, int device)
+    : memory_(memory), on_gpu_(true), device_(device), stream_(gpu::make_side_stream()) {}
+
+void Registration::copy(void* to, const void* from, size_t bytes) const {
+  const gpu::DeviceScope scope(device_);
+  const gpu::CaptureRelaxed relaxed;
+  gpu::copy(to, from, bytes, stream_.get());
+  gpu::synchronize(stream_.get());
 }
 
 WindowKey::WindowKey(ucp_ep_h endpoint, std::span<const std::byte> packed) {

@@ -181,6 +181,11 @@ void Worker::expose(uint64_t where, std::span<std::byte> memory, bool on_gpu) {
   windows_[locator::window_of(where)] = {locator::generation_of(where), registers(memory, on_gpu)};
 }
 
+void Worker::expose(uint64_t where, const Registration& window) {
+  const Lock lock(mutex_);
+  if (worker_) windows_[locator::window_of(where)] = {locator::generation_of(where), window};
+}
+
 void Worker::withdraw(uint32_t window) {
   const UcxCall call;
   const Lock lock(mutex_);

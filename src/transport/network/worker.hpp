@@ -49,6 +49,8 @@ class Worker {
 
   /// Throws if the adapter refuses the memory.
   void expose(uint64_t where, std::span<std::byte> memory, bool on_gpu);
+  /// One that needs no adapter.
+  void expose(uint64_t where, const Registration& window);
   void withdraw(uint32_t window);
   /// Throws unless bytes that the adapter writes to kTestBytes of the GPU's memory can be read
   /// back.

@@ -159,8 +159,10 @@ const RdmaPort* Workers::failed_port() const {
 
 Workers::Member& Workers::add(const UcxOptions& options, bool with_thread) {
   Member member{std::make_unique<Worker>(options, mesh_.rank()), nullptr};
-  for (const auto& [number, window] : windows_) {
-    member.worker->expose(window.where, window.memory, false);
+  for (const auto& [number, exposed] : windows_) {
+    const Registration& window = exposed.window;
+    window.by_copies() ? member.worker->expose(exposed.where, window)
+                       : member.worker->expose(exposed.where, window.memory(), false);
   }
   if (with_thread)
     member.thread = std::make_unique<WorkerThread>(*member.worker, options_, report_);
@@ -194,8 +196,7 @@ std::vector<Workers::Member*> Workers::towards(int peer, bool favoured, std::str
 }
 
 bool Workers::expose(uint64_t where, std::span<std::byte> memory, bool on_gpu) {
-  if (on_gpu && !(gpu_direct_ && gpu::device_info(options_.device).fences_reach_cache))
-    return false;
+  if (on_gpu && !reaches_gpu()) return false;
   try {
     for (Member& member : members_) member.worker->expose(where, memory, on_gpu);
   } catch (const Error& error) {
@@ -204,8 +205,13 @@ bool Workers::expose(uint64_t where, std::span<std::byte> memory, bool on_gpu) {
     withdraw(locator::window_of(where));
     return false;
   }
-  windows_[locator::window_of(where)] = {where, memory};
+  windows_[locator::window_of(where)] = {where, Registration(nullptr, memory, on_gpu)};
   return true;
+}
+
+void Workers::expose(uint64_t where, const Registration& window) {
+  for (Member& member : members_) member.worker->expose(where, window);
+  windows_[locator::window_of(where)] = {where, window};
 }
 
 void Workers::withdraw(uint32_t window) {

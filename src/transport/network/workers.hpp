@@ -24,6 +24,10 @@ class Workers {
 
   [[nodiscard]] bool rdma() const { return !ports_.empty(); }
   [[nodiscard]] bool gpu_direct() const { return gpu_direct_; }
+  /// Whether RDMA may use the GPU's ordinary memory.
+  [[nodiscard]] bool reaches_gpu() const {
+    return gpu_direct_ && gpu::device_info(options_.device).fences_reach_cache;
+  }
   /// The most that any rank spreads a call over.
   [[nodiscard]] uint32_t streams() const { return streams_; }
   /// A port in use that is no longer active, or null.
@@ -39,12 +43,14 @@ class Workers {
 
   /// False if the network cannot use that memory.
   bool expose(uint64_t where, std::span<std::byte> memory, bool on_gpu);
+  /// One that needs no adapter.
+  void expose(uint64_t where, const Registration& window);
   void withdraw(uint32_t window);
 
  private:
   struct Exposed {
     uint64_t where;
-    std::span<std::byte> memory;
+    Registration window;
   };
 
   /// Returns why there are none, if the machine has an active port.

@@ -1,0 +1,16 @@
+// The stages of rfDispatch and rfCombine. Between a send half and its receive half the ranks
+// compare their calls, which on one node also says that all have sent.
+#pragma once
+
+#include "executor/stage.hpp"
+#include "stages/experts_arguments.hpp"
+
+namespace rf::stages {
+
+// The caller has checked the exchange's buffers, and lists them in the stage.
+Stage dispatch_send(const Exchange& exchange);
+Stage dispatch_recv(const Exchange& exchange);
+Stage combine_send(const Exchange& exchange);
+Stage combine_recv(const Exchange& exchange);
+
+}  // namespace rf::stages
