@@ -194,9 +194,11 @@ class Comm {
   [[nodiscard]] RF_DEVICE_INLINE bool meet(uint32_t counter, uint32_t value) const {
     const auto first = static_cast<int>(thread());
     const auto step = static_cast<int>(threads());
-    const detail::Link nearest = comm_.links[first];  // in the same trip as `failed`
-    if (detail::has_failed(comm_)) return false;
+    // Neither load is waited for before the fence.
+    const detail::Link nearest = comm_.links[first];
+    const uint32_t failed = detail::load_relaxed(comm_.failed);
     detail::fence_system();  // pairs with the peers' polls
+    if (failed != 0) return false;
     for (int peer = first; peer < ranks(); peer += step) {
       if (peer == rank()) continue;
       detail::set_counter(comm_, peer == first ? nearest : comm_.links[peer], peer, counter, value);

@@ -42,6 +42,7 @@ class Engine {
   [[nodiscard]] SymmetricWindows& symmetric() const { return *symmetric_; }
   [[nodiscard]] ExpertsRegistry& experts() const { return *experts_; }
   [[nodiscard]] Scratch& scratch() const { return *scratch_; }
+  [[nodiscard]] const Sizing& sizing() const { return sizing_; }
   [[nodiscard]] int device() const { return device_; }
   /// Whether this node's GPUs can use each other's ordinary memory.
   [[nodiscard]] bool maps_gpus() const { return maps_gpus_; }

@@ -87,7 +87,8 @@ void DispatchCall::plan(JobList& jobs) const {
     x.weights = plan.optional_floats("weights", args->weights, plan.slots(), Use::Read);
     jobs.add(stages::dispatch_send(x));
   }
-  if ((halves & RF_HALF_RECV) == 0) return;
+  if (halves == RF_HALF_SEND) return;
+  if (halves == RF_HALF_RECV) jobs.add(stages::check_turn(x));
 
   x.output = plan.rows("output", args->output, x.rows, Use::Write).data();
   x.output_floats = plan.floats("outputScales", args->outputScales, x.rows * scales, Use::Write);
@@ -121,7 +122,8 @@ void CombineCall::plan(JobList& jobs) const {
   x.input_floats = plan.optional_floats("inputValues", args->inputValues, x.rows, Use::Read);
   plan.handle(args->handle, Use::Read);
   if ((halves & RF_HALF_SEND) != 0) jobs.add(stages::combine_send(x));
-  if ((halves & RF_HALF_RECV) == 0) return;
+  if (halves == RF_HALF_SEND) return;
+  if (halves == RF_HALF_RECV) jobs.add(stages::check_turn(x));
 
   x.weights = plan.optional_floats("weights", args->weights, plan.slots(), Use::Read);
   const CheckedSpan output = plan.rows("output", args->output, x.tokens, Use::Write);

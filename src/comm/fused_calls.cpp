@@ -64,8 +64,8 @@ void NormCall::plan(JobList& jobs) const {
     jobs.add(std::move(stage));
   };
   if (engine.stages_use_packets()) {
-    auto fused = stages::fused_norm(norm, engine.mesh().rank(), engine.placement().ranks,
-                                    engine.links().layout());
+    auto fused =
+        stages::fused_norm(norm, engine.mesh().rank(), engine.placement().ranks, engine.sizing());
     if (fused) return add_last(std::move(*fused));
   }
 
@@ -103,10 +103,11 @@ void QuantizedCall::plan(JobList& jobs) const {
   stages::QuantizedSegment segment{type, static_cast<uint32_t>(bits), ranks, op == rfAvg, 0};
   constexpr uint32_t kUnit = stages::QuantizedSegment::kPartUnit;
   constexpr size_t kHalf = Scratch::kBytes / 2;
-  const uint64_t most = kHalf / ranks / segment.bytes_of(kUnit) * kUnit * ranks;
+  const uint64_t unit = uint64_t{kUnit} * segment.cuts();
+  const uint64_t most =
+      (segment.one_hop() ? Scratch::kBytes : kHalf) / ranks / segment.bytes_of(kUnit) * unit;
   // Of equal length, so that the last isn't a short one that pays the whole latency.
-  const auto each =
-      round_up<uint64_t>(ceil_div(count, ceil_div(count, most)), uint64_t{kUnit} * ranks);
+  const uint64_t each = round_up(ceil_div(count, ceil_div(count, most)), unit);
   const CheckedSpan& scratch = scratch_of(engine);
   for (uint64_t first = 0; first < count; first += each) {
     segment.count = static_cast<uint32_t>(std::min(each, count - first));
@@ -115,12 +116,16 @@ void QuantizedCall::plan(JobList& jobs) const {
     };
     const size_t part_bytes = segment.part_bytes();
     const CheckedSpan parts = scratch.part(0, ranks * part_bytes);
-    const CheckedSpan terms = scratch.part(kHalf, ranks * part_bytes);
     const CheckedSpan own = parts.part(engine.mesh().rank() * part_bytes, part_bytes);
-    jobs.add(stages::quantize(segment, its(input), parts),
-             {Collective::AlltoAll, parts.data(), terms.data(), part_bytes});
-    jobs.add(stages::reduce_quantized(segment, terms, own),
-             {Collective::AllGather, own.data(), parts.data(), part_bytes});
+    const Request gather{Collective::AllGather, own.data(), parts.data(), part_bytes};
+    if (segment.one_hop()) {
+      jobs.add(stages::quantize(segment, its(input), own), gather);
+    } else {
+      const CheckedSpan terms = scratch.part(kHalf, parts.size());
+      jobs.add(stages::quantize(segment, its(input), parts),
+               {Collective::AlltoAll, parts.data(), terms.data(), part_bytes});
+      jobs.add(stages::reduce_quantized(segment, terms, own), gather);
+    }
     Stage last = stages::dequantize(segment, parts, its(output));
     if (first + each >= count) last.spoils = {{output, nan_byte(type)}};
     jobs.add(std::move(last));

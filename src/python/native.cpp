@@ -1,18 +1,16 @@
 // ringfence._native: the C API with addresses as integers. _native.pyi describes it.
-#include <nanobind/nanobind.h>
+#include "native.hpp"
+
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 #include <pthread.h>
-#include <ringfence/ringfence.h>
 
 #include <algorithm>
 #include <numeric>
-#include <stdexcept>
-
-namespace nb = nanobind;
 
 namespace {
 
@@ -36,9 +34,8 @@ using Call = std::tuple<int, uintptr_t, uintptr_t, size_t, int, int, int, std::v
                         std::optional<std::tuple<uintptr_t, int>>>;
 /// Timeout, backend, algorithm, reproducible, blocks and interfaces.
 using Config = std::tuple<double, int, int, int, int, std::optional<std::string>>;
+using AnyCall = std::variant<Call, const Prepared*>;
 using Outcome = std::tuple<int, uintptr_t>;
-
-rfComm_t comm_of(uintptr_t handle) { return reinterpret_cast<rfComm_t>(handle); }
 
 /// It points into `given`.
 rfConfig_t config_of(const Config& given) {
@@ -52,18 +49,6 @@ rfConfig_t config_of(const Config& given) {
   config.interfaces = interfaces ? interfaces->c_str() : nullptr;
   config.nonBlocking = 1;
   return config;
-}
-
-thread_local bool in_signal_handler = false;
-
-/// Runs a call of the C API without the GIL.
-template <class Body>
-int unlocked(Body body) {
-  if (in_signal_handler) {
-    throw std::runtime_error("a signal handler cannot use Ringfence while its thread is in a call");
-  }
-  const nb::gil_scoped_release release;
-  return body();
 }
 
 rfResult_t all_to_all_v(const void* send, void* recv, const std::vector<size_t>& counts,
@@ -112,7 +97,9 @@ rfResult_t dispatch(const Call& call, rfRedOp_t op, rfComm_t comm, void* stream)
   return rfInternalError;
 }
 
-rfResult_t make_call(const Call& call, rfComm_t comm, void* stream) {
+rfResult_t make_call(const AnyCall& any, rfComm_t comm, void* stream) {
+  if (const auto* prepared = std::get_if<const Prepared*>(&any)) return (*prepared)->make(comm, stream);
+  const Call& call = std::get<Call>(any);
   const auto& [kind, from, to, count, type, plain_op, root, counts, scalar] = call;
   auto op = static_cast<rfRedOp_t>(plain_op);
   if (!scalar) return dispatch(call, op, comm, stream);
@@ -160,11 +147,11 @@ class SignalWatch {
   std::optional<nb::python_error> raised_;
 };
 
-int run(const std::vector<std::tuple<uintptr_t, Call>>& calls, uintptr_t stream_address) {
+int run(const std::vector<std::tuple<uintptr_t, AnyCall>>& calls, uintptr_t stream_address) {
   if (calls.empty()) return rfSuccess;
   auto* const stream = reinterpret_cast<void*>(stream_address);
   const auto make = [&](const auto& call) {
-    return make_call(std::get<Call>(call), comm_of(std::get<uintptr_t>(call)), stream);
+    return make_call(std::get<AnyCall>(call), comm_of(std::get<uintptr_t>(call)), stream);
   };
   std::optional<SignalWatch> watch;
   const int result = unlocked([&] {
@@ -306,4 +293,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_arrays(module);
   bind_creation(module);
   bind_state(module);
+  bind_inference(module);
 }

@@ -9,7 +9,7 @@ void load_kernels() {
     const auto name = static_cast<KernelName>(i);
     for (const rfDataType_t type : {rfFloat16, rfBfloat16, rfFloat32}) {
       gpu::load(find_kernel(name, type),
-                name == KernelName::FusedNorm ? kFusedNormThreads : kStageThreads);
+                name <= KernelName::RaggedFusedNorm ? kFusedNormThreads : kStageThreads);
     }
   }
 }

@@ -13,7 +13,9 @@ const void* kernel_for(KernelName name) {
   const auto address = [](auto* kernel) { return reinterpret_cast<const void*>(kernel); };
   switch (name) {
     case KernelName::FusedNorm:
-      return address(kernels::ringfence_all_reduce_rms_norm<Type>);
+      return address(kernels::ringfence_all_reduce_rms_norm<Type, true>);
+    case KernelName::RaggedFusedNorm:
+      return address(kernels::ringfence_all_reduce_rms_norm<Type, false>);
     case KernelName::Widen:
       return address(kernels::ringfence_widen<Type>);
     case KernelName::Normalize:
@@ -28,6 +30,8 @@ const void* kernel_for(KernelName name) {
       return address(kernels::ringfence_put_signal);
     case KernelName::Wait:
       return address(kernels::ringfence_wait_signal);
+    case KernelName::CheckTurn:
+      return address(kernels::ringfence_check_turn);
     case KernelName::DispatchSend:
       return address(kernels::ringfence_dispatch_send);
     case KernelName::DispatchRecv:

@@ -11,6 +11,7 @@ inline constexpr uint32_t kFusedNormThreads = 512;
 enum class KernelName : uint8_t {
   // These are made for each of float16, bfloat16 and float32.
   FusedNorm,
+  RaggedFusedNorm,
   Widen,
   Normalize,
   Quantize,
@@ -19,6 +20,7 @@ enum class KernelName : uint8_t {
   // These serve all types.
   Put,
   Wait,
+  CheckTurn,
   DispatchSend,
   DispatchRecv,
   CombineSend,

@@ -17,7 +17,7 @@ auto launcher(KernelName name, rfDataType_t type, uint64_t threads, const Argume
     const uint64_t blocks =
         std::clamp<uint64_t>(ceil_div<uint64_t>(threads, kStageThreads), 1, launch.most_blocks);
     gpu::launch(find_kernel(name, type), static_cast<unsigned>(blocks), 1, kStageThreads, &whole,
-                launch.stream);
+                launch.stream, launch.frame.work.overlaps);
   };
 }
 

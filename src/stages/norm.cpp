@@ -33,26 +33,38 @@ NormArguments arguments_of(const Norm& norm, const CheckedSpan& sums) {
           .aligned = bits % kNormPack == 0};
 }
 
+uint32_t tmp(const char* name, uint32_t otherwise) {
+  const char* v = getenv(name);
+  return v ? atoi(v) : otherwise;
+}
+
 /// The same on every rank. A block with several tiles needs two slots, so the tiles shrink, and
 /// then the blocks become fewer, until the packet area has room for that.
-std::optional<NormTiling> tile(const Norm& norm, uint32_t ranks, const InboxLayout& layout) {
-  NormTiling tiling{};
-  const uint32_t row_packs =
-      round_up(ceil_div(norm.hidden * size_of(norm.type), kNormPack), kNormLanes);
+std::optional<NormTiling> tile(const Norm& norm, uint32_t ranks, const Sizing& sizing) {
+  constexpr uint32_t kPacksPerThread = NormTiling::kMostPacks / kFusedNormThreads;
+  const uint32_t row_packs = ceil_div(norm.hidden * size_of(norm.type), kNormPack);
   if (row_packs > NormTiling::kMostPacks) return {};
-  tiling.row_packs = NormTiling::Divisor::of(row_packs);
-  tiling.two_hops =
-      ranks > 2 && uint64_t{norm.rows} * row_packs * kNormPack * (ranks - 1) > kMostOneHopBytes;
-  tiling.blocks = std::min(layout.channels, norm.rows);
-  tiling.rows = std::min(NormTiling::kMostPacks / row_packs, ceil_div(norm.rows, tiling.blocks));
+  const uint64_t bytes = uint64_t{norm.rows} * row_packs * kNormPack;
+  NormTiling tiling{};
+  tiling.streams = 4 * bytes >= sizing.streaming_bytes * tmp("X_STREAM", 4) / 4;
+  tiling.pauses = tmp("X_PAUSE", 0);
+  tiling.two_hops = ranks > 2 && bytes * (ranks - 1) > tmp("X_HOP", kMostOneHopBytes);
+  tiling.blocks = std::min(sizing.layout.channels, norm.rows);
+  tiling.rows = std::min(
+      std::max(1U, kFusedNormThreads /
+                       round_up(ceil_div(row_packs, tmp("X_K", kPacksPerThread)), kNormLanes)),
+      ceil_div(norm.rows, tiling.blocks));
   for (; tiling.blocks != 0; --(tiling.rows > 1 ? tiling.rows : tiling.blocks)) {
-    const uint32_t packs = tiling.rows * row_packs;
+    tiling.packs = ceil_div(row_packs, kFusedNormThreads / tiling.rows / kNormLanes * kNormLanes);
+    tiling.width = NormTiling::Divisor::of(round_up(ceil_div(row_packs, tiling.packs), kNormLanes));
+    const uint32_t packs = tiling.rows * tiling.width.value * tiling.packs;
     tiling.tiles = ceil_div(norm.rows, tiling.rows);
     tiling.blocks = std::min(tiling.blocks, tiling.tiles);
     tiling.share = NormTiling::Divisor::of(
         tiling.two_hops ? round_up(ceil_div(packs, ranks), kNormLanes) : packs);
     tiling.slot_bytes = (tiling.two_hops ? 2 : 1) * tiling.share.value * kNormPack;
-    tiling.slots = layout.packet_bytes / tiling.blocks / tiling.slot_bytes;
+    tiling.slots = std::min(tmp("X_SLOTS", 1000),
+                            sizing.layout.packet_bytes / tiling.blocks / tiling.slot_bytes);
     if (tiling.slots >= std::min(ceil_div(tiling.tiles, tiling.blocks), 2U)) return tiling;
   }
   return {};
@@ -101,16 +113,19 @@ Norm Norm::part(uint32_t first_row, uint32_t its_rows) const {
 }
 
 std::optional<Stage> fused_norm(const Norm& norm, uint32_t rank, uint32_t ranks,
-                                const InboxLayout& layout) {
-  std::optional<NormTiling> tiling = tile(norm, ranks, layout);
+                                const Sizing& sizing) {
+  std::optional<NormTiling> tiling = tile(norm, ranks, sizing);
   if (!tiling) return {};
   tiling->rank = rank;
   const FusedNormArguments arguments{arguments_of(norm, {}), *tiling};
   const auto launch = [arguments, type = norm.type](const StageLaunch& given) {
     FusedNormArguments whole = arguments;
     whole.norm.frame = given.frame;
-    gpu::launch(find_kernel(KernelName::FusedNorm, type), whole.tiling.blocks, 1, kFusedNormThreads,
-                &whole, given.stream, given.frame.work.overlaps);
+    const KernelName name =
+        whole.norm.aligned ? KernelName::FusedNorm : KernelName::RaggedFusedNorm;
+    gpu::launch(find_kernel(name, type), whole.tiling.blocks, 1,
+                round_up(whole.tiling.rows * whole.tiling.width.value, 64U), &whole, given.stream,
+                given.frame.work.overlaps);
   };
   return Stage{launch, {}};
 }

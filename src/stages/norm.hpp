@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "executor/sizing.hpp"
 #include "executor/stage.hpp"
 
 namespace rf::stages {
@@ -26,7 +27,7 @@ struct Norm {
 /// The whole call as one kernel, with its header, for GPUs of one node whose links carry packets.
 /// Empty if a row is too long for it.
 std::optional<Stage> fused_norm(const Norm& norm, uint32_t rank, uint32_t ranks,
-                                const InboxLayout& layout);
+                                const Sizing& sizing);
 
 // Elsewhere these two go around an all-reduce of float32 `sums`, which is then rounded only once.
 Stage widen(const Norm& norm, const CheckedSpan& sums);

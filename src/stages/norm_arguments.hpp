@@ -1,6 +1,6 @@
 // The residual and the RMS norm that follow a sum, for kernels and the CPU alike.
 //
-// All ranks must get the same bits, so a row's squares are added in one order on every device: in
+// All ranks must get the same bits, so where CPUs may take part a row's squares have one order: in
 // turn within each 16 bytes; by halves over each kNormLanes of those, which make a group; in turn
 // over the groups whose numbers are equal modulo kNormLanes; and by halves over those sums.
 #pragma once
@@ -50,8 +50,11 @@ struct NormTiling {
     }
   };
 
-  Divisor row_packs;  ///< rounded up to whole groups
-  uint32_t rows;      ///< of a tile
+  uint32_t rows;   ///< of a tile
+  Divisor width;   ///< the threads of a row's team: a multiple of kNormLanes
+  uint32_t packs;  ///< that each of them has
+  bool streams;    ///< the buffers shouldn't push the packets out of the cache
+  bool pauses;
   bool two_hops;
   Divisor share;        ///< the Packs of a tile that each rank adds up: in one hop, all
   uint32_t slot_bytes;  ///< what a tile takes of a link's packet area

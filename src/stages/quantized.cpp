@@ -20,89 +20,79 @@ QuantizedArguments arguments_of(const QuantizedSegment& segment, const CheckedSp
           .part_bytes = segment.part_bytes(),
           .ranks = segment.ranks,
           .bits = segment.bits,
-          .averages = segment.averages};
+          .averages = segment.averages,
+          .one_hop = segment.one_hop()};
 }
 
 /// Fills a part with the Octets that `octet_at` gives.
-template <rfDataType_t Type, class OctetAt>
-void write_part(const QuantizedArguments& given, std::byte* part, OctetAt octet_at) {
-  const Quantizer<Type> quantizer(given.bits, given.part_octets);
-  for (uint32_t first = 0; first < given.part_octets; first += Octet::kPerBlock) {
+template <class Quantizer, class OctetAt>
+void write_part(const Quantizer& quantizer, std::byte* part, uint32_t octets, OctetAt octet_at) {
+  for (uint32_t first = 0; first < octets; first += Octet::kPerBlock) {
     std::array<Octet, Octet::kPerBlock> block{};
     Extent extent;
     for (uint32_t i = 0; i < block.size(); ++i)
       extent.add(Extent::of(block[i] = octet_at(first + i)));
-    const uint32_t step = quantizer.step_for(extent);
-    for (uint32_t i = 0; i < block.size(); ++i) {
-      quantizer.write(part, first + i, quantizer.encode(block[i], step), step);
-    }
+    const uint32_t step = Quantizer::step_for(extent);
+    for (uint32_t i = 0; i < block.size(); ++i) quantizer.write(part, first + i, block[i], step);
   }
 }
 
-template <class Floats>
-void quantize_on_cpu(const QuantizedArguments& given) {
-  for (uint32_t rank = 0; rank < given.ranks; ++rank) {
-    write_part<Floats::kType>(
-        given, given.parts + size_t{rank} * given.part_bytes, [&](uint32_t at) {
-          const uint32_t first = (rank * given.part_octets + at) * Octet::kValues;
-          Octet octet{};
-          for (uint32_t i = 0; i < Octet::kValues && first + i < given.count; ++i) {
-            octet.value[i] = Floats::load(given.values, first + i);
-          }
-          return octet;
-        });
-  }
-}
-
-template <class Floats>
-void reduce_on_cpu(const QuantizedArguments& given) {
-  const Quantizer<Floats::kType> quantizer(given.bits, given.part_octets);
-  write_part<Floats::kType>(given, given.reduced, [&](uint32_t at) {
-    return quantizer.reduce(given.parts, given.part_bytes, given.ranks, given.averages, at);
+/// On the CPU `routine` gets the arguments, their CpuFloats and their Quantizer.
+template <class Routine>
+Stage quantized_stage(KernelName name, rfDataType_t type, uint32_t octets,
+                      const QuantizedArguments& arguments, Routine routine) {
+  return make_stage(name, type, octets, arguments, [=](const QuantizedArguments& given) {
+    with_floats(type, [&](auto floats) {
+      with_quantizer<decltype(floats)::kType>(
+          given, [&](const auto& quantizer) { routine(given, floats, quantizer); });
+    });
   });
-}
-
-template <class Floats>
-void dequantize_on_cpu(const QuantizedArguments& given) {
-  const Quantizer<Floats::kType> quantizer(given.bits, given.part_octets);
-  for (uint32_t first = 0, at = 0; first < given.count; first += Octet::kValues, ++at) {
-    std::byte* part = given.parts + size_t{at / given.part_octets} * given.part_bytes;
-    const Octet octet = quantizer.result(part, at % given.part_octets, given.averages);
-    for (uint32_t i = 0; i < std::min(Octet::kValues, given.count - first); ++i) {
-      Floats::store(given.values, first + i, octet.value[i]);
-    }
-  }
 }
 
 }  // namespace
 
 Stage quantize(const QuantizedSegment& segment, const CheckedSpan& values,
                const CheckedSpan& parts) {
+  const auto routine = [](const QuantizedArguments& given, auto floats, const auto& quantizer) {
+    for (uint32_t start = 0; start < given.octets(); start += given.part_octets) {
+      write_part(quantizer, quantizer.part(start / given.part_octets), given.part_octets,
+                 [&](uint32_t at) {
+                   const uint32_t first = (start + at) * Octet::kValues;
+                   Octet octet{};
+                   for (uint32_t i = 0; i < Octet::kValues && first + i < given.count; ++i)
+                     octet.value[i] = floats.load(given.values, first + i);
+                   return octet;
+                 });
+    }
+  };
   const QuantizedArguments arguments = arguments_of(segment, values, parts);
-  return make_stage(KernelName::Quantize, segment.type, arguments.part_octets * segment.ranks,
-                    arguments, [type = segment.type](const QuantizedArguments& given) {
-                      with_floats(type,
-                                  [&](auto floats) { quantize_on_cpu<decltype(floats)>(given); });
-                    });
+  return quantized_stage(KernelName::Quantize, segment.type, arguments.octets(), arguments,
+                         routine);
 }
 
 Stage reduce_quantized(const QuantizedSegment& segment, const CheckedSpan& parts,
                        const CheckedSpan& reduced) {
+  const auto routine = [](const QuantizedArguments& given, auto /*floats*/, const auto& quantizer) {
+    write_part(quantizer, given.reduced, given.part_octets,
+               [&](uint32_t at) { return quantizer.reduce(at); });
+  };
   const QuantizedArguments arguments = arguments_of(segment, {}, parts, reduced);
-  return make_stage(KernelName::ReduceQuantized, segment.type, arguments.part_octets, arguments,
-                    [type = segment.type](const QuantizedArguments& given) {
-                      with_floats(type,
-                                  [&](auto floats) { reduce_on_cpu<decltype(floats)>(given); });
-                    });
+  return quantized_stage(KernelName::ReduceQuantized, segment.type, arguments.part_octets,
+                         arguments, routine);
 }
 
 Stage dequantize(const QuantizedSegment& segment, const CheckedSpan& parts,
                  const CheckedSpan& values) {
-  return make_stage(
-      KernelName::Dequantize, segment.type, ceil_div(segment.count, Octet::kValues),
-      arguments_of(segment, values, parts), [type = segment.type](const QuantizedArguments& given) {
-        with_floats(type, [&](auto floats) { dequantize_on_cpu<decltype(floats)>(given); });
-      });
+  const auto routine = [](const QuantizedArguments& given, auto floats, const auto& quantizer) {
+    for (uint32_t first = 0; first < given.count; first += Octet::kValues) {
+      const Octet octet = quantizer.result(first / Octet::kValues);
+      for (uint32_t i = 0; i < std::min(Octet::kValues, given.count - first); ++i)
+        floats.store(given.values, first + i, octet.value[i]);
+    }
+  };
+  return quantized_stage(KernelName::Dequantize, segment.type,
+                         ceil_div(segment.count, Octet::kValues),
+                         arguments_of(segment, values, parts), routine);
 }
 
 }  // namespace rf::stages

@@ -144,12 +144,31 @@ TEST_F(DropIn, BuffersAndWindowsRegisterInsideAGroupAndOutliveFinalize) {
 
     void* refused = nullptr;
     EXPECT_TRUE(gives(kInvalidUsage, ncclCommWindowRegister(comm, send, 4096, &refused, 4),
-                      "collectives only"));
+                      "for collectives and puts"));
     EXPECT_OK(ncclCommFinalize(comm));
     EXPECT_OK(ncclCommDeregister(comm, handle));
     EXPECT_OK(ncclCommWindowDeregister(comm, window));
     EXPECT_OK(ncclMemFree(send));
     EXPECT_OK(ncclMemFree(recv));
+  });
+}
+
+TEST_F(DropIn, PutsReachAWindowThatWasRegisteredWithoutWaiting) {
+  std::atomic<bool> registered{false};
+  on_ranks(2, [&](int rank, Comm comm) {
+    Ints part(4 + rank);
+    void* window = nullptr;
+    if (rank == 1) registered.wait(false);
+    EXPECT_OK(ncclCommWindowRegister(comm, part.data(), part.size() * sizeof(int), &window, 1));
+    registered = true;
+    registered.notify_all();
+    const Ints mine(2, 10 + rank);
+    Ints wait{2, 1 - rank, 3, 0};
+    EXPECT_OK(ncclPutSignal(mine.data(), 2, kInt32, 1 - rank, window, 4, 3, 0, 0, comm, nullptr));
+    EXPECT_OK(ncclSignal(1 - rank, 3, 0, 0, comm, nullptr));
+    EXPECT_OK(ncclWaitSignal(1, wait.data(), comm, nullptr));
+    EXPECT_EQ(Ints(part.begin(), part.begin() + 4), (Ints{0, 11 - rank, 11 - rank, 0}));
+    EXPECT_OK(ncclCommWindowDeregister(comm, window));
   });
 }
 
@@ -296,7 +315,7 @@ TEST_F(DropIn, ErrorsHaveCodesThatOlderProgramsKnow) {
 }
 
 TEST_F(DropIn, WhatIsNotOfferedSaysSo) {
-  for (const char* name : {"ncclDevCommCreate", "ncclPutSignal", "ncclSetEncryption"}) {
+  for (const char* name : {"ncclDevCommCreate", "ncclParamGet", "ncclSetEncryption"}) {
     auto* call = reinterpret_cast<int (*)()>(::dlsym(RTLD_DEFAULT, name));
     ASSERT_NE(call, nullptr);
     const std::string words = name + std::string(": Ringfence doesn't offer");

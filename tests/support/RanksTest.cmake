@@ -1,12 +1,12 @@
-# rf_ranks_test(NAME SOURCES ... USES ... RACES FILTER) is rf_test for programs that start ranks.
+# rf_ranks_test(NAME SOURCES ... KERNELS ... USES ... RACES FILTER) is rf_test for programs that start ranks.
 #
 # Under a sanitizer, starting the processes costs more than most tests do, so CTest gets a few shards
 # that keep their workers. ThreadSanitizer sees nothing between processes, and is slow: it runs the
 # tests that RACES selects.
 function(rf_ranks_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "RACES" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "RACES" "SOURCES;KERNELS;USES")
   if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
-    rf_test(${name} SOURCES ${arg_SOURCES} USES rf_test_support ${arg_USES})
+    rf_test(${name} SOURCES ${arg_SOURCES} KERNELS ${arg_KERNELS} USES rf_test_support ${arg_USES})
     return()
   endif()
   add_executable(${name} ${arg_SOURCES})

@@ -16,13 +16,18 @@ from ._errors import (
     TimedOutError,
     UnsupportedError,
 )
+from ._experts import Experts, ExpertsConfig, ExpertsInfo
 from ._options import Options
+from ._window import Window
 
 __all__ = [
     "AbortedError",
     "Communicator",
     "DeviceError",
     "Error",
+    "Experts",
+    "ExpertsConfig",
+    "ExpertsInfo",
     "InternalError",
     "InvalidArgumentError",
     "InvalidBufferError",
@@ -35,5 +40,6 @@ __all__ = [
     "SystemCallError",
     "TimedOutError",
     "UnsupportedError",
+    "Window",
     "unique_id",
 ]

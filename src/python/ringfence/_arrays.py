@@ -126,6 +126,11 @@ class Arrays:
         self.held.append(export)
         return View(name, export.address, export.count, _dlpack_type(*export.dtype))
 
+    def views(self, name: str, array: Any, out_name: str, out: Any) -> tuple[View, View]:
+        """An input and its output, which is the input itself if `out` is None."""
+        view = self.view(name, array, written=out is None)
+        return view, view if out is None else self.view(out_name, out, written=True)
+
     def _source(self, name: str, array: Any) -> object:
         """On a GPU, the array's library makes the stream wait for what it has yet to write."""
         kind, index = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (1, 0)

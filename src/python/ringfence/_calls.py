@@ -5,9 +5,13 @@ arrays, so they find the overrun that stays inside a block.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from ._errors import InvalidArgumentError, InvalidBufferError
+from ._library import native
+
+if TYPE_CHECKING:
+    from ._native import Prepared
 
 # native.cpp has the same order.
 ALL_REDUCE, BROADCAST, REDUCE, ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL = range(6)
@@ -19,6 +23,7 @@ _REDUCED = (
     *("bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"),
 )
 _UINT8 = 1
+_FLOATS = ("float16", "bfloat16", "float32")
 # In the order of rfRedOp_t.
 OPS = {"sum": 0, "prod": 1, "max": 2, "min": 3, "avg": 4}
 _LOGICAL_OPS = {"sum": 2, "prod": 3, "max": 2, "min": 3}
@@ -31,14 +36,15 @@ class DataType(NamedTuple):
     code: int
     units: int
     ops: dict[str, int]
+    itemsize: int
 
 
 def data_type(name: str, size: int) -> DataType:
     if name in _REDUCED:
-        return DataType(name, _REDUCED.index(name), 1, OPS)
+        return DataType(name, _REDUCED.index(name), 1, OPS, size)
     if name in ("complex32", "complex64", "complex128"):
-        return DataType(name, _REDUCED.index(f"float{4 * size}"), 2, {"sum": 0, "avg": 4})
-    return DataType(name, _UINT8, size, _LOGICAL_OPS if name == "bool" else {})
+        return DataType(name, _REDUCED.index(f"float{4 * size}"), 2, {"sum": 0, "avg": 4}, size)
+    return DataType(name, _UINT8, size, _LOGICAL_OPS if name == "bool" else {}, size)
 
 
 class View(NamedTuple):
@@ -54,6 +60,7 @@ class View(NamedTuple):
 Scalar = tuple[int, int]
 # Kind, sendbuff, recvbuff, count, type, operator, root or peer, the counts of AlltoAllv, factor.
 Call = tuple[int, int, int, int, int, int, int, Sequence[int], Scalar | None]
+AnyCall: TypeAlias = "Call | Prepared"
 
 BARRIER_CALL: Call = (BARRIER, 0, 0, 0, _UINT8, 0, 0, (), None)
 
@@ -72,6 +79,19 @@ def _require(view: View, other: View, times: int = 1) -> None:
         )
 
 
+def require_type(view: View, *names: str) -> None:
+    if view.type.name not in names:
+        raise InvalidBufferError(f"{view.name} is {view.type.name}; use {' or '.join(names)}")
+
+
+def rows_of(view: View, width: int) -> int:
+    if width == 0 or view.size % width != 0:
+        raise InvalidBufferError(
+            f"{view.name} has {view.size} elements, which aren't whole rows of {width}"
+        )
+    return view.size // width
+
+
 def check_rank(name: str, rank: int, ranks: int) -> int:
     if not hasattr(rank, "__index__") or not 0 <= rank < ranks:
         raise InvalidArgumentError(f"{name} is {rank!r}, but the ranks are 0 to {ranks - 1}")
@@ -86,7 +106,7 @@ def _move(kind: int, send: View | None, recv: View | None, part: View, root: int
 def _reduce(
     kind: int, send: View, target: int, size: int, op: str, root: int, factor: Scalar | None
 ) -> Call:
-    name, code, units, ops = send.type
+    name, code, units, ops, _ = send.type
     if op not in ops:
         choice = f"use {', '.join(ops)}" if ops else "it can only be moved"
         raise InvalidArgumentError(f"op is {op!r} and {send.name} is {name}; {choice}")
@@ -97,6 +117,27 @@ def all_reduce(send: View, recv: View, op: str, factor: Scalar | None = None) ->
     if recv is not send:
         _require(recv, send)
     return _reduce(ALL_REDUCE, send, recv.address, send.size, op, 0, factor)
+
+
+def all_reduce_rms_norm(
+    send: View, residual: View, weight: View, out: View, residual_out: View, epsilon: float, bias: float
+) -> AnyCall:
+    require_type(send, *_FLOATS)
+    require_type(weight, send.type.name)
+    for view in (residual, out, residual_out):
+        _require(view, send)
+    at = [view.address for view in (send, residual, weight, out, residual_out)]
+    rows = rows_of(send, weight.size)
+    return native.all_reduce_rms_norm(at, rows, weight.size, send.type.code, epsilon, bias)
+
+
+def all_reduce_quantized(send: View, recv: View, op: str, bits: int) -> AnyCall:
+    require_type(send, *_FLOATS)
+    _require(recv, send)
+    if op not in ("sum", "avg"):
+        raise InvalidArgumentError(f"op is {op!r}; use sum or avg")
+    code = send.type.code
+    return native.all_reduce_quantized(send.address, recv.address, send.size, code, OPS[op], bits)
 
 
 def reduce(send: View, recv: View | None, op: str, root: int, factor: Scalar | None = None) -> Call:

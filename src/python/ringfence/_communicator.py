@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _calls, _meeting
 from ._arrays import Arrays, Stream
-from ._calls import Call, check_rank
+from ._calls import AnyCall, Call, check_rank
 from ._errors import AbortedError, InvalidArgumentError, InvalidUsageError
 from ._handle import Config, Handle, make_id, poll_until
+from ._keyed import Keyed
+from ._library import native
 from ._options import Options, config_of
 
 if TYPE_CHECKING:
@@ -30,11 +32,11 @@ def unique_id(interfaces: str | None = None) -> bytes:
 class _Group(threading.local):
     """The calls that a thread has made inside `Communicator.group`."""
 
-    calls: list[Call] | None = None
+    calls: list[AnyCall] | None = None
     arrays: Arrays | None = None
 
 
-class Communicator:
+class Communicator(Keyed):
     """One rank. On the CPU a call returns when it is done, and on a GPU when it is enqueued.
 
     A call that one rank cannot make fails the communicator on all of them.
@@ -61,8 +63,10 @@ class Communicator:
         return made
 
     def _adopt(self, handle: Handle) -> None:
+        Keyed.__init__(self)
         self._handle = handle
         self._group = _Group()
+        self._windows: dict[int, Arrays] = {}  # whose memory peers may write
         self._in_flight: collections.deque[tuple[Callable[[], bool], Arrays]] = collections.deque()
 
     @property
@@ -82,11 +86,40 @@ class Communicator:
         """In place, unless `out` is given."""
 
         def describe(arrays: Arrays) -> Call:
-            send = arrays.view("array", array, written=out is None)
-            recv = send if out is None else arrays.view("out", out, written=True)
-            return _calls.all_reduce(send, recv, op)
+            return _calls.all_reduce(*arrays.views("array", array, "out", out), op)
 
         self._call("all_reduce", describe, out, array)
+
+    def all_reduce_rms_norm(
+        self,
+        array: Array,
+        residual: Array,
+        weight: Array,
+        out: Array = None,
+        residual_out: Array = None,
+        *,
+        epsilon: float = 1e-6,
+        bias: float = 0.0,
+    ) -> None:
+        """Adds the sum to `residual`, and norms that into `array`, unless outputs are given."""
+
+        def describe(arrays: Arrays) -> AnyCall:
+            send, recv = arrays.views("array", array, "out", out)
+            old, new = arrays.views("residual", residual, "residual_out", residual_out)
+            factors = arrays.view("weight", weight)
+            return _calls.all_reduce_rms_norm(send, old, factors, recv, new, epsilon, bias)
+
+        self._call("all_reduce_rms_norm", describe, out, array)
+
+    def all_reduce_quantized(
+        self, array: Array, out: Array = None, *, bits: int, op: Literal["sum", "avg"] = "sum"
+    ) -> None:
+        """Sends 8, 6 or 4 bits for each value. In place, unless `out` is given."""
+
+        def describe(arrays: Arrays) -> AnyCall:
+            return _calls.all_reduce_quantized(*arrays.views("array", array, "out", out), op, bits)
+
+        self._call("all_reduce_quantized", describe, out, array)
 
     def reduce(self, array: Array, out: Array = None, *, root: int, op: Op = "sum") -> None:
         """The root's result goes to `out`, or else to `array`. Other ranks write neither."""
@@ -183,6 +216,18 @@ class Communicator:
 
         self._call("recv", describe, out)
 
+    def signal(self, peer: int, *, signal: int = 0) -> None:
+        """Adds one to a counter that `peer` has for this rank, after this rank's puts to it."""
+        self._call("signal", lambda _: native.signal(check_rank("peer", peer, self.size), signal))
+
+    def wait_signal(self, peer: int, count: int = 1, *, signal: int = 0) -> None:
+        """Waits for `count` more of that peer's signals, and so for its puts."""
+
+        def describe(_: Arrays) -> AnyCall:
+            return native.wait_signal(check_rank("peer", peer, self.size), count, signal)
+
+        self._call("wait_signal", describe)
+
     def barrier(self) -> None:
         """Returns when every rank has come here, on a GPU too."""
         self._outside_group("barrier")
@@ -242,6 +287,7 @@ class Communicator:
         """Waits for this rank's calls and frees it. Raises a failure that no call has raised."""
         self._handle.close()
         self._in_flight.clear()
+        self._windows.clear()
 
     def abort(self) -> None:
         """Ends this rank's calls, fails its peers and frees it, from any thread."""
@@ -260,10 +306,14 @@ class Communicator:
         if self._group.calls is not None:
             raise self._handle.refuse(what, InvalidUsageError("it waits, so no group can hold it"))
 
-    def _call(self, what: str, describe: Callable[[Arrays], Call], *given: Array) -> None:
-        group, device = self._group, self._handle.device
+    def _arrays(self, given: Sequence[Array]) -> Arrays:
+        device = self._handle.device
+        return Arrays(device, Stream(given, device) if device >= 0 else None)
+
+    def _call(self, what: str, describe: Callable[[Arrays], AnyCall], *given: Array) -> None:
+        group = self._group
         try:
-            arrays = group.arrays or Arrays(device, Stream(given, device) if device >= 0 else None)
+            arrays = group.arrays or self._arrays(given)
             call = describe(arrays)
         except Exception as error:
             raise self._handle.refuse(what, error) from error
@@ -273,7 +323,7 @@ class Communicator:
             group.calls.append(call)
             group.arrays = arrays
 
-    def _run(self, calls: list[Call], arrays: Arrays) -> None:
+    def _run(self, calls: list[AnyCall], arrays: Arrays) -> None:
         self._handle.run(calls, arrays.stream.address if arrays.stream else 0)
         if arrays.stream and arrays.foreign:
             self._let_go()

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import AnyCallable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
@@ -111,7 +111,7 @@ class Handle:
             self.told = True
             raise error
 
-    def run(self, calls: Sequence[Call], stream: int = 0) -> None:
+    def run(self, calls: Sequence[AnyCall], stream: int = 0) -> None:
         """Several calls make a group."""
         try:
             if code := native.run([(self.comm, call) for call in calls], stream):
@@ -119,6 +119,18 @@ class Handle:
         except BaseException:
             self.told = True
             raise
+
+    def meet(self, call: Callable[[], tuple[int, T]]) -> T:
+        """Makes a call of the set-up that waits for every rank, and returns what it has made."""
+
+        def checked() -> T:
+            code, made = call()
+            if code:
+                self.told = True
+                raise self.error(code)
+            return made
+
+        return self._interruptibly(checked)
 
     def refuse(self, what: str, error: Exception) -> Error:
         """Fails every rank for a call that this one cannot make. Returns what to raise here."""

@@ -1,5 +1,6 @@
 """How ranks that a launcher started get their unique id."""
 
+import contextlib
 import datetime
 import importlib.util
 import os
@@ -9,7 +10,12 @@ from typing import Any
 from ._errors import InvalidArgumentError, TimedOutError
 from ._handle import Check, Config, Handle, make_id, no_check, poll_until
 
-_DEFAULT_TIMEOUT = 1800
+
+def _timeout(config: Config) -> float:
+    """The library refuses a setting that is no number, when it makes the communicator."""
+    with contextlib.suppress(KeyError, ValueError):
+        return config.timeout or float(os.environ["RINGFENCE_TIMEOUT"])
+    return 1800
 
 
 def new_key(store: Any, rank: int) -> str:
@@ -22,7 +28,7 @@ def through_store(
     store: Any, key: str, rank: int, size: int, config: Config, check: Check = no_check
 ) -> Handle:
     """`store` is one of torch.distributed's. A wait in it would block its other users."""
-    timeout = config.timeout or _DEFAULT_TIMEOUT
+    timeout = _timeout(config)
     deadline = time.monotonic() + timeout
     if rank == 0:
         store.set(key, make_id(config))
@@ -64,6 +70,6 @@ def through_torchrun(config: Config) -> Handle:
     # torchrun's own store has that port.
     import torch.distributed as dist
 
-    timeout = datetime.timedelta(seconds=config.timeout or _DEFAULT_TIMEOUT)
+    timeout = datetime.timedelta(seconds=_timeout(config))
     store, _, _ = next(dist.rendezvous("env://", timeout=timeout))
     return through_store(store, new_key(store, rank), rank, size, config)

@@ -2,16 +2,16 @@
 #pragma once
 
 // NOLINTBEGIN(modernize-avoid-c-arrays,misc-definitions-in-headers): only kernels.hip includes it
-#include "stages/experts_half.hpp"
-#include "stages/gpu/frame.hpp"
-#include "stages/gpu/rows.hpp"
+#include "stages/gpu/dispatch.hpp"
 
 namespace rf::kernels {
 
-RF_DEVICE void send_row(const Exchange& x, const Half& half, uint32_t row) {
+RF_DEVICE void send_row(const Exchange& x, const Half& half, uint32_t row, uint32_t part) {
   const Half::Return back = half.return_of(row);
   if (back.at == nullptr) return;
-  copy_row(back.at, x.input + uint64_t{row} * x.row_bytes(), x.row_bytes(), x.aligned);
+  copy_row(back.at, x.input + uint64_t{row} * x.row_bytes(),
+           {x.row_bytes(), x.aligned, part, x.parts, keep_rows(x)});
+  if (part != 0) return;
   if (lane() == 0) half.stamp(back, row);
   if (!half.is_remote(back.peer)) return;
   sync_wave();
@@ -21,14 +21,17 @@ RF_DEVICE void send_row(const Exchange& x, const Half& half, uint32_t row) {
 
 __global__ void __launch_bounds__(kStageThreads)
     ringfence_combine_send(RF_KERNEL_ARGUMENT Exchange x) {
-  if (!rank_has_failed(x.frame)) {
+  if (begin_stage(x.frame)) {
     Half half(x, true);
     const uint32_t rows = half.open_handle() ? half.rows() : 0;
 #pragma unroll 1
-    for (uint32_t row = wave_in_grid(); row < rows; row += waves_in_grid()) send_row(x, half, row);
+    for (uint32_t item = wave_in_grid(); item < rows * x.parts; item += waves_in_grid()) {
+      send_row(x, half, item / x.parts, item % x.parts);
+    }
   }
   end_stage(x.frame, [&]() RF_INLINE {
     const Half half(x, true);
+    fence_system();  // pairs with the proxy's pop, and through a header with the node's ranks
 #pragma unroll 1
     for (auto peer = static_cast<int>(threadIdx.x); peer < x.comm.ranks; peer += kStageThreads) {
       if (half.is_remote(peer)) half.signal_end(peer);
@@ -56,8 +59,9 @@ RF_DEVICE void add_terms(const Exchange& x, const Half::Term& term, std::byte* o
       const auto weight = bits_as<float>(from_lane(bits_as<uint32_t>(term.weight), k));
       // Past the last term it adds 0 x 0, which changes no sum that started from 0.
       weights[i] = rest != 0 ? weight : 0;
-      packs[i] =
-          load_floats(reinterpret_cast<const std::byte*>(row) + at, rest != 0 ? bytes : 0, Aligned);
+      const std::byte* from = reinterpret_cast<const std::byte*>(row) + at;
+      packs[i] = Aligned ? load_if(rest != 0 && bytes != 0, from, hint(keep_rows(x)))
+                         : load_floats(from, rest != 0 ? bytes : 0, false);
       rest &= rest - 1;
     }
 #pragma unroll
@@ -95,7 +99,7 @@ RF_DEVICE void add_rows(const Exchange& x, const Half& half) {
 
 __global__ void __launch_bounds__(kStageThreads)
     ringfence_combine_recv(RF_KERNEL_ARGUMENT Exchange x) {
-  if (!rank_has_failed(x.frame)) {
+  if (begin_stage(x.frame)) {
     acquire_polled();  // pairs with the senders' end_stage, through their headers
     Half half(x, false);
     if (half.open_handle() && x.tokens != 0) {

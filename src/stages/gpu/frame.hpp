@@ -2,6 +2,8 @@
 // speaks for them all.
 #pragma once
 
+#include <type_traits>
+
 #include "executor/gpu/failure.hpp"
 #include "stages/kernels.hpp"
 
@@ -19,6 +21,12 @@ RF_DEVICE bool rank_has_failed(const StageFrame& frame) {
   return failed != 0;
 }
 
+/// Every thread calls it first. Returns whether there is work to do.
+RF_DEVICE bool begin_stage(const StageFrame& frame) {
+  await_previous_kernel();
+  return !rank_has_failed(frame);
+}
+
 RF_DEVICE uint32_t thread_in_grid() { return blockIdx.x * kStageThreads + threadIdx.x; }
 RF_DEVICE uint32_t threads_in_grid() { return gridDim.x * kStageThreads; }
 RF_DEVICE uint32_t wave_in_grid() { return thread_in_grid() / wave_size(); }
@@ -29,8 +37,8 @@ RF_DEVICE void spoil(const StageFrame& frame) {
   for (const StageFrame::Spoil& result : frame.spoils) poison(result.at, result.bytes, result.byte);
 }
 
-/// Every thread calls. Unless the rank has failed, the last block then runs `finish`, which follows
-/// all that any block has stored, at system scope.
+/// Every thread calls. Unless the rank has failed, the last block then runs `finish`, in which a
+/// system fence releases all that any block has stored.
 template <class Finish>
 RF_DEVICE void end_stage(const StageFrame& frame, Finish finish) {
   __shared__ bool last;
@@ -38,15 +46,22 @@ RF_DEVICE void end_stage(const StageFrame& frame, Finish finish) {
   State& state = *work.state;
   fence_block();
   __syncthreads();
-  if (threadIdx.x == 0) {
-    fence_system();  // pairs with the last block's below, and through a header with the peers
-    last = count_up(&state.stage_blocks_ended) == gridDim.x - 1;
+  admit_next_kernel();  // it waits for no peer's kernel from here on
+  if (gridDim.x != 1) {
+    if (threadIdx.x == 0) {
+      fence_device();  // pairs with the last block's below
+      last = count_up(&state.stage_blocks_ended) == gridDim.x - 1;
+      if (last) fence_device();
+    }
+    __syncthreads();
+    if (!last) return;
   }
-  __syncthreads();
-  if (!last) return;
-  fence_system();
-  if (!rank_has_failed(frame)) finish();
-  if (rank_has_failed(frame)) {
+  bool failed = rank_has_failed(frame);
+  if constexpr (!std::is_null_pointer_v<Finish>) {
+    if (!failed) finish();
+    if (work.network) failed = rank_has_failed(frame);  // only there can it wait, and fail
+  }
+  if (failed) {
     spoil(frame);
     if (threadIdx.x == 0) hold_stream(state.context, true);
   }
@@ -64,8 +79,6 @@ RF_DEVICE void end_stage(const StageFrame& frame, Finish finish) {
   atomicAdd(&state.blocks[threadIdx.x].over, 1U);
 }
 
-RF_DEVICE void end_stage(const StageFrame& frame) {
-  end_stage(frame, []() RF_INLINE {});
-}
+RF_DEVICE void end_stage(const StageFrame& frame) { end_stage(frame, nullptr); }
 
 }  // namespace rf::kernels

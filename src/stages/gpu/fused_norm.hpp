@@ -1,5 +1,6 @@
 // The all-reduce, the residual and the norm as one kernel. The sum travels as packets (see
 // executor/gpu/packets.hpp), and rows stay in registers from their first load to their last store.
+// Its time is that of its instructions, so all that tiles share is worked out once.
 //
 // A thread talks only to the thread of its own number on each peer. In one hop it sends its Packs
 // to them all. In two, it sends each to the rank that owns it, and gets residualOut back.
@@ -14,137 +15,153 @@
 
 namespace rf::kernels {
 
-template <rfDataType_t Type>
+using stages::NormTiling;
+
+/// One thread's part. It has up to kPacks of one row, a team's width apart.
+template <rfDataType_t Type, bool Aligned>
 class FusedNorm {
  public:
-  static constexpr uint32_t kPacks = stages::NormTiling::kMostPacks / stages::kFusedNormThreads;
-  static constexpr uint32_t kGroups = stages::NormTiling::kMostPacks / kNormLanes;
-
   RF_DEVICE FusedNorm(const Call& call, const stages::FusedNormArguments& arguments)
-      : call_(call), norm_(arguments.norm), tiling_(arguments.tiling) {}
+      : call_(call),
+        norm_(arguments.norm),
+        tiling_(arguments.tiling),
+        row_(tiling_.width.into(threadIdx.x)),
+        column_((threadIdx.x - row_ * tiling_.width.value) * kPack),
+        hint_(hint(tiling_.streams ? Keep::Briefly : Keep::Normal)) {
+    each<kPacks>([&](uint32_t k) RF_INLINE {
+      in_row_ |= row_ < tiling_.rows && column_ + k * stride() < row_bytes() ? 1U << k : 0;
+    });
+  }
 
   /// Needs no Common, so its trip to memory overlaps that one's.
   RF_DEVICE void load_tile(uint32_t tile) {
-    start_ = uint64_t{tile} * tiling_.rows * row_bytes();
-    rows_ = lesser(tiling_.rows, norm_.rows - tile * tiling_.rows);
-    each_in_use([&](uint32_t k, const Spot& spot) RF_INLINE {
-      packs_[k] = load_floats(norm_.send + start_ + spot.offset, spot.bytes, norm_.aligned);
-      if (spot.bytes != 0 && owns(spot)) prefetch(norm_.residual + start_ + spot.offset);
+    const uint32_t row = tile * tiling_.rows + row_;
+    start_ = uint64_t{row} * row_bytes() + column_;
+    live_ = row < norm_.rows ? in_row_ : 0;
+    each_in_use([&](uint32_t k) RF_INLINE { packs_[k] = read(norm_.send + start_, k, live_); });
+  }
+
+  /// Starts to bring what this thread will read of a tile into the cache.
+  RF_DEVICE void prefetch_tile(uint32_t tile, bool with_input) const {
+    const uint32_t row = tile * tiling_.rows + row_;
+    const uint64_t start = uint64_t{row} * row_bytes() + column_;
+    const uint32_t live = row < norm_.rows ? in_row_ : 0;
+    each_in_use([&](uint32_t k) RF_INLINE {
+      if (with_input && has(live, k)) prefetch(norm_.send + start + k * stride());
+      if (has(live & (is_pair() ? live : owned_), k))
+        prefetch(norm_.residual + start + k * stride());
     });
   }
 
-  RF_DEVICE void prefetch_tile(uint32_t tile) const {
-    const uint64_t start = uint64_t{tile} * tiling_.rows * row_bytes();
-    const uint64_t end = uint64_t{lesser((tile + 1) * tiling_.rows, norm_.rows)} * row_bytes();
-    const uint64_t at = start + threadIdx.x * kPacks * kPack;
-    if (at < end) prefetch(norm_.send + at);
+  /// Once the Common is there.
+  RF_DEVICE void find_places() {
+    const uint32_t first = call_.context().packets_at[call_.number & 1] +
+                           blockIdx.x * tiling_.slots * tiling_.slot_bytes;
+    each_in_use([&](uint32_t k) RF_INLINE {
+      const uint32_t owner = owner_of(k);
+      owned_ |= owner == tiling_.rank ? 1U << k : 0;
+      links_ |= (has(in_row_ & ~owned_, k) ? link_number(owner) : 0) << 8 * k;
+      places_[k] = first + index_of(k) * kPack;
+    });
+    first_slot_ = first;
   }
 
   RF_DEVICE void send(uint32_t slot) {
-    slot_ = call_.context().packets_at[call_.number & 1] +
-            (blockIdx.x * tiling_.slots + slot) * tiling_.slot_bytes;
-    each_in_use([&](uint32_t k, const Spot& spot) RF_INLINE {
-      if (spot.bytes == 0) return;
-      const Pack packet = as_packet(packs_[k]);
-      if (!tiling_.two_hops) {
-        send_to_all(packet_at(spot.index), packet);
-      } else if (!owns(spot)) {
-        store_packet(link_to(spot.owner).out + packet_at(spot.index), packet);
-      }
+    slot_ = slot * tiling_.slot_bytes;
+    each_in_use([&](uint32_t k) RF_INLINE {
+      if (has(live_ & ~owned_, k))
+        store_packet(link_of(k).out + (places_[k] + slot_), as_packet(packs_[k]));
     });
+    if (tiling_.two_hops) return;
+#pragma unroll 1
+    for (uint32_t rest = live_ & owned_; rest != 0; rest &= rest - 1) {
+      send_to_all(index_of(first_lane(rest)), as_packet(pick(first_lane(rest))));
+    }
   }
 
   /// Leaves residualOut in the registers. False if a wait has failed.
   RF_DEVICE bool reduce() {
-    if (call_.work.links == 1) return reduce_pair();
-    uint32_t others = 0;
 #pragma unroll 1
-    for (uint32_t k = 0; k < kPacks && in_use(k); ++k) {
-      const Spot spot = spot_of(k);
-      if (spot.bytes == 0) continue;
-      if (!owns(spot)) {
-        others |= 1U << k;
-      } else if (!reduce_own(k, spot)) {
-        return false;
-      }
+    for (uint32_t rest = live_ & owned_; rest != 0; rest &= rest - 1) {
+      if (!reduce_own(first_lane(rest))) return false;
     }
-    return others == 0 ||
-           receive(
-               others, packs_, [&](uint32_t k) RF_INLINE { return spot_of(k).owner; },
-               [&](uint32_t k) RF_INLINE { return tiling_.share.value + spot_of(k).index; });
+    const uint32_t awaited = live_ & ~owned_;
+    const uint32_t back = slot_ + (tiling_.two_hops ? tiling_.share.value * kPack : 0);
+    Pack residuals[kPacks] = {};
+    Pack theirs[kPacks] = {};
+    if (is_pair())
+      each_in_use([&](uint32_t k)
+                      RF_INLINE { residuals[k] = read(norm_.residual + start_, k, live_); });
+    if (!receive(
+            awaited, theirs,
+            [&](uint32_t k) RF_INLINE { return link_of(k).in + (places_[k] + back); },
+            [&](uint32_t k) RF_INLINE { return owner_of(k); })) {
+      return false;
+    }
+    each_in_use([&](uint32_t k) RF_INLINE {
+      if (!is_pair()) return assign_if(has(awaited, k), packs_[k], theirs[k]);
+      auto total = Floats<Type>::of(packs_[k]);
+      total.add(Floats<Type>::of(theirs[k]));
+      total.add(Floats<Type>::of(residuals[k]));
+      packs_[k] = total.rounded();
+    });
+    return true;
   }
 
-  /// Every thread of the block calls, since it is a barrier. `groups` has kGroups floats.
+  /// Every thread of the block calls, since it is a barrier. `groups` has a float for each
+  /// kNormLanes of them. All ranks run this code, so the order of the squares is its own.
   RF_DEVICE void normalize(float* groups) const {
-    Pack weights[kPacks];
-    each_in_use([&](uint32_t k, const Spot& spot) RF_INLINE {
-      weights[k] = load_floats(norm_.weight + spot.column, spot.bytes, norm_.aligned);
-      store_floats(norm_.residual_out + start_ + spot.offset, packs_[k], spot.bytes, norm_.aligned);
-      const float squares = squares_of_group<Type>(packs_[k]);
-      if (threadIdx.x % kNormLanes == 0) groups[spot.pack / kNormLanes] = squares;
+    Pack weights[kPacks] = {};
+    float squares = 0;
+    each_in_use([&](uint32_t k) RF_INLINE {
+      weights[k] = load_floats(norm_.weight + column_ + k * stride(), bytes_of(k, live_), Aligned);
+      write(norm_.residual_out + start_, k, packs_[k]);
+      const auto floats = Floats<Type>::of(packs_[k]);
+#pragma unroll
+      for (const float value : floats.value) squares = fmaf(value, value, squares);
     });
+    squares = add_by_halves(squares);
+    const uint32_t group = threadIdx.x % kNormLanes;
+    if (group == 0) groups[threadIdx.x / kNormLanes] = squares;
     __syncthreads();
-    const uint32_t row_groups = tiling_.row_packs.value / kNormLanes;
-    each_in_use([&](uint32_t k, const Spot& spot) RF_INLINE {
-      const float* row = groups + lesser(spot.row, tiling_.rows - 1) * row_groups;
-      const uint32_t group = threadIdx.x % kNormLanes;
-      const float squares = (group < row_groups ? row[group] : 0) +
-                            (group + kNormLanes < row_groups ? row[group + kNormLanes] : 0);
-      const Pack result =
-          normed<Type>(norm_, packs_[k], norm_.scale(add_by_halves(squares)), weights[k]);
-      store_floats(norm_.norm_out + start_ + spot.offset, result, spot.bytes, norm_.aligned);
+    const uint32_t team = tiling_.width.value / kNormLanes;
+    const float scale = norm_.scale(
+        add_by_halves(group < team && row_ < tiling_.rows ? groups[row_ * team + group] : 0));
+    each_in_use([&](uint32_t k) RF_INLINE {
+      write(norm_.norm_out + start_, k, normed<Type>(norm_, packs_[k], scale, weights[k]));
     });
   }
 
  private:
-  static constexpr uint32_t kWidth = 8;  ///< ranks whose packets are awaited at once
-
-  /// Where a thread's kth Pack lies. It is worked out at each use, which spares registers.
-  struct Spot {
-    uint32_t pack;  ///< in the tile
-    uint32_t row;
-    uint32_t column;  ///< this and the next two are in bytes
-    uint32_t offset;
-    uint32_t bytes;
-    uint32_t owner;
-    uint32_t index;  ///< in the owner's share
-  };
-
-  [[nodiscard]] RF_DEVICE Spot spot_of(uint32_t k) const {
-    const uint32_t pack = k * stages::kFusedNormThreads + fresh(threadIdx.x);
-    const uint32_t row = tiling_.row_packs.into(pack);
-    const uint32_t column = (pack - row * tiling_.row_packs.value) * kPack;
-    const uint32_t owner = tiling_.share.into(pack);
-    return {pack,
-            row,
-            column,
-            row * row_bytes() + column,
-            row < rows_ ? pack_bytes(column, row_bytes()) : 0,
-            owner,
-            pack - owner * tiling_.share.value};
-  }
-  [[nodiscard]] RF_DEVICE bool owns(const Spot& spot) const {
-    return !tiling_.two_hops || spot.owner == tiling_.rank;
-  }
-  /// Whether any thread has a kth Pack.
-  [[nodiscard]] RF_DEVICE bool in_use(uint32_t k) const {
-    return k * stages::kFusedNormThreads < tiling_.rows * tiling_.row_packs.value;
-  }
+  static constexpr uint32_t kPacks = NormTiling::kMostPacks / stages::kFusedNormThreads;
+  /// Ranks whose packets are awaited at once. Ragged rows need the registers for their loads.
+  static constexpr uint32_t kWidth = Aligned ? 8 : 2;
 
   template <uint32_t Count, class Body>
   RF_DEVICE static void each(Body body) {
 #pragma unroll
     for (uint32_t k = 0; k < Count; ++k) body(k);
   }
+  /// For each k that any thread has.
   template <class Body>
   RF_DEVICE void each_in_use(Body body) const {
-    each<kPacks>([&](uint32_t k) RF_INLINE {
-      if (in_use(k)) body(k, spot_of(k));
-    });
+    body(0);
+    if (tiling_.packs == 1) return;
+    body(1);
+    if (tiling_.packs == 2) return;
+    body(2);
+    body(3);
   }
-  /// Chooses among registers.
+  RF_DEVICE static bool has(uint32_t mask, uint32_t k) { return (mask >> k & 1) != 0; }
+
+  // These two choose among registers.
   RF_DEVICE static void assign_if(bool wanted, Pack& to, const Pack& from) {
     each<4>([&](uint32_t w) RF_INLINE { to.word[w] = chosen(wanted, from.word[w], to.word[w]); });
+  }
+  [[nodiscard]] RF_DEVICE Pack pick(uint32_t which) const {
+    Pack pack = packs_[0];
+    each<kPacks>([&](uint32_t k) RF_INLINE { assign_if(k == which, pack, packs_[k]); });
+    return pack;
   }
 
   /// The word that marks an empty packet is, or ends with, a NaN. Another NaN goes in its place.
@@ -157,147 +174,173 @@ class FusedNorm {
   }
 
   [[nodiscard]] RF_DEVICE uint32_t row_bytes() const { return norm_.hidden * size_of(Type); }
-  [[nodiscard]] RF_DEVICE uint32_t packet_at(uint32_t index) const { return slot_ + index * kPack; }
-  [[nodiscard]] RF_DEVICE const Connection& link_to(uint32_t rank) const {
-    return call_.link(rank > tiling_.rank ? rank - 1 : rank);
+  [[nodiscard]] RF_DEVICE uint32_t stride() const { return tiling_.width.value * kPack; }
+  [[nodiscard]] RF_DEVICE uint32_t bytes_of(uint32_t k, uint32_t mask) const {
+    return !has(mask, k) ? 0
+           : Aligned     ? kPack
+                         : lesser(kPack, row_bytes() - fresh(column_) - k * stride());
   }
-  [[nodiscard]] RF_DEVICE Pack residual(const Spot& spot) const {
-    return load_floats(norm_.residual + start_ + spot.offset, spot.bytes, norm_.aligned);
+  [[nodiscard]] RF_DEVICE Pack read(const std::byte* first, uint32_t k, uint32_t mask) const {
+    if constexpr (Aligned) return load_if(has(mask, k), first + k * stride(), hint_);
+    return load_floats(first + k * stride(), bytes_of(k, mask), false);
+  }
+  RF_DEVICE void write(std::byte* first, uint32_t k, const Pack& pack) const {
+    if constexpr (Aligned) {
+      if (has(live_, k)) store(first + k * stride(), pack, hint_);
+    } else {
+      store_floats(first + k * stride(), pack, bytes_of(k, live_), false);
+    }
   }
 
-  RF_DEVICE void send_to_all(uint32_t at, const Pack& packet) const {
-#pragma unroll 1
+  /// Two ranks make one hop, but each treats the other as the owner, and so awaits all its packets
+  /// at once.
+  [[nodiscard]] RF_DEVICE bool is_pair() const { return call_.work.links == 1; }
+  [[nodiscard]] RF_DEVICE uint32_t place_in_tile(uint32_t k) const {
+    return k * tiling_.rows * tiling_.width.value + fresh(threadIdx.x);
+  }
+  [[nodiscard]] RF_DEVICE uint32_t owner_of(uint32_t k) const {
+    return tiling_.two_hops ? tiling_.share.into(place_in_tile(k))
+                            : tiling_.rank ^ (is_pair() ? 1 : 0);
+  }
+  /// In its owner's share.
+  [[nodiscard]] RF_DEVICE uint32_t index_of(uint32_t k) const {
+    return place_in_tile(k) - (tiling_.two_hops ? owner_of(k) * tiling_.share.value : 0);
+  }
+  [[nodiscard]] RF_DEVICE uint32_t link_number(uint32_t rank) const {
+    return rank > tiling_.rank ? rank - 1 : rank;
+  }
+  /// To its owner.
+  [[nodiscard]] RF_DEVICE const Connection& link_of(uint32_t k) const {
+    return call_.link(fresh(links_) >> 8 * k & 0xff);
+  }
+
+  RF_DEVICE void send_to_all(uint32_t index, const Pack& packet) const {
+    const uint32_t at = first_slot_ + slot_ + index * kPack;
+#pragma unroll 4
     for (uint32_t link = 0; link < call_.work.links; ++link)
       store_packet(call_.link(link).out + at, packet);
   }
 
   /// Waits for a packet for each bit of `awaited`, and empties its place.
-  template <uint32_t Count, class SenderOf, class IndexOf>
-  RF_DEVICE bool receive(uint32_t awaited, Pack (&packs)[Count], SenderOf sender_of,
-                         IndexOf index_of) const {
-    const auto place = [&](uint32_t i)
-                           RF_INLINE { return link_to(sender_of(i)).in + packet_at(index_of(i)); };
+  template <uint32_t Count, class PlaceOf, class SenderOf>
+  RF_DEVICE bool receive(uint32_t awaited, Pack (&packs)[Count], PlaceOf place_of,
+                         SenderOf sender_of) const {
+    constexpr uint32_t kLooksPerCheck = 16;
     Wait wait;
 #pragma unroll 1
-    for (uint32_t missing = awaited; missing != 0;) {
+    for (uint32_t missing = awaited, looks = 1;; ++looks) {
       each<Count>([&](uint32_t i) RF_INLINE {
-        if ((missing >> i & 1) != 0) packs[i] = load_packet(place(i));
+        if (has(missing, i)) packs[i] = load_packet(place_of(i));
       });
       each<Count>([&](uint32_t i)
                       RF_INLINE { missing &= looks_empty(packs[i]) ? ~0U : ~(1U << i); });
-      if (missing != 0 &&
+      if (missing == 0) break;
+      if (tiling_.pauses) pause();
+      if (looks % kLooksPerCheck == 0 &&
           wait.gives_up(call_, static_cast<int>(sender_of(first_lane(missing))), Wait::For::Data)) {
         return false;
       }
     }
     const Pack nothing = Pack::of(InboxLayout::kNotArrived, InboxLayout::kNotArrived);
     each<Count>([&](uint32_t i) RF_INLINE {
-      if ((awaited >> i & 1) != 0) store_packet(place(i), nothing);
-    });
-    return true;
-  }
-
-  /// With one peer, all of a thread's packets are awaited at once.
-  RF_DEVICE bool reduce_pair() {
-    Pack residuals[kPacks] = {};
-    Pack theirs[kPacks] = {};
-    uint32_t awaited = 0;
-    each_in_use([&](uint32_t k, const Spot& spot) RF_INLINE {
-      residuals[k] = residual(spot);
-      awaited |= spot.bytes != 0 ? 1U << k : 0;
-    });
-    if (!receive(
-            awaited, theirs, [&](uint32_t) RF_INLINE { return 1 - tiling_.rank; },
-            [&](uint32_t k)
-                RF_INLINE { return k * stages::kFusedNormThreads + fresh(threadIdx.x); })) {
-      return false;
-    }
-    each_in_use([&](uint32_t k, const Spot& /*spot*/) RF_INLINE {
-      auto total = Floats<Type>::of(packs_[k]);
-      total.add(Floats<Type>::of(theirs[k]));
-      total.add(Floats<Type>::of(residuals[k]));
-      packs_[k] = total.rounded();
+      if (has(awaited, i)) store_packet(place_of(i), nothing);
     });
     return true;
   }
 
   /// Adds in rank order.
-  RF_DEVICE bool reduce_own(uint32_t which, const Spot& spot) {
+  RF_DEVICE bool reduce_own(uint32_t which) {
     const uint32_t ranks = call_.work.links + 1;
-    const Pack added = residual(spot);
+    const uint32_t index = index_of(which);
+    const uint32_t at = first_slot_ + slot_ + index * kPack;
+    const Pack added = read(norm_.residual + start_, which, live_);
     Floats<Type> total;
     each<Floats<Type>::kCount>([&](uint32_t i) RF_INLINE { total.value[i] = -0.0F; });
 #pragma unroll 1
     for (uint32_t first = 0; first < ranks; first += kWidth) {
-      Pack own = packs_[0];
-      each<kPacks>([&](uint32_t k) RF_INLINE { assign_if(k == which, own, packs_[k]); });
+      const uint32_t here = (1U << lesser(kWidth, ranks - first)) - 1;
+      const uint32_t own = tiling_.rank - first < kWidth ? 1U << (tiling_.rank - first) : 0;
       Pack terms[kWidth];
-      uint32_t awaited = 0;
-      each<kWidth>([&](uint32_t i) RF_INLINE {
-        terms[i] = own;
-        awaited |= first + i < ranks && first + i != tiling_.rank ? 1U << i : 0;
-      });
+      terms[0] = pick(which);
+      each<kWidth>([&](uint32_t i) RF_INLINE { terms[i] = terms[0]; });
       if (!receive(
-              awaited, terms, [&](uint32_t i) RF_INLINE { return fresh(first) + i; },
-              [&](uint32_t) RF_INLINE { return spot.index; })) {
+              here & ~own, terms,
+              [&](uint32_t i) RF_INLINE { return call_.link(link_number(first + i)).in + at; },
+              [&](uint32_t i) RF_INLINE { return first + i; })) {
         return false;
       }
       each<kWidth>([&](uint32_t i) RF_INLINE {
-        if (first + i < ranks) total.add(Floats<Type>::of(terms[i]));
+        if (has(here, i)) total.add(Floats<Type>::of(terms[i]));
       });
     }
     total.add(Floats<Type>::of(added));
     const Pack result = total.rounded();  // its NaNs don't look like an empty packet
-    if (tiling_.two_hops) send_to_all(packet_at(tiling_.share.value + spot.index), result);
+    if (tiling_.two_hops) send_to_all(tiling_.share.value + index, result);
     each<kPacks>([&](uint32_t k) RF_INLINE { assign_if(k == which, packs_[k], result); });
     return true;
   }
 
   const Call& call_;
   const NormArguments& norm_;
-  const stages::NormTiling& tiling_;
+  const NormTiling& tiling_;
+  uint32_t row_;     ///< in a tile
+  uint32_t column_;  ///< in bytes
+  Hint hint_;
+  // A bit for each Pack.
+  uint32_t in_row_ = 0;
+  uint32_t owned_ = 0;
+  // In the block's first slot: that, as an offset in an inbox, and the places of each Pack.
+  uint32_t first_slot_ = 0;
+  uint32_t places_[kPacks] = {};
+  uint32_t links_ = 0;  ///< a byte for each Pack
+
   // Of the tile.
-  uint64_t start_ = 0;  ///< in bytes
-  uint32_t rows_ = 0;
-  uint32_t slot_ = 0;  ///< as an offset in an inbox
+  uint64_t start_ = 0;  ///< of the thread's first Pack, in a buffer
+  uint32_t live_ = 0;   ///< `in_row_`, unless the rows have ended
+  uint32_t slot_ = 0;   ///< bytes after the first
   Pack packs_[kPacks] = {};
 };
 
-template <rfDataType_t Type>
+template <rfDataType_t Type, bool Aligned>
 __global__ void __launch_bounds__(stages::kFusedNormThreads, 1)
     ringfence_all_reduce_rms_norm(RF_KERNEL_ARGUMENT stages::FusedNormArguments arguments) {
   __shared__ Uninitialized<Common> shared;
-  __shared__ float groups[2][FusedNorm<Type>::kGroups];
+  __shared__ float groups[2][stages::kFusedNormThreads / kNormLanes];
   Common& common = shared.get();
   const StageFrame& frame = arguments.norm.frame;
-  const uint32_t tiles = arguments.tiling.tiles;
+  const NormTiling& tiling = arguments.tiling;
   Call call{frame.work, common, 0, blockIdx.x};
-  FusedNorm<Type> norm(call, arguments);
+  FusedNorm<Type, Aligned> norm(call, arguments);
   await_previous_kernel();
-  // A thread whose wait has failed goes on to the barriers, and its results are spoiled.
-  bool sound = true;
-#pragma unroll 1
-  for (uint32_t tile = blockIdx.x, turn = 0, slot = 0; tile < tiles; tile += gridDim.x, ++turn) {
-    const bool tells = turn == 0 && blockIdx.x == 0 && wave() == 0;
-    norm.load_tile(tile);
-    if (turn == 0) {
-      load_context(frame.work, common, []() RF_INLINE {});
-      __syncthreads();
-      if (common.context.failed != 0) break;
-      call.number = common.calls + 1;
-    }
+  norm.load_tile(blockIdx.x);
+  load_context(frame.work, common, []() RF_INLINE {});
+  __syncthreads();
+  if (common.context.failed == 0) {
+    call.number = common.calls + 1;
+    const bool tells = blockIdx.x == 0 && wave() == 0;
+    norm.find_places();
+    norm.send(0);
     if (tells) post_headers<false>(call);
-    if (sound) norm.send(slot);
-    if (tile + gridDim.x < tiles) norm.prefetch_tile(tile + gridDim.x);
-    if (tells) sound = check_headers(call);
-    sound = sound && norm.reduce();
-    if (tile + gridDim.x >= tiles) {
-      if (threadIdx.x == 0) call.admit_next();  // its packets show that the peers' blocks run
-    } else if (tile + arguments.tiling.slots * gridDim.x < tiles) {
-      fence_system();  // puts the emptied packets before the next tile's
+    norm.prefetch_tile(blockIdx.x, false);
+    // A thread whose wait has failed goes on to the barriers, and its results are spoiled.
+    bool sound = !tells || check_headers(call);
+#pragma unroll 1
+    for (uint32_t next = blockIdx.x + gridDim.x, slot = 0, turn = 0;;
+         next += gridDim.x, turn ^= 1) {
+      const bool last = next >= tiling.tiles;
+      if (!last) norm.prefetch_tile(next, true);
+      sound = sound && norm.reduce();
+      if (last) {
+        if (threadIdx.x == 0) call.admit_next();  // its packets show that the peers' blocks run
+      } else if (next + (tiling.slots - 1) * gridDim.x < tiling.tiles) {
+        fence_system();  // puts the emptied packets before the next tile's
+      }
+      norm.normalize(groups[turn]);
+      if (last) break;
+      slot = slot + 1 == tiling.slots ? 0 : slot + 1;
+      norm.load_tile(next);
+      if (sound) norm.send(slot);
     }
-    norm.normalize(groups[turn % 2]);
-    if (++slot == arguments.tiling.slots) slot = 0;
   }
   __syncthreads();
   if ((common.faulted | common.context.failed) != 0) {

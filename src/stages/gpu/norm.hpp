@@ -43,7 +43,7 @@ RF_DEVICE Pack normed(const NormArguments& norm, const Pack& pack, float scale,
 template <rfDataType_t Type>
 __global__ void __launch_bounds__(kStageThreads)
     ringfence_widen(RF_KERNEL_ARGUMENT NormArguments norm) {
-  const uint32_t count = rank_has_failed(norm.frame) ? 0 : norm.rows * norm.hidden;
+  const uint32_t count = begin_stage(norm.frame) ? norm.rows * norm.hidden : 0;
 #pragma unroll 4
   for (uint32_t i = thread_in_grid(); i < count; i += threads_in_grid()) {
     const Pack element = load_floats(norm.send + size_t{i} * size_of(Type), size_of(Type), false);
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kStageThreads)
     ringfence_normalize(RF_KERNEL_ARGUMENT NormArguments norm) {
   constexpr uint32_t kStride = kStageThreads * kPack;
   __shared__ float groups[kNormLanes];  // NOLINT(modernize-avoid-c-arrays)
-  const uint32_t rows = rank_has_failed(norm.frame) ? 0 : norm.rows;
+  const uint32_t rows = begin_stage(norm.frame) ? norm.rows : 0;
   const uint32_t row_bytes = norm.hidden * size_of(Type);
   for (uint32_t row = blockIdx.x; row < rows; row += gridDim.x) {
     const size_t start = size_t{row} * row_bytes;

@@ -11,7 +11,7 @@ namespace rf::kernels {
 // NOLINTBEGIN(misc-definitions-in-headers): only kernels.hip includes it
 __global__ void __launch_bounds__(kStageThreads)
     ringfence_put_signal(RF_KERNEL_ARGUMENT stages::PutArguments put) {
-  if (!rank_has_failed(put.frame) && put.bytes != 0) {
+  if (begin_stage(put.frame) && put.bytes != 0) {
     const protocol::Part part = find_part(put.comm, put.window, put.peer);
     if (part.base != nullptr) {
       protocol::copy(part.base + put.offset, put.source, put.bytes, thread_in_grid(),
@@ -28,6 +28,7 @@ __global__ void __launch_bounds__(kStageThreads)
 
 __global__ void __launch_bounds__(kStageThreads)
     ringfence_wait_signal(RF_KERNEL_ARGUMENT stages::WaitArguments given) {
+  await_previous_kernel();
   if (threadIdx.x < given.count) {
     const auto [peer, counter, count] = given.waits[threadIdx.x];
     protocol::take_signals(given.comm, peer, counter, count);

@@ -5,21 +5,35 @@
 
 namespace rf::kernels {
 
+/// How a row is copied.
+struct RowCopy {
+  uint32_t bytes;
+  bool aligned;
+  uint32_t part = 0;  ///< it takes every `parts`th stretch, from this one
+  uint32_t parts = 1;
+  Keep source = Keep::Normal;
+  Keep target = Keep::Normal;
+};
+
 /// The whole wave calls, with equal arguments. It reads the row once, and writes it to
 /// `target_of(i)` for each bit i of `targets`.
 template <class TargetOf>
-RF_DEVICE void copy_row(const std::byte* from, uint32_t bytes, bool aligned, uint64_t targets,
+RF_DEVICE void copy_row(const std::byte* from, const RowCopy& how, uint64_t targets,
                         TargetOf target_of) {
   constexpr uint32_t kInFlight = 7;  // which divides the rows of the largest models
   const uint32_t stride = wave_size() * kPack;
   const uint32_t offset = lane() * kPack;
+  const uint32_t bytes = how.bytes;
+  const Hint source = hint(how.source);
+  const Hint target = hint(how.target);
 #pragma unroll 1
-  for (uint32_t first = 0; first < bytes && aligned; first += kInFlight * stride) {
+  for (uint32_t first = how.part * kInFlight * stride; first < bytes && how.aligned;
+       first += how.parts * kInFlight * stride) {
     Pack packs[kInFlight];  // NOLINT(modernize-avoid-c-arrays)
 #pragma unroll
     for (uint32_t i = 0; i < kInFlight; ++i) {
       const uint32_t at = first + i * stride + offset;
-      packs[i] = at < bytes ? load(from + at) : Pack{};
+      packs[i] = load_if(at < bytes, from + at, source);
     }
 #pragma unroll 1
     for (uint64_t rest = targets; rest != 0; rest &= rest - 1) {
@@ -27,12 +41,13 @@ RF_DEVICE void copy_row(const std::byte* from, uint32_t bytes, bool aligned, uin
 #pragma unroll
       for (uint32_t i = 0; i < kInFlight; ++i) {
         const uint32_t at = first + i * stride + offset;
-        if (at < bytes) store(to + at, packs[i]);
+        if (at < bytes) store(to + at, packs[i], target);
       }
     }
   }
 #pragma unroll 1
-  for (uint32_t first = 0; first < bytes && !aligned; first += stride) {
+  for (uint32_t first = how.part * stride; first < bytes && !how.aligned;
+       first += how.parts * stride) {
     const uint32_t length = pack_bytes(first + offset, bytes);
     const Pack pack = length != 0 ? load_bytes(from + first + offset, length) : Pack{};
 #pragma unroll 1
@@ -43,8 +58,8 @@ RF_DEVICE void copy_row(const std::byte* from, uint32_t bytes, bool aligned, uin
   }
 }
 
-RF_DEVICE void copy_row(std::byte* to, const std::byte* from, uint32_t bytes, bool aligned) {
-  copy_row(from, bytes, aligned, 1, [&](uint32_t) RF_INLINE { return to; });
+RF_DEVICE void copy_row(std::byte* to, const std::byte* from, const RowCopy& how) {
+  copy_row(from, how, 1, [&](uint32_t) RF_INLINE { return to; });
 }
 
 RF_DEVICE void copy_floats(void* to, const void* from, uint32_t bytes) {

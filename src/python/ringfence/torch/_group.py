@@ -107,7 +107,7 @@ class ProcessGroup(dist.ProcessGroup):
     @uncompiled
     def allgather_coalesced(self, lists: Any, inputs: Tensors, opts: Any = None) -> Work:
         """`lists` has a list for each rank."""
-        return self.allgather(list(zip(*lists, strict=False)), inputs, opts)
+        return self._collective(Plan.all_gather_coalesced, _overlaps(opts), inputs, lists, inputs)
 
     @uncompiled
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:

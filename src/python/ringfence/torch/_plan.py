@@ -77,6 +77,14 @@ class Plan:
                 recv = self._output(f"output {root}", output)
                 self.calls.append(_calls.broadcast(send if root == self.rank else None, recv, root))
 
+    def all_gather_coalesced(self, lists: Sequence[Tensors], inputs: Tensors) -> None:
+        for rank, outputs in enumerate(lists):
+            if len(outputs) != len(inputs):
+                raise InvalidArgumentError(
+                    f"list {rank} has {len(outputs)} outputs, for {len(inputs)} inputs"
+                )
+        self.all_gather(list(zip(*lists, strict=True)), inputs)
+
     def reduce_scatter_single(self, outputs: Tensors, inputs: Tensors, op: Any) -> None:
         for output, input in zip(outputs, inputs, strict=True):
             send, recv = self._input("the input", input), self._output("the output", output)
