@@ -1,4 +1,5 @@
 // The part of ringfence._native for fused and quantized all-reduce, windows and experts.
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/tuple.h>
 
@@ -30,20 +31,38 @@ void bind_reductions(nb::module_& module) {
                                 Address{at[4]}, rows, hidden, type_of(type), &config, comm, stream);
     }};
   });
-  module.def("all_reduce_quantized", [](uintptr_t send, uintptr_t recv, size_t count, int type,
-                                        int op, int bits) {
-    return Prepared{[=](rfComm_t comm, void* stream) {
-      return rfAllReduceQuantized(Address{send}, Address{recv}, count, type_of(type),
-                                  static_cast<rfRedOp_t>(op), bits, comm, stream);
-    }};
+  module.def("all_reduce_quantized",
+             [](uintptr_t send, uintptr_t recv, size_t count, int type, int op, int bits) {
+               return Prepared{[=](rfComm_t comm, void* stream) {
+                 return rfAllReduceQuantized(Address{send}, Address{recv}, count, type_of(type),
+                                             static_cast<rfRedOp_t>(op), bits, comm, stream);
+               }};
+             });
+}
+
+/// Its result code, its address, and an array of bytes that owns it.
+std::tuple<int, uintptr_t, nb::object> allocate(size_t bytes, int device) {
+  void* memory = nullptr;
+  const int result = unlocked([&] { return rfMemAllocOn(&memory, bytes, device); });
+  if (result != rfSuccess) return {result, 0, nb::none()};
+  const nb::capsule owner(memory, [](void* owned) noexcept {
+    const nb::gil_scoped_release release;
+    rfMemFree(owned);
   });
+  const int kind =
+      device == RF_DEVICE_HOST ? nb::device::cpu::value : nb::device::RF_DLPACK_GPU::value;
+  nb::ndarray<nb::array_api, uint8_t> array(memory, {bytes}, owner, {}, nb::dtype<uint8_t>(), kind,
+                                            std::max(device, 0));
+  return {result, reinterpret_cast<uintptr_t>(memory), array.cast()};
 }
 
 void bind_windows(nb::module_& module) {
+  module.def("allocate", allocate);
   module.def("register_window", [](uintptr_t comm, uintptr_t memory, size_t bytes) {
     rfWindow_t window = nullptr;
     const int result = unlocked([&] {
-      return rfCommWindowRegister(comm_of(comm), Address{memory}, bytes, &window, RF_WINDOW_DEFAULT);
+      return rfCommWindowRegister(comm_of(comm), Address{memory}, bytes, &window,
+                                  RF_WINDOW_DEFAULT);
     });
     return std::tuple(result, reinterpret_cast<uintptr_t>(window));
   });
@@ -97,19 +116,20 @@ void bind_experts(nb::module_& module) {
   });
   module.def("dispatch", [](uintptr_t experts, int halves, size_t tokens, size_t rows, int type,
                             int index_type, Addresses<9> at) {
-    const rfDispatchArgs_t args{sizeof args, tokens, rows, type_of(type), type_of(index_type),
-                                Address{at[0]}, Address{at[1]}, Address{at[2]}, Address{at[3]},
-                                Address{at[4]}, Address{at[5]}, Address{at[6]}, Address{at[7]},
-                                Address{at[8]}};
+    const rfDispatchArgs_t args{sizeof args,         tokens,         rows,           type_of(type),
+                                type_of(index_type), Address{at[0]}, Address{at[1]}, Address{at[2]},
+                                Address{at[3]},      Address{at[4]}, Address{at[5]}, Address{at[6]},
+                                Address{at[7]},      Address{at[8]}};
     return Prepared{[=](rfComm_t comm, void* stream) {
       return rfDispatch(&args, halves, Address{experts}, comm, stream);
     }};
   });
   module.def("combine", [](uintptr_t experts, int halves, size_t tokens, size_t rows, int type,
                            Addresses<6> at) {
-    const rfCombineArgs_t args{sizeof args, tokens, rows, type_of(type), 0,
-                               Address{at[0]}, Address{at[1]}, Address{at[2]}, Address{at[3]},
-                               Address{at[4]}, Address{at[5]}};
+    const rfCombineArgs_t args{
+        sizeof args,    tokens,         rows,           type_of(type),  0,
+        Address{at[0]}, Address{at[1]}, Address{at[2]}, Address{at[3]}, Address{at[4]},
+        Address{at[5]}};
     return Prepared{[=](rfComm_t comm, void* stream) {
       return rfCombine(&args, halves, Address{experts}, comm, stream);
     }};

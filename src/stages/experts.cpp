@@ -13,7 +13,6 @@ using cpu::Half;
 
 /// For counting a kernel's threads, where a wave takes each item.
 constexpr uint64_t kWave = 32;
-uint32_t tmp(const char* name, uint32_t otherwise);
 
 /// Of each peer, which isn't known here. A rank with few may still get many.
 uint64_t likely_tokens(const Exchange& x) { return std::max(x.tokens, x.layout.max_tokens / 4); }
@@ -106,19 +105,6 @@ void add_rows(const Exchange& x) {
   half.end();
 }
 
-/// Where rows are few, several waves share each. A put needs its row whole.
-Exchange in_parts(Exchange x, bool puts) {
-  constexpr uint32_t kPartBytes = 3584;  // what copy_row has in flight
-  constexpr uint64_t kFewRows = 1 << 14;
-  constexpr uint64_t kCachedBytes = 4 << 20;
-  const uint64_t most_rows = uint64_t{x.layout.slots()} * x.comm.ranks;
-  x.parts = most_rows > tmp("X_FEW", kFewRows) || (puts && x.spans_nodes)
-                ? 1
-                : std::min(ceil_div(x.row_bytes(), kPartBytes), 8U);
-  x.streams = uint64_t{x.tokens} * x.layout.top_k * x.row_bytes() > kCachedBytes && tmp("X_ES", 1);
-  return x;
-}
-
 }  // namespace
 
 Stage check_turn(const Exchange& x) {
@@ -126,32 +112,27 @@ Stage check_turn(const Exchange& x) {
                     [](const Exchange& given) { (void)Half(given, false); });
 }
 
-Stage dispatch_send(const Exchange& exchange) {
-  const Exchange x = in_parts(exchange, true);
-  Stage stage =
-      make_stage(KernelName::DispatchSend, x.type,
-                 (uint64_t{x.tokens} * x.parts + x.layout.experts) * kWave, x, send_tokens);
+Stage dispatch_send(const Exchange& x) {
+  Stage stage = make_stage(KernelName::DispatchSend, x.type,
+                           (uint64_t{x.tokens} + x.layout.experts) * kWave, x, send_tokens);
   stage.requests = true;
   return stage;
 }
 
-Stage dispatch_recv(const Exchange& exchange) {
-  const Exchange x = in_parts(exchange, false);
-  return make_stage(KernelName::DispatchRecv, x.type,
-                    likely_tokens(x) * x.comm.ranks * x.parts * kWave, x, receive_tokens);
+Stage dispatch_recv(const Exchange& x) {
+  return make_stage(KernelName::DispatchRecv, x.type, likely_tokens(x) * x.comm.ranks * kWave, x,
+                    receive_tokens);
 }
 
-Stage combine_send(const Exchange& exchange) {
-  const Exchange x = in_parts(exchange, true);
+Stage combine_send(const Exchange& x) {
   Stage stage = make_stage(KernelName::CombineSend, x.type,
-                           likely_tokens(x) * x.layout.top_k * x.parts * kWave, x, send_rows);
+                           likely_tokens(x) * x.layout.top_k * kWave, x, send_rows);
   stage.requests = true;
   return stage;
 }
 
-Stage combine_recv(const Exchange& exchange) {
-  const Exchange x = in_parts(exchange, false);
-  const uint64_t kBytesPerThread = tmp("X_BPT", 32);
+Stage combine_recv(const Exchange& x) {
+  constexpr uint64_t kBytesPerThread = 64;
   return make_stage(KernelName::CombineRecv, x.type,
                     uint64_t{x.tokens} * std::max(x.row_bytes() / kBytesPerThread, kWave), x,
                     [](const Exchange& given) {

@@ -113,8 +113,6 @@ struct Exchange {
   uint32_t rows;
   bool aligned;       ///< as in NormArguments
   bool wide_indices;  ///< they are int64
-  uint32_t parts;     ///< of a row, each for a wave
-  bool streams;       ///< the rows are too many for the cache
   const std::byte* input;
   std::byte* output;
   const float* weights;

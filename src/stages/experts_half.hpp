@@ -144,14 +144,13 @@ class Half {
     header_ = *x_.handle;
     allowed_ =
         header_.window == x_.window && header_.tokens == x_.tokens && header_.rows <= x_.rows;
-    if (header_.window != x_.window) {
-      refuse(ExpertsMisuse::ForeignHandle, rank());
-    } else if (header_.tokens != x_.tokens) {
-      refuse(ExpertsMisuse::HandleTokens, rank(), 0, header_.tokens, x_.tokens);
-    } else if (!allowed_) {
-      refuse(ExpertsMisuse::HandleRows, rank(), 0, header_.rows, x_.rows);
-    }
-    return allowed_;
+    if (allowed_) return true;
+    const bool tokens = header_.tokens != x_.tokens;
+    refuse(header_.window != x_.window ? ExpertsMisuse::ForeignHandle
+           : tokens                    ? ExpertsMisuse::HandleTokens
+                                       : ExpertsMisuse::HandleRows,
+           rank(), 0, tokens ? header_.tokens : header_.rows, tokens ? x_.tokens : x_.rows);
+    return false;
   }
   [[nodiscard]] RF_SIDE_INLINE uint32_t rows() const { return header_.rows; }
 

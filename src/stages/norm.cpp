@@ -33,11 +33,6 @@ NormArguments arguments_of(const Norm& norm, const CheckedSpan& sums) {
           .aligned = bits % kNormPack == 0};
 }
 
-uint32_t tmp(const char* name, uint32_t otherwise) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : otherwise;
-}
-
 /// The same on every rank. A block with several tiles needs two slots, so the tiles shrink, and
 /// then the blocks become fewer, until the packet area has room for that.
 std::optional<NormTiling> tile(const Norm& norm, uint32_t ranks, const Sizing& sizing) {
@@ -46,13 +41,11 @@ std::optional<NormTiling> tile(const Norm& norm, uint32_t ranks, const Sizing& s
   if (row_packs > NormTiling::kMostPacks) return {};
   const uint64_t bytes = uint64_t{norm.rows} * row_packs * kNormPack;
   NormTiling tiling{};
-  tiling.streams = 4 * bytes >= sizing.streaming_bytes * tmp("X_STREAM", 4) / 4;
-  tiling.pauses = tmp("X_PAUSE", 0);
-  tiling.two_hops = ranks > 2 && bytes * (ranks - 1) > tmp("X_HOP", kMostOneHopBytes);
+  tiling.streams = 4 * bytes >= sizing.streaming_bytes;
+  tiling.two_hops = ranks > 2 && bytes * (ranks - 1) > kMostOneHopBytes;
   tiling.blocks = std::min(sizing.layout.channels, norm.rows);
   tiling.rows = std::min(
-      std::max(1U, kFusedNormThreads /
-                       round_up(ceil_div(row_packs, tmp("X_K", kPacksPerThread)), kNormLanes)),
+      std::max(1U, kFusedNormThreads / round_up(ceil_div(row_packs, kPacksPerThread), kNormLanes)),
       ceil_div(norm.rows, tiling.blocks));
   for (; tiling.blocks != 0; --(tiling.rows > 1 ? tiling.rows : tiling.blocks)) {
     tiling.packs = ceil_div(row_packs, kFusedNormThreads / tiling.rows / kNormLanes * kNormLanes);
@@ -63,8 +56,7 @@ std::optional<NormTiling> tile(const Norm& norm, uint32_t ranks, const Sizing& s
     tiling.share = NormTiling::Divisor::of(
         tiling.two_hops ? round_up(ceil_div(packs, ranks), kNormLanes) : packs);
     tiling.slot_bytes = (tiling.two_hops ? 2 : 1) * tiling.share.value * kNormPack;
-    tiling.slots = std::min(tmp("X_SLOTS", 1000),
-                            sizing.layout.packet_bytes / tiling.blocks / tiling.slot_bytes);
+    tiling.slots = sizing.layout.packet_bytes / tiling.blocks / tiling.slot_bytes;
     if (tiling.slots >= std::min(ceil_div(tiling.tiles, tiling.blocks), 2U)) return tiling;
   }
   return {};

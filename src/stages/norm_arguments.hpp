@@ -54,7 +54,6 @@ struct NormTiling {
   Divisor width;   ///< the threads of a row's team: a multiple of kNormLanes
   uint32_t packs;  ///< that each of them has
   bool streams;    ///< the buffers shouldn't push the packets out of the cache
-  bool pauses;
   bool two_hops;
   Divisor share;        ///< the Packs of a tile that each rank adds up: in one hop, all
   uint32_t slot_bytes;  ///< what a tile takes of a link's packet area

@@ -1,11 +1,15 @@
 """One rank's part of a tensor-parallel language model, of Llama's kind, with random weights."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import torch
 import torch.distributed as dist
 from meeting import RANKS
 from torch.nn import functional
+
+if TYPE_CHECKING:
+    import ringfence
 
 LAYERS = 32
 HIDDEN = 4096
@@ -47,6 +51,7 @@ class Decoder:
     def __init__(self, device: torch.device, group: dist.ProcessGroup) -> None:
         self.device, self.group = device, group
         self.layers = [Layer(device) for _ in range(LAYERS)]
+        self.norm_weight = torch.ones(HIDDEN, dtype=torch.bfloat16, device=device)
 
     def step(self, hidden: torch.Tensor) -> torch.Tensor:
         """Takes one token of each row through all layers, with two all-reduces in each."""
@@ -57,12 +62,23 @@ class Decoder:
                 hidden = hidden + part
         return hidden
 
-    def captured_step(self, rows: int) -> Callable[[], torch.Tensor]:
+    def fused_step(self, comm: "ringfence.Communicator", hidden: torch.Tensor) -> torch.Tensor:
+        """The same, with one call for each all-reduce, its residual and the next norm."""
+        hidden, normed = hidden.clone(), functional.rms_norm(hidden, (HIDDEN,))
+        for layer in self.layers:
+            for block in (layer.attend, layer.feed_forward):
+                normed = block(normed)
+                comm.all_reduce_rms_norm(normed, hidden, self.norm_weight)
+        return hidden
+
+    def captured(
+        self, step: Callable[[torch.Tensor], torch.Tensor], rows: int
+    ) -> Callable[[], torch.Tensor]:
         hidden = torch.ones(rows, HIDDEN, dtype=torch.bfloat16, device=self.device)
-        self.step(hidden)
+        step(hidden)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
-            result = self.step(hidden)
+            result = step(hidden)
 
         def replay() -> torch.Tensor:
             graph.replay()

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import fcntl
+import functools
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -60,10 +61,24 @@ def fsdp(device: torch.device, group: dist.ProcessGroup) -> Steps:
 def decoding(device: torch.device, group: dist.ProcessGroup) -> Steps:
     decoder = Decoder(device, group)
     for rows in (1, 8, 32):
-        yield f"decoding {rows}", decoder.captured_step(rows)
+        yield f"decoding {rows}", decoder.captured(decoder.step, rows)
 
 
-WORKLOADS = {workload.__name__: workload for workload in (ddp, fsdp, decoding)}
+def fused_decoding(device: torch.device, group: dist.ProcessGroup) -> Steps:
+    """Through the Python package, whichever library is preloaded."""
+    import ringfence
+
+    shared = [ringfence.unique_id() if RANK == 0 else b""]
+    dist.broadcast_object_list(shared, group=group)
+    blocks = group._get_backend(device).options.config.max_ctas
+    decoder = Decoder(device, group)
+    with ringfence.Communicator(shared[0], RANK, RANKS, device="gpu", max_blocks=blocks) as comm:
+        for rows in (1, 8, 32):
+            step = decoder.captured(functools.partial(decoder.fused_step, comm), rows)
+            yield f"fused decoding {rows}", step
+
+
+WORKLOADS = {workload.__name__: workload for workload in (ddp, fsdp, decoding, fused_decoding)}
 
 
 class Turns:
@@ -112,12 +127,12 @@ def milliseconds_a_step(step: Step, steps: int, turns: Turns) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--store", required=True, help="a new file through which the ranks meet")
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=["ddp", "fsdp", "decoding"])
     parser.add_argument("--blocks", type=int, nargs="+", default=[16], help="maxCTAs to try")
     parser.add_argument("--lock", help="a new file: jobs that name it take turns on the GPU")
     parser.add_argument("--jobs", type=int, default=1, help="how many name it")
     options = parser.parse_args()
-    if "decoding" in options.only and 8 % RANKS != 0:
+    if any("decoding" in name for name in options.only) and 8 % RANKS != 0:
         parser.error("decoding needs 1, 2, 4 or 8 ranks")
 
     device = take_gpu()

@@ -18,6 +18,8 @@ import ringfence
 torch.set_num_threads(1)
 
 FORK = multiprocessing.get_context("fork")
+# Inductor takes a minute to compile for CPUs, and sees the same collectives.
+COMPILER = os.environ.get("RF_TEST_COMPILER", "aot_eager")
 GPUS = torch.cuda.device_count()
 needs_gpu = pytest.mark.skipif(GPUS == 0, reason="needs a GPU")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

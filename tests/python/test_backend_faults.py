@@ -51,6 +51,7 @@ def test_an_output_that_is_one_short_inside_a_block_is_refused_on_every_rank(dev
         (lambda t: dist.all_reduce(t.int(), dist.ReduceOp.BXOR), "BXOR isn't offered"),
         (lambda t: dist.all_gather([t, t], t), "2 outputs for 1 ranks"),
         (lambda t: dist.all_gather([t[:7].clone()], t), "output 0 has 7 elements"),
+        (lambda t: dist.all_gather_coalesced([[+t, +t]], [t]), "list 0 has 2 outputs, for 1"),
         (lambda t: dist.gather(t, [t[:7].clone()]), r"outputs have \[7\] elements"),
         (lambda t: dist.reduce_scatter_tensor(t.double(), t), "input is float32, but the output"),
         (lambda t: dist.all_to_all_single(+t, t, [9], [8]), "add up to 9"),

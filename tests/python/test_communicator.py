@@ -16,6 +16,8 @@ import torch
 from ranks import expect, needs_gpu, on_each_device, run
 
 import ringfence
+from ringfence._handle import Config
+from ringfence._meeting import through_store
 
 
 def alone(**options):
@@ -355,3 +357,9 @@ def test_a_group_keeps_its_arrays_until_its_end_and_no_longer():
             assert alive() is None
 
     run(1, body)
+
+
+def test_the_wait_for_rank_0_in_a_store_ends_at_the_setting(monkeypatch):
+    monkeypatch.setenv("RINGFENCE_TIMEOUT", "0.2")
+    with pytest.raises(ringfence.TimedOutError, match="hadn't come after 0.2 s"):
+        through_store(torch.distributed.HashStore(), "key", 1, 2, Config())

@@ -49,6 +49,10 @@ def test_ddp_under_torchrun_finds_the_backend_without_an_import():
     assert "step 100" in torchrun(EXAMPLES / "pytorch_ddp.py", "--backend", "ringfence")
 
 
+def test_the_expert_layer_learns_under_torchrun():
+    assert "step 60" in torchrun(EXAMPLES / "expert_layer.py")
+
+
 def test_numpy_with_torchruns_variables_and_neither_pytorch_nor_mpi():
     program = WITHOUT_TORCH + (EXAMPLES / "numpy_all_reduce.py").read_text()
     shared = os.environ | {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}

@@ -6,10 +6,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import training
-from ranks import GPUS, expect, on_each_device, run
-
-# Inductor takes a minute to compile for CPUs, and sees the same collectives.
-COMPILER = os.environ.get("RF_TEST_COMPILER", "aot_eager")
+from ranks import COMPILER, GPUS, expect, on_each_device, run
 
 
 @on_each_device

@@ -120,7 +120,13 @@ def all_reduce(send: View, recv: View, op: str, factor: Scalar | None = None) ->
 
 
 def all_reduce_rms_norm(
-    send: View, residual: View, weight: View, out: View, residual_out: View, epsilon: float, bias: float
+    send: View,
+    residual: View,
+    weight: View,
+    out: View,
+    residual_out: View,
+    epsilon: float,
+    bias: float,
 ) -> AnyCall:
     require_type(send, *_FLOATS)
     require_type(weight, send.type.name)

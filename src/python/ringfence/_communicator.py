@@ -66,7 +66,7 @@ class Communicator(Keyed):
         Keyed.__init__(self)
         self._handle = handle
         self._group = _Group()
-        self._windows: dict[int, Arrays] = {}  # whose memory peers may write
+        self._windows: dict[int, object] = {}  # the memory that peers may write
         self._in_flight: collections.deque[tuple[Callable[[], bool], Arrays]] = collections.deque()
 
     @property
@@ -306,14 +306,10 @@ class Communicator(Keyed):
         if self._group.calls is not None:
             raise self._handle.refuse(what, InvalidUsageError("it waits, so no group can hold it"))
 
-    def _arrays(self, given: Sequence[Array]) -> Arrays:
-        device = self._handle.device
-        return Arrays(device, Stream(given, device) if device >= 0 else None)
-
     def _call(self, what: str, describe: Callable[[Arrays], AnyCall], *given: Array) -> None:
-        group = self._group
+        group, device = self._group, self._handle.device
         try:
-            arrays = group.arrays or self._arrays(given)
+            arrays = group.arrays or Arrays(device, Stream(given, device) if device >= 0 else None)
             call = describe(arrays)
         except Exception as error:
             raise self._handle.refuse(what, error) from error

@@ -7,11 +7,11 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import AnyCallable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
-from ._calls import Call
+from ._calls import AnyCall
 from ._errors import BY_CODE, Error, InvalidArgumentError
 from ._library import native
 

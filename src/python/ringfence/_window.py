@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ._arrays import Arrays
-from ._calls import AnyCall, check_rank, require_type
+from ._calls import AnyCall, check_rank
 from ._communicator import Array, Communicator
 from ._errors import InvalidArgumentError
 from ._keyed import Keyed
@@ -11,35 +11,35 @@ from ._library import native
 
 
 class Window(Keyed):
-    """An array of the same size on every rank. It stays in place until `close`, or the end of `comm`."""
+    """`size` bytes on every rank. `memory` offers this rank's through DLPack, not yet filled."""
 
-    def __init__(self, comm: Communicator, array: Array) -> None:
+    def __init__(self, comm: Communicator, size: int) -> None:
         """Every rank calls, in the same order."""
         super().__init__()
         comm._outside_group("Window")
-        self.comm, self.array = comm, array
+        self.comm, self.size = comm, size
         handle = comm._handle
         try:
-            arrays = comm._arrays([array])
-            view = self._view = arrays.view("the window", array, written=True)
+            if size <= 0:
+                raise InvalidArgumentError(f"size is {size}; use 1 or more")
+            code, address, memory = native.allocate(size, handle.device)
+            if code:
+                raise handle.error(code)
         except Exception as error:
             raise handle.refuse("Window", error) from error
-        comm.synchronize()  # a peer's put mustn't come before what the stream has yet to write
-        size = view.size * view.type.itemsize
-        self._window = handle.meet(lambda: native.register_window(handle.comm, view.address, size))
-        comm._windows[self._window] = arrays
+        self.memory: Array = memory
+        self._window = handle.meet(lambda: native.register_window(handle.comm, address, size))
+        comm._windows[self._window] = memory
 
     def put_signal(self, array: Array, peer: int, offset: int = 0, *, signal: int = 0) -> None:
-        """Writes to the peer's array from element `offset` on, and then signals."""
+        """Writes to the peer's memory from byte `offset` on, and then signals."""
 
         def describe(arrays: Arrays) -> AnyCall:
-            view, step = arrays.view("array", array), self._view.type.itemsize
-            require_type(view, self._view.type.name)
+            view, to = arrays.view("array", array), check_rank("peer", peer, self.comm.size)
             if offset < 0:
                 raise InvalidArgumentError(f"offset is {offset}; use 0 or more")
-            to = check_rank("peer", peer, self.comm.size)
-            size = view.size * step
-            return native.put_signal(view.address, size, to, self._window, offset * step, signal)
+            size = view.size * view.type.itemsize
+            return native.put_signal(view.address, size, to, self._window, offset, signal)
 
         self.comm._call("put_signal", describe, array)
 

@@ -6,12 +6,11 @@
 
 namespace rf::kernels {
 
-RF_DEVICE void send_row(const Exchange& x, const Half& half, uint32_t row, uint32_t part) {
+RF_DEVICE void send_row(const Exchange& x, const Half& half, uint32_t row) {
   const Half::Return back = half.return_of(row);
   if (back.at == nullptr) return;
   copy_row(back.at, x.input + uint64_t{row} * x.row_bytes(),
-           {x.row_bytes(), x.aligned, part, x.parts, keep_rows(x)});
-  if (part != 0) return;
+           {x.row_bytes(), x.aligned, keep_rows(x)});
   if (lane() == 0) half.stamp(back, row);
   if (!half.is_remote(back.peer)) return;
   sync_wave();
@@ -25,8 +24,8 @@ __global__ void __launch_bounds__(kStageThreads)
     Half half(x, true);
     const uint32_t rows = half.open_handle() ? half.rows() : 0;
 #pragma unroll 1
-    for (uint32_t item = wave_in_grid(); item < rows * x.parts; item += waves_in_grid()) {
-      send_row(x, half, item / x.parts, item % x.parts);
+    for (uint32_t row = wave_in_grid(); row < rows; row += waves_in_grid()) {
+      send_row(x, half, row);
     }
   }
   end_stage(x.frame, [&]() RF_INLINE {

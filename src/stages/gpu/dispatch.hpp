@@ -13,15 +13,18 @@ RF_DEVICE uint32_t count_bits(uint64_t mask) {
 }
 
 /// For the user's rows, which pass through once. The banks' are read again soon.
-RF_DEVICE Keep keep_rows(const Exchange& x) { return x.streams ? Keep::Briefly : Keep::Normal; }
+RF_DEVICE Keep keep_rows(const Exchange& x) {
+  constexpr uint64_t kCachedBytes = 4 << 20;
+  return uint64_t{x.tokens * x.layout.top_k} * x.row_bytes() > kCachedBytes ? Keep::Briefly
+                                                                            : Keep::Normal;
+}
 
-RF_DEVICE void send_token(const Exchange& x, const Half& half, uint32_t token, uint32_t part) {
+RF_DEVICE void send_token(const Exchange& x, const Half& half, uint32_t token) {
   const int gateway =
       lane() < x.layout.top_k ? half.fill_slot(token * x.layout.top_k + lane()) : -1;
   std::byte* row = half.own_token(token);
   copy_row(row, x.input + uint64_t{token} * x.row_bytes(),
-           {x.row_bytes(), x.aligned, part, x.parts, keep_rows(x)});
-  if (part != 0) return;
+           {x.row_bytes(), x.aligned, keep_rows(x)});
   copy_floats(row + x.tail_at(), x.input_floats + uint64_t{token} * x.layout.scales(),
               x.scale_bytes());
   if (!x.spans_nodes) return;
@@ -64,12 +67,11 @@ __global__ void __launch_bounds__(kStageThreads, 2)
     ringfence_dispatch_send(RF_KERNEL_ARGUMENT Exchange x) {
   if (begin_stage(x.frame)) {
     const Half half(x, true);
-    const uint32_t items = half.allowed() ? x.layout.experts + x.tokens * x.parts : 0;
+    const uint32_t items = half.allowed() ? x.layout.experts + x.tokens : 0;
 #pragma unroll 1
     for (uint32_t item = wave_in_grid(); item < items; item += waves_in_grid()) {
-      const uint32_t piece = item - x.layout.experts;
       item < x.layout.experts ? count_expert(x, half, item)
-                              : send_token(x, half, piece / x.parts, piece % x.parts);
+                              : send_token(x, half, item - x.layout.experts);
     }
     if (half.allowed() && thread_in_grid() == 0) half.own_counts()[x.layout.experts] = x.tokens;
   }
@@ -134,18 +136,18 @@ struct Arrivals {
 };
 
 RF_DEVICE void receive_token(const Exchange& x, const Half& half, uint32_t sender, uint32_t token,
-                             uint32_t part, const uint32_t* starts) {
+                             const uint32_t* starts) {
   const int32_t row = lane() < x.layout.top_k
                           ? half.take_slot(sender, token * x.layout.top_k + lane(), starts)
                           : -1;
   const uint64_t here = ballot(row >= 0);
   if (here == 0) return;
   const std::byte* from = half.token_of(sender, token);
-  copy_row(from, {x.row_bytes(), x.aligned, part, x.parts, Keep::Normal, keep_rows(x)}, here,
+  copy_row(from, {x.row_bytes(), x.aligned, Keep::Normal, keep_rows(x)}, here,
            [&](uint32_t k)
                RF_INLINE { return x.output + uint64_t{from_lane(row, k)} * x.row_bytes(); });
 #pragma unroll 1
-  for (uint64_t rest = x.scale_bytes() != 0 && part == 0 ? here : 0; rest != 0; rest &= rest - 1) {
+  for (uint64_t rest = x.scale_bytes() != 0 ? here : 0; rest != 0; rest &= rest - 1) {
     copy_floats(x.output_floats + uint64_t{from_lane(row, first_lane(rest))} * x.layout.scales(),
                 from + x.tail_at(), x.scale_bytes());
   }
@@ -162,12 +164,11 @@ __global__ void __launch_bounds__(kStageThreads)
       // Token by token, so that all links are busy, and a token is read while a cache has it.
       const uint32_t ranks = x.comm.ranks;
 #pragma unroll 1
-      for (uint32_t item = wave_in_grid(); item < arrivals.most_tokens * ranks * x.parts;
+      for (uint32_t item = wave_in_grid(); item < arrivals.most_tokens * ranks;
            item += waves_in_grid()) {
-        const uint32_t token = item / x.parts / ranks;
-        const uint32_t sender = (item / x.parts + token + half.rank()) % ranks;
-        if (token < arrivals.tokens[sender])
-          receive_token(x, half, sender, token, item % x.parts, arrivals.starts);
+        const uint32_t token = item / ranks;
+        const uint32_t sender = (item + token + half.rank()) % ranks;
+        if (token < arrivals.tokens[sender]) receive_token(x, half, sender, token, arrivals.starts);
       }
     }
   }

@@ -56,22 +56,27 @@ struct Floats {
 RF_DEVICE Pack load_floats(const std::byte* at, uint32_t bytes, bool aligned) {
   if (aligned) return bytes != 0 ? load(at) : Pack{};
   Pack pack{};
+  // Rolled, here and below: ragged rows are rare, and every access in flight would take registers.
+#pragma unroll 1
+  for (uint32_t i = bytes / 2; i-- != 0;) {
 #pragma unroll
-  for (uint32_t i = 0; i < kPack / 2; ++i) {
-    if (2 * i < bytes)
-      pack.word[i / 2] |= uint32_t{reinterpret_cast<const uint16_t*>(at)[i]} << i % 2 * 16;
+    for (uint32_t w = 3; w != 0; --w) pack.word[w] = funnel(pack.word[w - 1], pack.word[w], 2);
+    pack.word[0] = pack.word[0] << 16 | reinterpret_cast<const uint16_t*>(at)[i];
   }
   return pack;
 }
 
-RF_DEVICE void store_floats(std::byte* at, const Pack& pack, uint32_t bytes, bool aligned) {
+RF_DEVICE void store_floats(std::byte* at, Pack pack, uint32_t bytes, bool aligned) {
   if (aligned) {
     if (bytes != 0) store(at, pack);
     return;
   }
+#pragma unroll 1
+  for (uint32_t i = 0; i < bytes / 2; ++i) {
+    reinterpret_cast<uint16_t*>(at)[i] = static_cast<uint16_t>(pack.word[0]);
 #pragma unroll
-  for (uint32_t i = 0; i < kPack / 2; ++i) {
-    if (2 * i < bytes) reinterpret_cast<uint16_t*>(at)[i] = pack.word[i / 2] >> i % 2 * 16;
+    for (uint32_t w = 0; w < 3; ++w) pack.word[w] = funnel(pack.word[w], pack.word[w + 1], 2);
+    pack.word[3] >>= 16;
   }
 }
 

@@ -37,6 +37,10 @@ RF_DEVICE void spoil(const StageFrame& frame) {
   for (const StageFrame::Spoil& result : frame.spoils) poison(result.at, result.bytes, result.byte);
 }
 
+RF_DEVICE void tell_proxy_of_end(Context& context) {
+  store_relaxed(&context.port.requests->ended, ++context.works_ended);
+}
+
 /// Every thread calls. Unless the rank has failed, the last block then runs `finish`, in which a
 /// system fence releases all that any block has stored.
 template <class Finish>
@@ -67,9 +71,7 @@ RF_DEVICE void end_stage(const StageFrame& frame, Finish finish) {
   }
   if (threadIdx.x == 0) {
     state.stage_blocks_ended = 0;
-    if (work.network && work.counted) {
-      store_relaxed(&state.context.port.requests->ended, ++state.context.works_ended);
-    }
+    if (work.network && work.counted) tell_proxy_of_end(state.context);
   }
   if (threadIdx.x < kBlocks && frame.header_follows) --state.blocks[threadIdx.x].fused;
   fence_block();

@@ -134,8 +134,9 @@ class FusedNorm {
 
  private:
   static constexpr uint32_t kPacks = NormTiling::kMostPacks / stages::kFusedNormThreads;
-  /// Ranks whose packets are awaited at once. Ragged rows need the registers for their loads.
-  static constexpr uint32_t kWidth = Aligned ? 8 : 2;
+  /// Ranks whose packets are awaited at once. Where device::kThreads is less, registers are short.
+  static constexpr uint32_t kWidth =
+      Aligned && device::kThreads == stages::kFusedNormThreads ? 8 : 2;
 
   template <uint32_t Count, class Body>
   RF_DEVICE static void each(Body body) {
@@ -235,7 +236,6 @@ class FusedNorm {
       each<Count>([&](uint32_t i)
                       RF_INLINE { missing &= looks_empty(packs[i]) ? ~0U : ~(1U << i); });
       if (missing == 0) break;
-      if (tiling_.pauses) pause();
       if (looks % kLooksPerCheck == 0 &&
           wait.gives_up(call_, static_cast<int>(sender_of(first_lane(missing))), Wait::For::Data)) {
         return false;

@@ -9,8 +9,6 @@ namespace rf::kernels {
 struct RowCopy {
   uint32_t bytes;
   bool aligned;
-  uint32_t part = 0;  ///< it takes every `parts`th stretch, from this one
-  uint32_t parts = 1;
   Keep source = Keep::Normal;
   Keep target = Keep::Normal;
 };
@@ -27,8 +25,7 @@ RF_DEVICE void copy_row(const std::byte* from, const RowCopy& how, uint64_t targ
   const Hint source = hint(how.source);
   const Hint target = hint(how.target);
 #pragma unroll 1
-  for (uint32_t first = how.part * kInFlight * stride; first < bytes && how.aligned;
-       first += how.parts * kInFlight * stride) {
+  for (uint32_t first = 0; first < bytes && how.aligned; first += kInFlight * stride) {
     Pack packs[kInFlight];  // NOLINT(modernize-avoid-c-arrays)
 #pragma unroll
     for (uint32_t i = 0; i < kInFlight; ++i) {
@@ -46,8 +43,7 @@ RF_DEVICE void copy_row(const std::byte* from, const RowCopy& how, uint64_t targ
     }
   }
 #pragma unroll 1
-  for (uint32_t first = how.part * stride; first < bytes && !how.aligned;
-       first += how.parts * stride) {
+  for (uint32_t first = 0; first < bytes && !how.aligned; first += stride) {
     const uint32_t length = pack_bytes(first + offset, bytes);
     const Pack pack = length != 0 ? load_bytes(from + first + offset, length) : Pack{};
 #pragma unroll 1

@@ -58,9 +58,11 @@ def put_signal(window: Window, input: Tensor, peer: int, offset: int = 0, signal
     _put_signal(window._key, input, peer, offset, signal)
 
 
-def wait_signal(window: Window, peer: int, count: int = 1, signal: int = 0) -> Tensor:
-    """Returns a copy of the window's tensor, since a compiler doesn't know that peers write it."""
-    return cast(Tensor, _wait_signal(window._key, window.array.device, peer, count, signal))
+def wait_signal(
+    window: Window, peer: int, offset: int, size: int, count: int = 1, signal: int = 0
+) -> Tensor:
+    """Returns a copy of those bytes, since a compiler doesn't know that peers write them."""
+    return cast(Tensor, _wait_signal(window._key, peer, offset, size, count, signal))
 
 
 def dispatch(
@@ -72,7 +74,9 @@ def dispatch(
 ) -> Dispatched:
     """The result has room for `rows`, or else for the most that this rank can receive."""
     room = experts.info.max_rows if rows is None else rows
-    out, out_scales, _, counts, handle = _dispatch(experts._key, tokens, indices, scales, None, room)
+    out, out_scales, _, counts, handle = _dispatch(
+        experts._key, tokens, indices, scales, None, room
+    )
     return Dispatched(out, out_scales, counts, handle, indices)
 
 
@@ -114,14 +118,19 @@ def _put_signal(window: int, input: Tensor, peer: int, offset: int, signal: int)
 
 
 @custom_op("ringfence::wait_signal", mutates_args=())
-def _wait_signal(window: int, device: torch.device, peer: int, count: int, signal: int) -> Tensor:
+def _wait_signal(window: int, peer: int, offset: int, size: int, count: int, signal: int) -> Tensor:
     found = find(Window, window)
     found.comm.wait_signal(peer, count, signal=signal)
-    return cast(Tensor, found.array.clone())
+    return torch.from_dlpack(found.memory).narrow(0, offset, size).clone()
 
 
 def _blank_dispatch(
-    experts: int, tokens: Tensor, indices: Tensor, scales: Tensor | None, weights: Tensor | None, rows: int
+    experts: int,
+    tokens: Tensor,
+    indices: Tensor,
+    scales: Tensor | None,
+    weights: Tensor | None,
+    rows: int,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     found = find(Experts, int(experts))
     row_scales = 0 if scales is None else scales.shape[-1]
@@ -136,7 +145,12 @@ def _blank_dispatch(
 
 @custom_op("ringfence::dispatch", mutates_args=())
 def _dispatch(
-    experts: int, tokens: Tensor, indices: Tensor, scales: Tensor | None, weights: Tensor | None, rows: int
+    experts: int,
+    tokens: Tensor,
+    indices: Tensor,
+    scales: Tensor | None,
+    weights: Tensor | None,
+    rows: int,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     made = _blank_dispatch(experts, tokens, indices, scales, weights, rows)
     out, out_scales, out_weights, counts, handle = made
@@ -155,7 +169,12 @@ def _dispatch(
 
 
 def _blank_combine(
-    experts: int, rows: Tensor, handle: Tensor, indices: Tensor, weights: Tensor | None, values: Tensor | None
+    experts: int,
+    rows: Tensor,
+    handle: Tensor,
+    indices: Tensor,
+    weights: Tensor | None,
+    values: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
     out = rows.new_empty(*indices.shape[:-1], rows.shape[-1])
     return out, rows.new_empty((0,) if values is None else indices.shape, dtype=torch.float32)
@@ -163,7 +182,12 @@ def _blank_combine(
 
 @custom_op("ringfence::combine", mutates_args=())
 def _combine(
-    experts: int, rows: Tensor, handle: Tensor, indices: Tensor, weights: Tensor | None, values: Tensor | None
+    experts: int,
+    rows: Tensor,
+    handle: Tensor,
+    indices: Tensor,
+    weights: Tensor | None,
+    values: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
     out, out_values = _blank_combine(experts, rows, handle, indices, weights, values)
     find(Experts, experts).combine(
@@ -196,7 +220,9 @@ def _keep_combine(ctx: Any, inputs: Any, output: Any) -> None:
 def _combine_gradient(ctx: Any, of_out: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
     """A weight's gradient is its row times its token's gradient, and is made where the row is."""
     rows, indices, weights = ctx.saved_tensors
-    spread, _, row_weights, _, handle = _dispatch(ctx.experts, of_out, indices, None, weights, len(rows))
+    spread, _, row_weights, _, handle = _dispatch(
+        ctx.experts, of_out, indices, None, weights, len(rows)
+    )
     of_rows = (spread * row_weights[:, None]).to(rows.dtype)
     of_weights = None
     if ctx.needs_input_grad[4]:
@@ -215,11 +241,18 @@ _combine.register_autograd(_combine_gradient, setup_context=_keep_combine)
 
 
 @_wait_signal.register_fake
-def _blank_window(window: int, device: torch.device, *_: int) -> Tensor:
-    array = find(Window, int(window)).array
-    return torch.empty(array.shape, dtype=array.dtype, device=device)
+def _blank_bytes(window: int, peer: int, offset: int, size: int, *_: int) -> Tensor:
+    gpu = find(Window, int(window)).comm.gpu
+    return torch.empty(size, dtype=torch.uint8, device="cpu" if gpu is None else f"cuda:{gpu}")
 
 
 # Peers wait for these, so a compiler may neither drop nor reorder them, nor run one twice.
-for _operator in (_all_reduce_rms_norm, _all_reduce_quantized, _put_signal, _wait_signal, _dispatch, _combine):
+for _operator in (
+    _all_reduce_rms_norm,
+    _all_reduce_quantized,
+    _put_signal,
+    _wait_signal,
+    _dispatch,
+    _combine,
+):
     _operator.register_effect(EffectType.ORDERED)
