@@ -135,8 +135,9 @@ class FusedNorm {
  private:
   static constexpr uint32_t kPacks = NormTiling::kMostPacks / stages::kFusedNormThreads;
   /// Ranks whose packets are awaited at once. Where device::kThreads is less, registers are short.
-  static constexpr uint32_t kWidth =
-      Aligned && device::kThreads == stages::kFusedNormThreads ? 8 : 2;
+  static constexpr uint32_t kWidth = !Aligned                                       ? 1
+                                     : device::kThreads < stages::kFusedNormThreads ? 2
+                                                                                    : 8;
 
   template <uint32_t Count, class Body>
   RF_DEVICE static void each(Body body) {
@@ -194,8 +195,8 @@ class FusedNorm {
   }
 
   /// Two ranks make one hop, but each treats the other as the owner, and so awaits all its packets
-  /// at once.
-  [[nodiscard]] RF_DEVICE bool is_pair() const { return call_.work.links == 1; }
+  /// at once. The packets and the bits are the same either way.
+  [[nodiscard]] RF_DEVICE bool is_pair() const { return Aligned && call_.work.links == 1; }
   [[nodiscard]] RF_DEVICE uint32_t place_in_tile(uint32_t k) const {
     return k * tiling_.rows * tiling_.width.value + fresh(threadIdx.x);
   }
