@@ -22,7 +22,7 @@ if(TARGET bench-mpi AND MPIEXEC_EXECUTABLE)
   set(mpirun ${MPIEXEC_EXECUTABLE})
 endif()
 
-foreach(group Flags Suite Formats Faults Peers DropIn Mpi)
+foreach(group Flags Suite Workloads Formats Faults Peers DropIn Mpi)
   rf_python_test(Bench.${group} check_bench.py
     $<TARGET_FILE:ringfence-bench> $<TARGET_FILE:faulty_peer> ${drop_in} ${mpirun} ${group})
 endforeach()

@@ -223,6 +223,27 @@ class Suite(Case):
             self.assertIn(cause, ran.stderr)
 
 
+class Workloads(Case):
+    def test_each_checks_its_first_way_in_every_case(self) -> None:
+        for flags, checked in [
+            ("all_reduce_rms_norm --hidden 40,129 --rows 1,7", 4),
+            ("all_reduce_quantized --sizes 2,1000 -d fp16", 6),
+            ("put --sizes 8,1000", 4),
+            ("experts --hidden 24 --tokens 5 --experts 7 --top-k 3", 2),
+        ]:
+            with self.subTest(flags):
+                report = self.report(f"--ranks 3 {flags}")
+                self.assertEqual(report["workload"], flags.split()[0])
+                self.assertEqual(
+                    [n for n in column(report, "wrong") if n is not None], [0] * checked
+                )
+
+    def test_what_cannot_run_is_bad_usage(self) -> None:
+        for flags in ("device_all_reduce", "experts --experts 2 --top-k 3", "put,all_reduce"):
+            with self.subTest(flags):
+                self.assertEqual(run(f"--ranks 2 {flags}").returncode, 2)
+
+
 class Formats(Case):
     def test_the_table_has_a_header_and_nothing_but_comments_and_rows(self) -> None:
         ran = run("--ranks 2 -e 32", RINGFENCE_NOTE="two\nlines")

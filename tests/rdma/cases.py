@@ -150,6 +150,19 @@ def collectives_with_flush_reads() -> None:
 
 
 @case
+def puts_and_experts_on_uneven_nodes() -> None:
+    for flags in (
+        "put --sizes 8,400004",
+        "experts --hidden 1030 --tokens 24 --experts 7 --top-k 3",
+    ):
+        command = f"ringfence-bench {flags} --ranks 3 -n 1 -w 0 --repeats 1 --format json"
+        before = packets()
+        report = json.loads(Process(command.split(), RINGFENCE_NODE_SIZES="2,1").finish(seconds=90))
+        require(sum(packets_since(before)) * PACKET_BYTES > 400_000, "too little went over verbs")
+        require({row["wrong"] for row in report["rows"]} - {None} == {0}, "elements are wrong")
+
+
+@case
 def counters_agree_with_the_plan() -> None:
     ranks = launch([2, 1], "traffic", *map(str, COUNTERS))
     lines = [rank.finish() for rank in ranks][0].splitlines()
