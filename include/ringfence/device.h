@@ -96,11 +96,10 @@ class Comm {
     detail::Part part{};
     if (is_rank(peer)) {
       if (slot < detail::kWindows) part = comm_.parts[slot * comm_.ranks + peer];
-      if (part.window != handle || handle == 0) {
-        detail::violate(comm_, detail::Misuse::NoWindow, peer, handle);
-        part = {};
-      } else if (reinterpret_cast<uintptr_t>(part.base) % alignof(T) != 0) {
-        detail::violate(comm_, detail::Misuse::Misaligned, peer, handle, 0, alignof(T));
+      const bool known = part.window == handle && handle != 0;
+      if (!known || reinterpret_cast<uintptr_t>(part.base) % alignof(T) != 0) {
+        detail::violate(comm_, known ? detail::Misuse::Misaligned : detail::Misuse::NoWindow, peer,
+                        handle, 0, alignof(T));
         part = {};
       }
     }

@@ -22,6 +22,7 @@ TARGETS = [target.split(":")[0] for target in BUILD["targets"]]
 # The newest data-centre GPU among them, whose scopes all differ.
 NEWEST = max(TARGETS, key=lambda name: (name.startswith("gfx9"), name))
 HAS_LINES = "-gline-tables-only" in BUILD["flags"]
+FLAG_RULES = (rules.flag_scope, rules.flag_order, rules.write_back_order, rules.flush_order)
 
 needs_lines = unittest.skipUnless(HAS_LINES, "configure with -DRINGFENCE_KERNEL_LINES=ON")
 
@@ -41,9 +42,18 @@ def largest_kernel_of_each_target() -> list[Kernel]:
     return list({k.target: k for k in sorted(built_kernels(), key=lambda k: len(k.code))}.values())
 
 
-def compile_kernels(source: Path, *flags: str, target: str = NEWEST) -> list[Kernel]:
+def compile_kernels(
+    source: Path, *flags: str, target: str = NEWEST, standard: str = "c++20"
+) -> list[Kernel]:
     output = source.with_suffix(".o")
-    command = [*BUILD["compiler"], *flags, *BUILD["flags"], "-w", f"--offload-arch={target}"]
+    command = [
+        *BUILD["compiler"],
+        *flags,
+        *BUILD["flags"],
+        f"-std={standard}",
+        "-w",
+        f"--offload-arch={target}",
+    ]
     subprocess.run([*command, "--cuda-device-only", "-c", source, "-o", output], check=True)
     return list(read_kernels(TOOLS, output))
 
@@ -70,6 +80,8 @@ class Library(unittest.TestCase):
             if re.search("ringfence_.*(batch|packets|slots|send_recv)", kernel.name):
                 threads = 512 if kernel.target in ("gfx90a", "gfx942", "gfx950") else 256
                 self.assertEqual(kernel.number("max_flat_workgroup_size"), threads, kernel.name)
+            if "all_reduce_rms_norm" in kernel.name:
+                self.assertEqual(kernel.number("max_flat_workgroup_size"), 512, kernel.name)
 
     @needs_lines
     def test_copy_loops_move_16_bytes(self) -> None:
@@ -122,12 +134,26 @@ class OtherTargets(Compiling):
         if not others:
             self.skipTest("the build has every target that the toolchain allows")
         source = Path(shutil.copy(SOURCE / "executor/gpu/send_recv_kernel.hip", self.folder))
-        checks = (rules.flag_scope, rules.flag_order, rules.write_back_order, rules.flush_order)
         for target in others:
             with self.subTest(target=target):
                 found = compile_kernels(source, target=target)
                 self.assertTrue(any(rules.releases(k) and rules.hdp_flushes(k) for k in found))
-                self.assertEqual([fault for k in found for rule in checks for fault in rule(k)], [])
+                self.assertEqual(
+                    [fault for k in found for rule in FLAG_RULES for fault in rule(k)], []
+                )
+
+
+@needs_lines
+class DeviceApi(Compiling):
+    def test_a_users_kernel_in_cxx17_keeps_the_rules(self) -> None:
+        for name in ("user_kernel.hpp", "user_kernel.hip"):
+            source = Path(shutil.copy(SOURCE.parent / "tests/stages" / name, self.folder))
+        for target in TARGETS:
+            with self.subTest(target=target):
+                (kernel,) = compile_kernels(source, target=target, standard="c++17")
+                self.assertTrue(rules.releases(kernel) and rules.acquires(kernel))
+                checks = (rules.memory_use, *FLAG_RULES)
+                self.assertEqual([fault for rule in checks for fault in rule(kernel)], [])
 
 
 @needs_lines

@@ -53,9 +53,9 @@ __global__ void __launch_bounds__(256) ringfence_user_kernel(UserJob job) {
   if (job.does == Does::PutBack) comm.put(own, theirs);
   if (job.does == Does::Misaligned) {
     struct alignas(64) Line {
-      int word;
+      int4 first, second, third, fourth;
     };
-    comm.span<Line>(job.window, job.peer).store(0, {7});
+    comm.span<Line>(job.window, job.peer).store(0, {{7, 7, 7, 7}, {}, {}, {}});
   }
   if (job.does == Does::Signal) comm.signal(job.peer, static_cast<int>(job.count));
   if (job.does == Does::Wait) comm.wait(job.peer);
