@@ -9,10 +9,10 @@ namespace protocol = ringfence::detail;
 
 void DeviceTables::allocate() {
   if (memory_) return;
-  if (static_cast<uint32_t>(ranks_) > stages::kMaxOneSidedRanks) {
+  if (static_cast<uint32_t>(ranks_) > kMaxOneSidedRanks) {
     fail(rfUnsupported,
          "windows, signals and experts serve up to {} ranks, not {}; split the communicator",
-         stages::kMaxOneSidedRanks, ranks_);
+         kMaxOneSidedRanks, ranks_);
   }
   const size_t parts_at = ranks_ * sizeof(protocol::Link);
   const size_t tallies_at = parts_at + size_t{protocol::kWindows} * ranks_ * sizeof(protocol::Part);

@@ -92,7 +92,7 @@ AllocationPtr allocate_experts(const Engine& engine, Experts& experts) {
 Experts::Experts(const Engine& engine, const rfExpertsConfig_t& config) {
   const Placement& placement = engine.placement();
   const auto ranks = static_cast<uint32_t>(placement.ranks);
-  require_range("the number of ranks", ranks, 1, stages::kMaxOneSidedRanks);
+  require_range("the number of ranks", ranks, 1, kMaxOneSidedRanks);
   require_range("experts", config.experts, 1, stages::kMaxExperts);
   require_range("topK", config.topK, 1, stages::kMaxTopK);
   require_range("hidden", config.hidden, 1, kMostExpertsHidden);

@@ -20,6 +20,8 @@ constexpr uint64_t kStepBytesPerGpu = 7 * kMiB;
 /// Past this, the fences of slots cost less than the packets' extra trips and stores.
 constexpr uint64_t kPacketBytesPerBlock = 64 * kKiB;
 
+static_assert(kMaxBlocks <= InboxLayout::kMostChannels);
+
 uint32_t choose_channels(const Placement& placement, const Census& census, const Tuning& tuning) {
   if (!census.any_gpu) return census.streams;
   if (tuning.blocks) return std::min<uint32_t>(*tuning.blocks, census.blocks);

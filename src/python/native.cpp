@@ -98,7 +98,8 @@ rfResult_t dispatch(const Call& call, rfRedOp_t op, rfComm_t comm, void* stream)
 }
 
 rfResult_t make_call(const AnyCall& any, rfComm_t comm, void* stream) {
-  if (const auto* prepared = std::get_if<const Prepared*>(&any)) return (*prepared)->make(comm, stream);
+  if (const auto* prepared = std::get_if<const Prepared*>(&any))
+    return (*prepared)->make(comm, stream);
   const Call& call = std::get<Call>(any);
   const auto& [kind, from, to, count, type, plain_op, root, counts, scalar] = call;
   auto op = static_cast<rfRedOp_t>(plain_op);

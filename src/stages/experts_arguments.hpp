@@ -17,7 +17,6 @@ namespace rf::stages {
 
 inline constexpr uint32_t kMaxExperts = 4096;
 inline constexpr uint32_t kMaxTopK = 32;  ///< a lane takes each
-inline constexpr uint32_t kMaxOneSidedRanks = 1024;
 inline constexpr uint32_t kValuesPerScale = 128;
 
 struct TokenSlot {

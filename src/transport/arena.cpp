@@ -84,7 +84,7 @@ bool Hand::holds(const std::byte* at, size_t bytes, uint64_t first, uint64_t ste
 }
 
 void Hand::initialize_inboxes(std::byte* at, size_t count, const InboxLayout& layout) const {
-  std::vector<Flags> head(InboxLayout::flags_at(layout.queues()) / sizeof(Flags));
+  std::vector<Flags> head(InboxLayout::kControlBytes / sizeof(Flags));
   initialize_inbox(reinterpret_cast<std::byte*>(head.data()), layout);
   for (std::byte* inbox = at; inbox != at + count * layout.bytes(); inbox += layout.bytes()) {
     gpu::copy(inbox, head.data(), head.size() * sizeof(Flags), stream_.get());

@@ -35,6 +35,8 @@ struct alignas(64) CallHeader {
 /// queue numbers its own. Sends may run ahead of their receives, so the first queue's have more.
 enum class HeaderKind : uint8_t { Call, Send, Recv };
 
+/// For puts, signals and experts.
+inline constexpr uint32_t kMaxOneSidedRanks = 1024;
 inline constexpr uint32_t kSendHeaders = 16;
 inline constexpr uint32_t kMaxPairQueues = 32;
 /// In a pair queue of a mapped connection, where any rank is a GPU.
@@ -73,7 +75,7 @@ RF_SHARED constexpr bool reached(uint64_t seen, uint64_t wanted) {
 }  // namespace presence
 
 /// Queues [0, pair_queues) carry sends and receives; then each channel of the collectives has one.
-/// An inbox is a control block of headers, counters and flags, the channels' slots, the pair
+/// An inbox is a control block of headers, flags and counters, the channels' slots, the pair
 /// queues', and two packet areas. A network connection keeps its slots apart: kSlotsPerLink for
 /// every queue, in order.
 struct InboxLayout {
@@ -91,10 +93,15 @@ struct InboxLayout {
   /// Fills an empty packet. As fp32 or fp64 it is a NaN that no arithmetic makes.
   static constexpr uint64_t kNotArrived = 0xfff7a5c3fff7a5c3;
   static constexpr uint32_t kHeaders = 2 * (1 + 2 * kMaxNetworkPairQueues) + kSendHeaders;
-  /// Those of signals and barriers, which start at zero.
-  static constexpr uint32_t kCountersAt = kHeaders * sizeof(CallHeader);
+  static constexpr uint32_t kFlagsAt = kHeaders * sizeof(CallHeader);
+  static constexpr uint32_t kMostChannels = 64;
+  /// Those of signals and barriers, which start at zero. A network connection has none where the
+  /// ranks are more than kMaxOneSidedRanks.
+  static constexpr uint32_t kCountersAt =
+      kFlagsAt + (kMaxPairQueues + kMostChannels) * sizeof(Flags);
   static constexpr uint32_t kCounterBytes =
       ringfence::detail::kCounters * sizeof(ringfence::detail::Counter);
+  static constexpr uint32_t kControlBytes = kCountersAt + kCounterBytes;
   /// Inboxes start at multiples of this, which no page size exceeds.
   static constexpr size_t kAlignment = 65536;
 
@@ -108,11 +115,9 @@ struct InboxLayout {
   }
   [[nodiscard]] RF_SHARED uint32_t queues() const { return pair_queues + channels; }
   [[nodiscard]] RF_SHARED static uint32_t flags_at(uint32_t queue) {
-    return kCountersAt + kCounterBytes + queue * sizeof(Flags);
+    return kFlagsAt + queue * sizeof(Flags);
   }
-  [[nodiscard]] RF_SHARED size_t slots_at() const {
-    return round_up<size_t>(flags_at(queues()), 4096);
-  }
+  [[nodiscard]] RF_SHARED static size_t slots_at() { return round_up<size_t>(kControlBytes, 4096); }
   /// Of all channels. An outbox is as long: see Operand::is_shared.
   [[nodiscard]] RF_SHARED size_t channel_bytes() const {
     return size_t{channels} * kSlotsPerLink * slot_bytes;

@@ -49,8 +49,8 @@ Links::Links(Mesh& mesh, const Options& options, std::vector<Neighbour> neighbou
 
 void Links::find_slots() {
   for (Connection& mapped : std::span(connections_).first(local_links_)) {
-    mapped.in_slots = mapped.in + layout().slots_at();
-    mapped.out_slots = mapped.out + layout().slots_at();
+    mapped.in_slots = mapped.in + InboxLayout::slots_at();
+    mapped.out_slots = mapped.out + InboxLayout::slots_at();
   }
 }
 
@@ -227,7 +227,7 @@ void Links::attach_host_memory(size_t link, const Message& message) {
 /// Each end writes a pattern to the other's first slot. Both get the same verdict on a link.
 std::vector<bool> Links::test(const std::vector<size_t>& links, const Hand& hand, bool writes,
                               const Deadline& deadline) {
-  const size_t at = layout().slots_at();
+  const size_t at = InboxLayout::slots_at();
   const size_t bytes = std::min<size_t>(layout().slot_bytes, 4096);
 
   // Tells each peer this end's finding, and combines it with theirs.

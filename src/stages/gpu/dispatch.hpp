@@ -96,8 +96,8 @@ __global__ void __launch_bounds__(kStageThreads)
 
 /// What each block of a receive half works out for itself.
 struct Arrivals {
-  uint32_t starts[stages::kMaxExperts + stages::kMaxOneSidedRanks + 1];  ///< see Half::take_slot
-  uint32_t tokens[stages::kMaxOneSidedRanks];
+  uint32_t starts[stages::kMaxExperts + kMaxOneSidedRanks + 1];  ///< see Half::take_slot
+  uint32_t tokens[kMaxOneSidedRanks];
   uint32_t sums[kStageThreads];
   uint32_t most_tokens;
 

@@ -10,18 +10,20 @@ namespace {
 
 constexpr size_t kLeastSlotBytes = 64;
 
-size_t control_bytes(uint32_t queues) {
-  return round_up<size_t>(InboxLayout::flags_at(queues), 4096);
-}
-
 }  // namespace
 
 ConnectionPool::ConnectionPool(const InboxLayout& layout, int ranks, int device, bool gpu_direct)
     : layout_(layout),
       device_(device),
       gpu_direct_(gpu_direct),
+      has_counters_(static_cast<uint32_t>(ranks) <= kMaxOneSidedRanks),
       full_slot_bytes_(slot_bytes_within(kPeerBytes)),
       shared_slot_bytes_(slot_bytes_within(std::min(kPeerBytes, kSharedBytes / ranks))) {}
+
+size_t ConnectionPool::control_bytes(uint32_t queues) const {
+  return round_up<size_t>(
+      has_counters_ ? InboxLayout::kControlBytes : InboxLayout::flags_at(queues), 4096);
+}
 
 uint32_t ConnectionPool::slot_bytes_within(size_t bytes) const {
   const size_t room = bytes - std::min(bytes, control_bytes(layout_.pair_queues));

@@ -61,12 +61,14 @@ class ConnectionPool {
     ConnectionMemory memory;
   };
 
+  [[nodiscard]] size_t control_bytes(uint32_t queues) const;
   /// The slots of the pair queues, for a connection of at most `bytes`.
   [[nodiscard]] uint32_t slot_bytes_within(size_t bytes) const;
 
   InboxLayout layout_;
   int device_;
   bool gpu_direct_;
+  bool has_counters_;
   uint32_t full_slot_bytes_;
   uint32_t shared_slot_bytes_;
   std::deque<Entry> entries_;
