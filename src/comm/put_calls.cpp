@@ -46,7 +46,9 @@ void PutCall::plan(JobList& jobs) const {
     }
     if (peer == engine.mesh().rank())
       jobs.buffer("the window's range", part.base + offset, from.size(), rfUint8, Use::Write);
-    if (target.remote && count != 0 && (locator = engine.symmetric().locate(from)) == 0) {
+    const bool travels = target.remote && count != 0;
+    locator = travels ? engine.symmetric().locate(from) : 0;
+    if (travels && locator == 0) {
       fail(rfInvalidBuffer, "rank {} is on another node, so localbuff must lie in a window too",
            peer);
     }

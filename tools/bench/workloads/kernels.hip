@@ -99,12 +99,15 @@ RF_DEVICE uint32_t sorted_row(const Permutation& job, uint32_t token) {
 
 /// blockIdx.y picks a part of the row, so that a few tokens still fill the GPU.
 __global__ void __launch_bounds__(Permutation::kThreads) permute(Permutation job) {
+  const uint32_t part_bytes = round_up(ceil_div<uint32_t>(job.row_bytes, gridDim.y), 32 * kPack);
+  const uint32_t first = lesser<uint32_t>(blockIdx.y * part_bytes, job.row_bytes);
   for (uint32_t token = item(); token < job.tokens; token += items()) {
     const uint32_t row = sorted_row(job, token);
-    copy_row(job.by_token + size_t{token} * job.row_bytes,
-             {job.row_bytes, true, blockIdx.y, gridDim.y}, (uint64_t{1} << job.top_k) - 1,
-             [&](uint32_t k)
-                 RF_INLINE { return job.sorted + size_t{from_lane(row, k)} * job.row_bytes; });
+    copy_row(job.by_token + size_t{token} * job.row_bytes + first,
+             {lesser(part_bytes, job.row_bytes - first), true}, (uint64_t{1} << job.top_k) - 1,
+             [&](uint32_t k) RF_INLINE {
+               return job.sorted + size_t{from_lane(row, k)} * job.row_bytes + first;
+             });
   }
 }
 
