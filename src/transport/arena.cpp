@@ -85,6 +85,7 @@ bool Hand::holds(const std::byte* at, size_t bytes, uint64_t first, uint64_t ste
 
 void Hand::initialize_inboxes(std::byte* at, size_t count, const InboxLayout& layout) const {
   std::vector<Flags> head(InboxLayout::kControlBytes / sizeof(Flags));
+  std::memset(head.data(), 0, InboxLayout::kControlBytes);  // the padding too
   initialize_inbox(reinterpret_cast<std::byte*>(head.data()), layout);
   for (std::byte* inbox = at; inbox != at + count * layout.bytes(); inbox += layout.bytes()) {
     gpu::copy(inbox, head.data(), head.size() * sizeof(Flags), stream_.get());

@@ -1,4 +1,6 @@
 // <ringfence/device.h>, in a user's kernel.
+#include <malloc.h>
+
 #include "platform/gpu.hpp"
 #include "stages/user_kernel.hpp"
 #include "stages/window.hpp"
@@ -96,6 +98,24 @@ TEST_P(UserKernels, AMisuseDoesNothingFailsAllRanksAndLeavesTheGpuUsable) {
     misuse(Does::Misaligned, me.size - 1, 0, rfInvalidBuffer, {"aligned to 64 bytes"});
     misuse(Does::Signal, 0, RF_SIGNALS, rfInvalidArgument, {"signal or barrier 128; use 0 to 127"});
     if (!me.setup.one_node()) misuse(Does::Store, 0, 0, rfInvalidUsage, {"on another node"});
+  });
+}
+
+TEST_P(UserKernels, EveryCounterStartsAtZeroWhateverTheHeapHeld) {
+  run([](Rank& me) {
+    mallopt(M_PERTURB, 0xa5);
+    Comm comm(me);
+    mallopt(M_PERTURB, 0);
+    rfDevComm_t handle{};
+    require(rfCommGetDevComm(comm.get(), RF_DEVICE_VERSION, &handle), "rfCommGetDevComm");
+    for (int peer = 0; peer < me.size; ++peer) {
+      ringfence::detail::Link link{};
+      me.copy(&link, handle.links + peer, sizeof link);
+      std::vector<uint64_t> counters(ringfence::detail::kCounters, 1);
+      me.copy(counters.data(), link.in, counters.size() * sizeof(uint64_t));
+      EXPECT_EQ(counters, std::vector<uint64_t>(counters.size())) << "of rank " << peer;
+    }
+    me.meet();
   });
 }
 

@@ -116,7 +116,7 @@ TEST_P(Norm, RandomShapesMatchFloat64AndAllRanksGetTheSameBits) {
     Comm comm(team);
     Random random(options().seed);
     const size_t most =
-        by_effort<size_t>(600, 20'000, team[0].on_gpu() ? 400'000 : 20'000, 1'000'000);
+        by_effort<size_t>(600, 20'000, on_gpus(team[0].setup) ? 400'000 : 20'000, 1'000'000);
     for (int round = 0; round < by_effort(4, 12, 18, 100); ++round) {
       NormCase what{random.pick({rfFloat16, rfBfloat16, rfFloat32}), 0, 0, random.one_in(2),
                     random.one_in(3)};

@@ -84,7 +84,7 @@ TEST_P(Quantized, RandomShapesKeepTheBoundAndAllRanksGetTheSameBits) {
     Comm comm(team);
     Random random(options().seed);
     const size_t most =
-        by_effort<size_t>(700, 20'000, team[0].on_gpu() ? 300'000 : 20'000, 1'000'000);
+        by_effort<size_t>(700, 20'000, on_gpus(team[0].setup) ? 300'000 : 20'000, 1'000'000);
     for (int round = 0; round < by_effort(6, 18, 27, 180); ++round) {
       QuantizedCase what{std::array{rfFloat16, rfBfloat16, rfFloat32}[(round + round / 3) % 3],
                          random.below(random.pick<size_t>({70, most / 8, most})),

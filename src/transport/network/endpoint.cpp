@@ -115,7 +115,7 @@ void UcxEndpoint::add_put(const NetworkRequest& request) {
   std::shared_ptr<Bytes> copied;
   if (window != nullptr && window->by_copies()) {
     copied = std::make_shared<Bytes>(bytes);
-    window->copy(copied->data(), source, bytes);
+    window->copier().download(copied->data(), source, bytes);
     source = copied->data();
     window = nullptr;
   }
@@ -407,7 +407,7 @@ void UcxEndpoint::place(uint64_t target, std::span<const std::byte> bytes, Recei
   if (to_slots && receiver != nullptr && receiver->take(peer_, locator::offset_of(target), bytes)) {
     return;
   }
-  window->by_copies() ? window->copy(at, bytes.data(), bytes.size())
+  window->by_copies() ? window->copier().upload(at, bytes.data(), bytes.size())
                       : copy_bytes(at, bytes.data(), bytes.size());
 }
 

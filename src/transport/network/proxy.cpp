@@ -130,7 +130,9 @@ class Proxy final : public Network {
     return workers_.expose(where, memory, on_gpu);
   }
   void expose_by_copies(uint64_t where, std::span<std::byte> memory) override {
-    const Registration window(memory, options_.device);  // not under the lock: see `connect`
+    // Not under the lock: see `connect`.
+    std::call_once(has_copier_, [&] { copier_ = std::make_shared<GpuCopier>(options_.device); });
+    const Registration window(memory, copier_);
     const Lock lock(mutex_);
     workers_.expose(where, window);
   }
@@ -403,6 +405,8 @@ class Proxy final : public Network {
   mutable std::mutex pool_mutex_;
   std::optional<ConnectionPool> pool_;
   std::unordered_map<int, const ConnectionMemory*> opened_;
+  std::once_flag has_copier_;
+  std::shared_ptr<GpuCopier> copier_;
 
   mutable std::mutex mutex_;  ///< guards these four, and popping
   std::condition_variable changed_;

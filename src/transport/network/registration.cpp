@@ -38,15 +38,8 @@ Registration::Registration(ucp_context_h context, std::span<std::byte> memory, b
                     .take();
 }
 
-Registration::Registration(std::span<std::byte> memory, int device)
-    : memory_(memory), on_gpu_(true), device_(device), stream_(gpu::make_side_stream()) {}
-
-void Registration::copy(void* to, const void* from, size_t bytes) const {
-  const gpu::DeviceScope scope(device_);
-  const gpu::CaptureRelaxed relaxed;
-  gpu::copy(to, from, bytes, stream_.get());
-  gpu::synchronize(stream_.get());
-}
+Registration::Registration(std::span<std::byte> memory, std::shared_ptr<GpuCopier> copier)
+    : memory_(memory), on_gpu_(true), copier_(std::move(copier)) {}
 
 WindowKey::WindowKey(ucp_ep_h endpoint, std::span<const std::byte> packed) {
   Reader reader(packed);

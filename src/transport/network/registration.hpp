@@ -5,7 +5,7 @@
 #include <span>
 
 #include "base/wire.hpp"
-#include "platform/gpu.hpp"
+#include "transport/network/gpu_copier.hpp"
 #include "transport/network/ucx_library.hpp"
 
 namespace rf {
@@ -19,13 +19,11 @@ class Registration {
   /// Without a context nothing is registered, which serves active messages. Throws if the adapter
   /// refuses the memory.
   Registration(ucp_context_h context, std::span<std::byte> memory, bool on_gpu);
-  /// Memory of that GPU, which is current, that only `copy` reaches.
-  Registration(std::span<std::byte> memory, int device);
+  /// Memory of a GPU that only the copier reaches.
+  Registration(std::span<std::byte> memory, std::shared_ptr<GpuCopier> copier);
 
-  [[nodiscard]] bool by_copies() const { return stream_ != nullptr; }
-  /// To it or from it. Done when it returns.
-  void copy(void* to, const void* from, size_t bytes) const;
-
+  [[nodiscard]] bool by_copies() const { return copier_ != nullptr; }
+  [[nodiscard]] GpuCopier& copier() const { return *copier_; }
   [[nodiscard]] std::span<std::byte> memory() const { return memory_; }
   [[nodiscard]] bool on_gpu() const { return on_gpu_; }
   [[nodiscard]] ucp_mem_h handle() const { return handle_.get(); }
@@ -37,8 +35,7 @@ class Registration {
   bool on_gpu_ = false;
   std::shared_ptr<ucp_mem> handle_;
   Bytes packed_key_;
-  int device_ = kHost;
-  gpu::Stream stream_;
+  std::shared_ptr<GpuCopier> copier_;
 };
 
 /// A peer's Registration.
