@@ -21,8 +21,6 @@ FORK = multiprocessing.get_context("fork")
 # Inductor takes a minute to compile for CPUs, and sees the same collectives.
 COMPILER = os.environ.get("RF_TEST_COMPILER", "aot_eager")
 GPUS = torch.cuda.device_count()
-if GPUS == 0:
-    import torch._dynamo  # each rank would take seconds over it, but it may start a GPU's runtime
 needs_gpu = pytest.mark.skipif(GPUS == 0, reason="needs a GPU")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
