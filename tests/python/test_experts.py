@@ -162,6 +162,7 @@ def test_a_bad_dispatch_fails_every_rank_and_says_why(name, spoil, text):
         given["out"] = torch.empty(20, 130, dtype=torch.bfloat16)
         given["counts"] = torch.empty(2, dtype=torch.int32)
         given["handle"] = torch.empty(exchange.info.handle_bytes, dtype=torch.uint8)
+        me.meet()
         if me.last:
             given[name] = spoil(given[name])
         with pytest.raises(ringfence.Error, match=f"rank 1.*{text}"):
