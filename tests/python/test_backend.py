@@ -1,6 +1,7 @@
 """torch.distributed's calls on the backend "ringfence"."""
 
 import gc
+import sys
 import time
 import weakref
 
@@ -270,6 +271,44 @@ def test_a_futures_callback_may_wait_for_another_call(device):
         expect(future.wait(), me.everyones(9).sum(0) * 2)
 
     run(2, body, device)
+
+
+def test_the_end_of_a_group_waits_for_a_callbacks_call():
+    def body(me):
+        me.join_group()
+        group = dist.group.WORLD
+
+        def again(first):
+            group.allreduce(first.value()).wait()
+            return first.value()[0]
+
+        time.sleep(0.5 if me.last else 0)  # so that rank 0 is ending when its callback runs
+        future = dist.all_reduce(me.values(9), async_op=True).get_future().then(again)
+        if me.last:
+            future.wait()
+        dist.destroy_process_group()
+        expect(future.wait(), me.everyones(9).sum(0) * 2)
+
+    run(2, body, seconds=30)
+
+
+@pytest.mark.parametrize("end", ["shutdown", "abort"])
+def test_a_group_ends_however_far_its_threads_get_between_two_lines(end):
+    def dawdle(frame, event, _):
+        if frame.f_globals["__name__"].startswith("ringfence."):
+            time.sleep(0.005)
+            return dawdle
+        return None
+
+    def body(me):
+        me.join_group()
+        dist.all_reduce(got := me.values(9), async_op=True).wait()
+        sys.settrace(dawdle)
+        getattr(dist.group.WORLD, end)()
+        sys.settrace(None)
+        expect(got, me.values(9))
+
+    run(1, body)
 
 
 @needs_gpu

@@ -56,6 +56,7 @@ class CpuQueue:
         self._jobs: queue.SimpleQueue[tuple[Plan, Outcome] | None] = queue.SimpleQueue()
         self._latest: Outcome | None = None
         self._thread: threading.Thread | None = None
+        self._ending = False
         self._lock = threading.Lock()
 
     def idle(self) -> bool:
@@ -79,9 +80,11 @@ class CpuQueue:
 
     def join(self) -> None:
         """Waits for the calls, and ends the thread."""
-        if self._thread is not None and self._thread is not threading.current_thread():
-            self._jobs.put(None)
-            self._thread.join()
+        with self._lock:
+            self._ending, thread = True, self._thread
+            self._jobs.put(None)  # only wakes it, since a callback may yet add a call
+        if thread is not None and thread is not threading.current_thread():
+            thread.join()
 
     def _run(self, plan: Plan) -> None:
         self.handle().run(plan.calls)
@@ -89,14 +92,16 @@ class CpuQueue:
             plan.finish()
 
     def _serve(self) -> None:
-        while self._serve_one():
-            pass
-        with self._lock:
-            self._thread = None
+        while True:
+            self._serve_one()
+            with self._lock:
+                if self._ending and self._jobs.empty():
+                    self._thread = None
+                    return
 
-    def _serve_one(self) -> bool:
+    def _serve_one(self) -> None:
         if (job := self._jobs.get()) is None:
-            return False
+            return
         plan, outcome = job
         try:
             self._run(plan)
@@ -106,4 +111,3 @@ class CpuQueue:
             outcome.set_exception(error)
         else:
             outcome.set_result(None)
-        return True
