@@ -6,7 +6,7 @@
 struct WindowAllReduce {
   static constexpr unsigned kThreads = 512;  // in a block; the ranks must divide it
   rfDevComm_t comm;
-  rfWindow_t window;  // of 2 x ranks x count elements
+  rfWindow_t window;  // of 8 x kThreads elements for each block
   const float* in;
   float* out;
   size_t count;  // a multiple of 4
@@ -14,7 +14,7 @@ struct WindowAllReduce {
 
 #if defined(__CUDACC__) || defined(__HIP__)
 // Each rank writes its elements to every rank's window, and adds up what it finds in its own. A
-// thread takes four elements for one peer. Calls use the window's halves in turn.
+// thread takes four elements for one peer. A block's calls use two places in turn.
 static __global__ void window_all_reduce(WindowAllReduce job) {
   __shared__ float4 terms[WindowAllReduce::kThreads];
   const ringfence::Comm comm(job.comm);
@@ -23,13 +23,13 @@ static __global__ void window_all_reduce(WindowAllReduce job) {
   const size_t count = job.count / 4;
   const size_t at = blockIdx.x * width + threadIdx.x % width;
   const float4 mine = at < count ? reinterpret_cast<const float4*>(job.in)[at] : float4{};
-  const size_t half = comm.barriers(blockIdx.x) % 2 * comm.ranks() * count;
+  const unsigned place = (2 * blockIdx.x + comm.barriers(blockIdx.x) % 2) * blockDim.x;
   const auto theirs = comm.span<float4>(job.window, peer);
   const auto own = comm.span<float4>(job.window, comm.rank());
 
-  if (at < count) theirs.store(half + comm.rank() * count + at, mine);
+  if (at < count) theirs.store(place + comm.rank() * width + threadIdx.x % width, mine);
   if (!comm.barrier(blockIdx.x)) return;
-  if (at < count) terms[threadIdx.x] = own.load(half + peer * count + at);
+  if (at < count) terms[threadIdx.x] = own.load(place + threadIdx.x);
   __syncthreads();
   if (at >= count || peer != 0) return;
   float4 sum{};

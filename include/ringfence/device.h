@@ -117,7 +117,7 @@ class Comm {
     if (to.mapped() || from.size() == 0) return put(to, from.first(), from.size());
     if (!to.holds(0, from.size())) return false;
     join();
-    if (thread() == 0 && !detail::has_failed(comm_)) {
+    if (thread() == 0 && detail::may_go_on(comm_)) {
       detail::fence_system();  // pairs with the proxy's pop
       detail::request_put(comm_, to.peer_, from.part_.locator + from.offset_,
                           to.part_.locator + to.offset_, from.size() * sizeof(T), to.part_.route);
@@ -145,6 +145,10 @@ class Comm {
   /// Waits for `count` more of the peer's signals, and takes them. What they follow is then here.
   RF_DEVICE_INLINE bool wait(int peer, int index = 0, uint32_t count = 1) const {
     if (!is_rank(peer) || !is_index(index, RF_SIGNALS)) return false;
+    if (count > detail::kMostAwaited) {
+      detail::violate(comm_, detail::Misuse::BadCount, peer, 0, count);
+      return false;
+    }
     return all(thread() != 0 || detail::take_signals(comm_, peer, index, count));
   }
 
@@ -197,7 +201,7 @@ class Comm {
     const detail::Link nearest = comm_.links[first];
     const uint32_t failed = detail::load_relaxed(comm_.failed);
     detail::fence_system();  // pairs with the peers' polls
-    if (failed != 0) return false;
+    if (!detail::may_go_on(comm_, failed)) return false;
     for (int peer = first; peer < ranks(); peer += step) {
       if (peer == rank()) continue;
       detail::set_counter(comm_, peer == first ? nearest : comm_.links[peer], peer, counter, value);

@@ -339,8 +339,8 @@ RF_API rfResult_t rfAllReduceQuantized(const void* sendbuff, void* recvbuff, siz
 /* ---- Symmetric windows: docs/windows.md ---- */
 
 /* Every rank calls both, in the same order, and with the same size. With RF_WINDOW_NO_WAIT neither
- * waits for a peer: sizes may differ, the first put to a peer finds what is wrong, and kernels
- * cannot use the window. */
+ * waits for a peer's call: sizes may differ, the first put to a peer finds what is wrong, and
+ * kernels cannot use the window. */
 #define RF_WINDOW_DEFAULT 0
 #define RF_WINDOW_NO_WAIT 1
 RF_API rfResult_t rfCommWindowRegister(rfComm_t comm, void* buff, size_t size, rfWindow_t* window,

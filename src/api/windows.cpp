@@ -38,9 +38,8 @@ rfResult_t rfCommWindowDeregister(rfComm_t comm, rfWindow_t window) {
     const auto remove = [&windows, handle] { windows.remove(handle); };
     const gpu::DeviceScope scope(found->device());
     found->engine().watchdog().collect();
-    windows.kind_of(handle, false) == SymmetricWindows::Kind::NoWait
-        ? remove()
-        : run_with_peers(found, remove);
+    windows.kind_of(handle) == SymmetricWindows::Kind::NoWait ? remove()
+                                                              : run_with_peers(found, remove);
   });
 }
 

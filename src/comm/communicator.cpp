@@ -18,6 +18,7 @@ void tear_down_gpu_rank(std::unique_ptr<Engine> engine, int device, double timeo
   std::packaged_task<void()> task([rest = engine.get(), device, timeout_seconds] {
     const gpu::DeviceScope scope(device);
     const gpu::CaptureRelaxed relaxed;
+    rest->symmetric().close();
     // If a kernel may yet run, its memory must stay.
     if (rest->drain(Deadline(timeout_seconds + 10))) delete rest;
   });

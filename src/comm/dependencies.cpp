@@ -60,6 +60,14 @@ std::vector<size_t> find_dependencies(std::span<const GroupedJob> jobs) {
       needs[chain[i].job] = std::max(needs[chain[i].job], others);
     }
   }
+  for (size_t i = 1, others = 0, stages = 0; i < jobs.size(); ++i) {
+    if (jobs[i - 1].job->stage) stages = i;
+    if (jobs[i - 1].communicator != jobs[i].communicator) {
+      others = i;
+      needs[i] = std::max(needs[i], stages);
+    }
+    if (jobs[i].job->stage) needs[i] = std::max(needs[i], others);
+  }
   return needs;
 }
 

@@ -17,7 +17,8 @@ struct GroupedJob {
 
 /// For each job: how many of the jobs, from the first, include every earlier one of another
 /// communicator that writes what it uses or uses what it writes. Buffers that overlap in a chain
-/// count as one.
+/// count as one. A stage runs alone, and the job behind it cannot join its round, so it keeps its
+/// place among all other communicators' jobs.
 std::vector<size_t> find_dependencies(std::span<const GroupedJob> jobs);
 
 }  // namespace rf

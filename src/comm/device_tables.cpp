@@ -1,7 +1,7 @@
 #include "comm/device_tables.hpp"
 
 #include "base/error.hpp"
-#include "stages/experts_arguments.hpp"
+#include "tracker/allocations.hpp"
 
 namespace rf {
 
@@ -18,13 +18,11 @@ void DeviceTables::allocate() {
   const size_t tallies_at = parts_at + size_t{protocol::kWindows} * ranks_ * sizeof(protocol::Part);
   const size_t counters_at =
       tallies_at + size_t{protocol::kCounters} * ranks_ * sizeof(protocol::Tally);
-  const auto zeros = std::make_shared<Bytes>(counters_at + InboxLayout::kCounterBytes);
-  std::shared_ptr<std::byte> memory(zeros, zeros->data());
+  const Bytes zeros(counters_at + InboxLayout::kCounterBytes);
+  std::shared_ptr<std::byte> memory = allocate_internal(device_, zeros.size());
   if (device_ != kHost) {
-    const gpu::CaptureRelaxed relaxed;
-    memory = gpu::allocate(zeros->size());
-    executor_.upload(memory.get(), zeros->data(), zeros->size());
-    device_bytes_ = zeros->size();
+    executor_.upload(memory.get(), zeros.data(), zeros.size());
+    device_bytes_ = zeros.size();
   }
   memory_ = std::move(memory);
   connected_.resize(ranks_);
@@ -91,9 +89,20 @@ void DeviceTables::refresh_links() {
   }
 }
 
-void DeviceTables::set_parts(uint32_t row, int first_rank, std::span<const protocol::Part> parts) {
-  auto* at = const_cast<protocol::Part*>(handle().parts) + size_t{row} * ranks_ + first_rank;
-  executor_.upload(at, parts.data(), parts.size_bytes());
+protocol::Part* DeviceTables::part_at(uint32_t row, int peer) {
+  return const_cast<protocol::Part*>(handle().parts) + size_t{row} * ranks_ + peer;
+}
+
+void DeviceTables::set_part(uint32_t row, int peer, const protocol::Part& part) {
+  executor_.upload(part_at(row, peer), &part, sizeof part);
+}
+
+void DeviceTables::revoke_part(uint32_t row, int peer) {
+  constexpr uint64_t kNone = 0;
+  uint64_t* window = &part_at(row, peer)->window;
+  // It orders nothing. The rest stays, for a call that has just found its window there.
+  device_ == kHost ? __atomic_store_n(window, kNone, __ATOMIC_RELAXED)
+                   : executor_.upload(window, &kNone, sizeof kNone);
 }
 
 void DeviceTables::forget_signals(int peer, uint32_t counter) {

@@ -23,8 +23,10 @@ class DeviceTables {
   const rfDevComm& connect_all();
   /// After the inboxes have moved.
   void refresh_links();
-  /// Sets the parts of some ranks in a window's row.
-  void set_parts(uint32_t row, int first_rank, std::span<const ringfence::detail::Part> parts);
+  /// In a window's row.
+  void set_part(uint32_t row, int peer, const ringfence::detail::Part& part);
+  /// Calls and kernels that look it up from now on fail.
+  void revoke_part(uint32_t row, int peer);
   /// Counts what has come from a peer on another node as taken.
   void forget_signals(int peer, uint32_t counter);
 
@@ -34,6 +36,7 @@ class DeviceTables {
   void allocate();
   [[nodiscard]] ringfence::detail::Link link_to(int peer) const;
   void upload_link(int peer);
+  ringfence::detail::Part* part_at(uint32_t row, int peer);
 
   Links& links_;
   Executor& executor_;

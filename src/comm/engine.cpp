@@ -42,7 +42,7 @@ Engine::~Engine() {
   watchdog_.reset();
   const std::shared_ptr<Health>& health = attachment_.health;
   try {
-    executor_->retire([health] {
+    executor_->retire(scratch_->owner(), [health] {
       health->complain(
           "a graph was replayed after its communicator was destroyed, so its calls "
           "did nothing, and its sums are NaN");

@@ -73,17 +73,10 @@ void lay_routes(const Engine& engine, Experts& experts) {
 AllocationPtr allocate_experts(const Engine& engine, Experts& experts) {
   // Earlier experts with this counter may have ended between two halves.
   for (int peer = 0; peer < engine.placement().ranks; ++peer) {
-    const int link = engine.links().link_to(peer);
-    const bool near =
-        peer == engine.mesh().rank() || (link >= 0 && engine.links().neighbours()[link].local);
-    if (!near) engine.tables().forget_signals(peer, experts.exchange.counter);
+    if (peer != engine.mesh().rank() && engine.links().local_link_to(peer) < 0)
+      engine.tables().forget_signals(peer, experts.exchange.counter);
   }
-  if (engine.device() == kHost) {
-    const auto bytes = std::make_shared<Bytes>(table_bytes(engine));
-    experts.tables = {bytes, bytes->data()};
-  } else {
-    experts.tables = gpu::allocate(table_bytes(engine));
-  }
+  experts.tables = allocate_internal(engine.device(), table_bytes(engine));
   return make_allocation(experts.memory_device, 2 * experts.exchange.layout.bank_bytes);
 }
 

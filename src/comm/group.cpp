@@ -190,7 +190,8 @@ size_t Group::count_joinable(const Waiting& rank, size_t limit) const {
 
 /// Peers may have called the communicators in another order, so a round takes the next calls of all
 /// of them, up to one that needs another's result. A communicator's ranks wait for each other, so
-/// they take equally many, and the one with the earliest call takes at least that.
+/// they take equally many, and the one with the earliest call takes at least that. Their
+/// stages may differ, as where only one has split a call into halves, so those go first.
 void Group::run_collectives() {
   std::vector<Waiting> waiting = sort_by_rank();
   std::vector<size_t> needs(calls_.size());
@@ -224,7 +225,12 @@ void Group::run_collectives() {
       }
       first = ranks.end();
       if (each == 0 && !leads) continue;
+      const auto at_stage = [&](const Waiting& rank) {
+        return calls_[next_call(rank)].job.stage != nullptr;
+      };
+      const bool only_stages = std::ranges::any_of(ranks, at_stage);
       for (Waiting& rank : ranks) {
+        if (only_stages && !at_stage(rank)) continue;
         Share& share = shares.emplace_back(Share{rank.comm, {}});
         for (const size_t call : rank.rest().first(std::max<size_t>(each, 1))) {
           share.jobs.push_back(&calls_[call].job);

@@ -1,66 +1,38 @@
 #include "comm/mapper.hpp"
 
 #include "base/log.hpp"
-#include "bootstrap/process.hpp"
 
 namespace rf {
 
-Mapper::~Mapper() {
-  {
-    const std::scoped_lock lock(mutex_);
-    closed_ = true;
-  }
-  changed_.notify_all();
-  if (thread_.joinable()) thread_.join();
-}
-
 void Mapper::request(Message message) {
-  (void)Reader(message.body)
-      .get<WindowMessage>();  // one that is cut short counts against its sender
-  const std::scoped_lock lock(mutex_);
-  requests_.push_back(std::move(message));
-  try {
-    if (!thread_.joinable()) thread_ = start_thread("rf-mapper", [this] { serve(); });
-  } catch (...) {
-    health_.fail(current_error());  // thrown on, it would count against the sender
-  }
-  changed_.notify_all();
+  // One that is cut short counts against its sender.
+  const auto body = Reader(message.body).get<WindowMessage>();
+  thread_.post(
+      [this, body, kept = std::make_shared<Message>(std::move(message))] { serve(*kept, body); });
 }
 
-void Mapper::serve() try {
-  std::unique_lock lock(mutex_);
-  for (;;) {
-    changed_.wait(lock, [&] { return closed_ || !requests_.empty(); });
-    if (closed_) return;
-    const Message message = std::move(requests_.front());
-    requests_.pop_front();
-    lock.unlock();
-    auto body = Reader(message.body).get<WindowMessage>();
-    const WindowMessage::Kind kind = body.kind;
-    try {
-      if (kind == WindowMessage::Kind::Share || kind == WindowMessage::Kind::Withdraw) {
-        carry_out(message, body);
-      } else {
-        on_answer_(message.from, body);
-      }
-      body.kind = WindowMessage::Kind::Done;
-    } catch (...) {
-      log(rfLogInfo, "rank {}: a buffer of rank {} will go through slots: {}", mesh_.rank(),
-          message.from, current_error().what());
-      body.kind = WindowMessage::Kind::Refused;
+void Mapper::serve(const Message& message, WindowMessage body) {
+  const WindowMessage::Kind kind = body.kind;
+  try {
+    if (kind == WindowMessage::Kind::Share || kind == WindowMessage::Kind::Withdraw) {
+      carry_out(message, body);
+    } else {
+      on_answer_(message.from, body);
     }
-    if (kind == WindowMessage::Kind::Share) {
-      mesh_.send(message.from, Topic::Window, Writer().put(body).take());
-    }
-    lock.lock();
+    body.kind = WindowMessage::Kind::Done;
+  } catch (...) {
+    log(rfLogInfo, "rank {}: a buffer of rank {} will go through slots: {}", mesh_.rank(),
+        message.from, current_error().what());
+    body.kind = WindowMessage::Kind::Refused;
   }
-} catch (...) {
-  health_.fail(thread_failure());
+  if (kind == WindowMessage::Kind::Share) {
+    mesh_.send(message.from, Topic::Window, Writer().put(body).take());
+  }
 }
 
 void Mapper::carry_out(const Message& message, const WindowMessage& body) {
-  const int link = links_.link_to(message.from);
-  if (link < 0 || !links_.neighbours()[link].local || body.window >= kMaxWindows) {
+  const int link = links_.local_link_to(message.from);
+  if (link < 0 || body.window >= kMaxWindows) {
     fail(rfRemoteError, "it has no such window");
   }
   const gpu::DeviceScope scope(device_);

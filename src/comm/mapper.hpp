@@ -1,15 +1,11 @@
-// Maps and unmaps the windows that peers share with this rank. It has a thread of its own, started
-// at first need, because a GPU runtime may make these calls wait for running kernels.
+// Maps and unmaps the windows that peers share with this rank.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
 #include <map>
-#include <mutex>
-#include <thread>
 
 #include "bootstrap/mesh.hpp"
+#include "bootstrap/task_thread.hpp"
 #include "comm/health.hpp"
 #include "executor/executor.hpp"
 
@@ -36,33 +32,24 @@ class Mapper {
       : mesh_(mesh),
         links_(links),
         executor_(executor),
-        health_(health),
         device_(device),
-        on_answer_(std::move(on_answer)) {}
-  Mapper(const Mapper&) = delete;
-  Mapper& operator=(const Mapper&) = delete;
-  ~Mapper();
+        on_answer_(std::move(on_answer)),
+        thread_("rf-mapper", [&health](const Error& error) { health.fail(error); }) {}
 
   /// Any message of Topic::Window. Doesn't block. A Share is answered.
   void request(Message message);
 
  private:
-  void serve();
+  void serve(const Message& message, WindowMessage body);
   void carry_out(const Message& message, const WindowMessage& body);
 
   Mesh& mesh_;
   const Links& links_;
   Executor& executor_;
-  Health& health_;
   int device_;
   OnAnswer on_answer_;
   std::map<std::pair<int, uint32_t>, std::shared_ptr<void>> mappings_;
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Message> requests_;
-  bool closed_ = false;
-  std::thread thread_;
+  TaskThread thread_;  // last, since it uses the rest
 };
 
 }  // namespace rf

@@ -7,8 +7,6 @@ namespace rf {
 namespace {
 
 constexpr int kMostWaitDescs = 65536;
-/// Counters wrap, so a wait must not be half their range ahead.
-constexpr int kMostAwaitedSignals = 1 << 30;
 
 void check_signal(const Engine& engine, int peer, int signal, int context) {
   require_range("peer", peer, 0, engine.placement().ranks - 1);
@@ -29,15 +27,15 @@ Signature PutCall::signature(const Engine& engine) const {
 void PutCall::plan(JobList& jobs) const {
   const Engine& engine = jobs.engine;
   const Links& links = engine.links();
-  const int link = links.link_to(peer);
-  const bool near = link >= 0 && links.neighbours()[link].local;
+  const int link = links.local_link_to(peer);
+  const bool near = link >= 0;
   const stages::PutTarget target{
       peer,   static_cast<uint32_t>(signal),         window,
       offset, !near && peer != engine.mesh().rank(), near ? links.peer_doorbell(link) : nullptr};
   const CheckedSpan from = jobs.buffer("localbuff", source, count, type, Use::Read);
   uint64_t locator = 0;
   if (collective == Collective::PutSignal) {
-    engine.symmetric().kind_of(window, false);
+    engine.symmetric().kind_of(window);
     const SymmetricWindows::Part part = engine.symmetric().reach(window, peer);
     if (offset > part.bytes || from.size() > part.bytes - offset) {
       fail(rfInvalidBuffer,
@@ -61,7 +59,7 @@ Signature WaitCall::signature(const Engine& engine) const {
   if (count != 0 && waits == nullptr) fail(rfInvalidArgument, "signalDescs is null");
   for (const rfWaitSignalDesc_t& wait : std::span(waits, count)) {
     check_signal(engine, wait.peer, wait.sigIdx, wait.ctx);
-    require_range("opCnt", wait.opCnt, 0, kMostAwaitedSignals);
+    require_range("opCnt", wait.opCnt, 0, ringfence::detail::kMostAwaited);
   }
   return Signature::of(Collective::WaitSignal, count, rfUint8, Op::Sum,
                        count != 0 ? waits[0].peer : engine.mesh().rank());

@@ -3,8 +3,7 @@
 
 #include <atomic>
 
-#include "base/shared_memory.hpp"
-#include "platform/gpu.hpp"
+#include "tracker/allocations.hpp"
 #include "tracker/tracker.hpp"
 
 namespace rf {
@@ -17,22 +16,16 @@ class Scratch {
   /// The caller serializes this, and `device` is current.
   const CheckedSpan& get(const Tracker& tracker, int device) {
     if (span_.size() != 0) return span_;
-    std::optional<gpu::CaptureRelaxed> relaxed;
-    if (device == kHost) {
-      on_host_ = SharedMemory::anonymous(kBytes);
-    } else {
-      relaxed.emplace();
-      on_gpu_ = gpu::allocate(kBytes);
-      device_bytes_ = kBytes;
-    }
-    return span_ = tracker.check("scratch memory", on_gpu_ ? on_gpu_.get() : on_host_.data(),
-                                 kBytes, 1, Use::Write);
+    memory_ = allocate_internal(device, kBytes);
+    if (device != kHost) device_bytes_ = kBytes;
+    return span_ = tracker.check("scratch memory", memory_.get(), kBytes, 1, Use::Write);
   }
+  /// Null before its first use.
+  [[nodiscard]] std::shared_ptr<void> owner() const { return memory_; }
   [[nodiscard]] size_t device_bytes() const { return device_bytes_; }
 
  private:
-  SharedMemory on_host_;
-  gpu::Memory on_gpu_;
+  std::shared_ptr<std::byte> memory_;
   CheckedSpan span_;
   std::atomic<size_t> device_bytes_{0};
 };

@@ -5,22 +5,12 @@
 #include "comm/meetings.hpp"
 
 namespace rf {
-namespace {
 
 namespace protocol = ringfence::detail;
 
-/// A message starts with this and the window's number.
-enum class Says : uint32_t { Ask, Offer, Refusal, Withdrawn };
-
-Writer start_message(Says says, uint32_t number) {
-  return std::move(Writer().put(says).put(number));
-}
-
-uint32_t row_of(WindowHandle handle) { return handle % protocol::kHandleSlots; }
-
-}  // namespace
-
-SymmetricWindows::SymmetricWindows(const Setup& setup) : setup_(setup) {
+SymmetricWindows::SymmetricWindows(const Setup& setup)
+    : setup_(setup),
+      revoker_("rf-revoker", [this](const Error& error) { setup_.health.fail(error); }) {
   setup_.mesh.on_message(Topic::Symmetric, [this](Message message) {
     const Lock lock(mutex_);
     hear(std::move(message));
@@ -28,6 +18,7 @@ SymmetricWindows::SymmetricWindows(const Setup& setup) : setup_(setup) {
 }
 
 SymmetricWindows::~SymmetricWindows() {
+  close();
   setup_.mesh.on_message(Topic::Symmetric, {});
   // The network outlives these records, and their memory may not.
   if (setup_.links.network() != nullptr && !records_.empty()) setup_.links.network()->halt();
@@ -58,9 +49,9 @@ WindowHandle SymmetricWindows::add(Kind kind,
   const Lock lock(mutex_);
   const uint32_t number = added_++ % kWindowNumbers;
   uint32_t row = 0;
-  while (taken_rows_.contains(row)) ++row;
+  while (rows_.contains(row)) ++row;
   if (row < protocol::kWindows) {
-    taken_rows_.insert(row);
+    rows_[row] = record;
   } else if (!record->refusal) {
     record->refusal.emplace(rfInvalidUsage,
                             text("{} windows exist, which is the limit", protocol::kWindows));
@@ -70,7 +61,7 @@ WindowHandle SymmetricWindows::add(Kind kind,
   if (made) records_[number] = record;
   while (const auto ask = early_asks_.extract(number)) answer(ask.mapped(), number);
   if (made) return record->handle;
-  taken_rows_.erase(row);
+  rows_.erase(row);
   throw Error(*record->refusal);
 }
 
@@ -109,10 +100,9 @@ SymmetricWindows::RecordPtr SymmetricWindows::find(WindowHandle handle) const {
   return found->second;
 }
 
-SymmetricWindows::Kind SymmetricWindows::kind_of(WindowHandle handle, bool own) const {
+SymmetricWindows::Kind SymmetricWindows::kind_of(WindowHandle handle) const {
   const Kind kind = find(handle)->kind;
-  if (own != (kind == Kind::Experts))
-    fail(rfInvalidHandle, "a window was mistaken for experts, or the reverse");
+  if (kind == Kind::Experts) fail(rfInvalidHandle, "the handle is of experts, not of a window");
   return kind;
 }
 
@@ -128,17 +118,19 @@ void SymmetricWindows::hear(Message message) {
     const bool early =
         (number - added_) % kWindowNumbers < kWindowNumbers / 2 && found == records_.end();
     early ? (void)early_asks_.emplace(number, peer) : answer(peer, number);
-  } else if (found != records_.end() && says == Says::Withdrawn) {
-    found->second->withdrawn.insert(peer);
+  } else if (says == Says::Withdrawn) {
+    hear_withdrawal(peer, number);
+  } else if (says == Says::Revoked) {
+    unanswered_.erase({peer, number});
   } else if (found != records_.end()) {
     found->second->answers[peer] = std::move(message);
-    answered_.notify_all();
   }
+  answered_.notify_all();
 }
 
 void SymmetricWindows::answer(int peer, uint32_t number) {
   Mesh& mesh = setup_.mesh;
-  const auto found = records_.find(number);
+  const auto found = closed_ ? records_.end() : records_.find(number);
   if (found == records_.end() || found->second->refusal) {
     const std::string why =
         found == records_.end() ? "it isn't registered there" : found->second->refusal->what();
@@ -147,9 +139,8 @@ void SymmetricWindows::answer(int peer, uint32_t number) {
   }
   Record& record = *found->second;
   record.askers.insert(peer);
-  const int link = setup_.links.link_to(peer);
-  const bool maps = link >= 0 && setup_.links.neighbours()[link].local &&
-                    !setup_.links.neighbours()[link].same_process;
+  const int link = setup_.links.local_link_to(peer);
+  const bool maps = link >= 0 && !setup_.links.neighbours()[link].same_process;
   mesh.send(peer, Topic::Symmetric,
             start_message(Says::Offer, number).put(record.own->offer).take(),
             maps ? record.own->fd() : -1);
@@ -166,8 +157,7 @@ SymmetricWindows::Reached SymmetricWindows::take_answer(const Record& record, in
   }
   const auto offer = reader.get<PartOffer>();
   Reached reached{{nullptr, offer.bytes, record.handle, offer.locator, 0}, {}};
-  const int link = setup_.links.link_to(peer);
-  if (link >= 0 && setup_.links.neighbours()[link].local) {
+  if (const int link = setup_.links.local_link_to(peer); link >= 0) {
     reached.mapped = map_part(offer, answer.fd, setup_.links.neighbours()[link], setup_.device,
                               setup_.maps_gpus);
     reached.part.base = reinterpret_cast<unsigned char*>(reached.mapped.base);
@@ -197,8 +187,9 @@ void SymmetricWindows::reach(Record& record, std::span<const int> peers) {
     Reached reached{{reinterpret_cast<unsigned char*>(record.own->span.data()),
                      record.own->offer.bytes, record.handle, record.own->offer.locator, 0},
                     {}};
-    Lock lock(mutex_);
+    Lock lock(mutex_, std::defer_lock);
     if (peer != rank) {
+      lock.lock();
       while (!answered_.wait_for(lock, Deadline::kPollInterval,
                                  [&] { return record.answers.contains(peer); })) {
         lock.unlock();
@@ -213,12 +204,15 @@ void SymmetricWindows::reach(Record& record, std::span<const int> peers) {
       const Message answer = std::move(record.answers.extract(peer).mapped());
       lock.unlock();
       reached = take_answer(record, peer, answer);
-      lock.lock();
     }
+    const std::scoped_lock publishing(publishing_);
+    lock.lock();
     record.used = true;
     const Part part = record.reached.try_emplace(peer, std::move(reached)).first->second.part;
+    if (record.withdrawn.contains(peer)) continue;
     lock.unlock();
-    setup_.tables.set_parts(row_of(record.handle), peer, {&part, 1});
+    setup_.tables.set_part(row_of(record.handle), peer, part);
+    record.published.insert(peer);
   }
 }
 
@@ -290,52 +284,9 @@ void SymmetricWindows::join(WindowHandle handle, const std::string& terms) {
     }
     agree(*record, 1, failure, {});
   } catch (...) {
-    drop(record);
+    drop(record, false);
     throw;
   }
-}
-
-void SymmetricWindows::remove(WindowHandle handle) {
-  const RecordPtr record = find(handle);
-  try {
-    if (record->kind != Kind::NoWait && !setup_.health.failed()) {
-      if (!setup_.windows.await_calls())
-        fail(rfTimeout, "this rank's calls were still in their streams after {:g} s",
-             setup_.timeout_seconds);
-      if (Network* network = setup_.links.network()) network->drain(deadline());
-      agree(*record, 2, {}, {});
-    }
-  } catch (...) {
-    setup_.health.fail_meeting(current_error());  // peers may still be putting
-    drop(record);
-    throw setup_.health.cause();
-  }
-  drop(record);
-}
-
-void SymmetricWindows::drop(const RecordPtr& record) {
-  const uint32_t number = window_number(record->handle);
-  const uint32_t row = row_of(record->handle);
-  const std::scoped_lock reaching(reaching_);
-  Lock lock(mutex_);
-  if (records_.erase(number) == 0) return;
-  for (const int peer : record->kind == Kind::NoWait ? record->askers : std::set<int>()) {
-    setup_.mesh.send(peer, Topic::Symmetric, start_message(Says::Withdrawn, number).take());
-  }
-  lock.unlock();
-
-  const bool quiet = (!record->used || setup_.windows.await_calls()) && !setup_.health.failed();
-  if (!record->reached.empty())
-    setup_.tables.set_parts(row, 0, std::vector<Part>(setup_.mesh.ranks()));
-  if (record->name) {
-    if (!quiet && record->used) setup_.links.network()->halt();
-    setup_.links.network()->withdraw(record->name->window);
-    setup_.windows.give_back(*record->name);
-  }
-  if (record->registration != 0) setup_.windows.remove_registration(record->registration);
-  lock.lock();
-  taken_rows_.erase(row);
-  if (!quiet && record->used) kept_.push_back(record);
 }
 
 }  // namespace rf

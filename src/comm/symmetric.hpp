@@ -10,6 +10,7 @@
 #include <mutex>
 #include <set>
 
+#include "bootstrap/task_thread.hpp"
 #include "comm/device_tables.hpp"
 #include "comm/window_part.hpp"
 #include "comm/windows.hpp"
@@ -59,15 +60,21 @@ class SymmetricWindows {
   void join(WindowHandle handle, const std::string& terms);
   /// Collective, unless it is NoWait or the communicator has failed.
   void remove(WindowHandle handle);
+  /// At the rank's end. Afterwards no put starts, from this rank or to it.
+  void close() noexcept;
 
-  /// Throws rfInvalidHandle unless it is a window, and of the library's own if and only if `own`.
-  Kind kind_of(WindowHandle handle, bool own) const;
+  /// Throws rfInvalidHandle unless it is a user's window.
+  Kind kind_of(WindowHandle handle) const;
   /// Puts it in the window's row. The first time, this waits until the peer has registered.
   Part reach(WindowHandle handle, int peer);
   /// The network's name for a buffer that lies in one of this rank's parts, or 0.
   uint64_t locate(const CheckedSpan& buffer);
 
  private:
+  /// A message starts with this and the window's number.
+  enum class Says : uint32_t { Ask, Offer, Refusal, Withdrawn, Revoked };
+  static constexpr uint32_t kEveryWindow = kWindowNumbers;
+
   struct Reached {
     Part part;
     MappedPart mapped;
@@ -85,9 +92,15 @@ class SymmetricWindows {
     std::map<int, Reached> reached;
     std::set<int> askers;
     std::set<int> withdrawn;
+    std::set<int> published;  ///< whose parts are in its row; guarded by `publishing_`
   };
   using RecordPtr = std::shared_ptr<Record>;
   using Lock = std::unique_lock<std::mutex>;
+
+  static Writer start_message(Says says, uint32_t number) {
+    return std::move(Writer().put(says).put(number));
+  }
+  static uint32_t row_of(WindowHandle handle) { return handle % ringfence::detail::kHandleSlots; }
 
   void open(Record& record);
   [[nodiscard]] RecordPtr find(WindowHandle handle) const;
@@ -95,23 +108,33 @@ class SymmetricWindows {
   Reached take_answer(const Record& record, int peer, const Message& answer) const;
   void agree(const Record& record, uint64_t step, const std::optional<Error>& failure,
              const std::string& terms) const;
-  void drop(const RecordPtr& record);
+  void drop(const RecordPtr& record, bool agreed);
+  /// Takes one rank's part out of the window's row, or all.
+  void revoke(Record& record, std::optional<int> only = {});
   [[nodiscard]] Deadline deadline() const;
 
   // With the lock held.
   void hear(Message message);
   void answer(int peer, uint32_t number);
+  void withdraw(uint32_t number, const std::set<int>& peers, Lock& lock);
+  void hear_withdrawal(int peer, uint32_t number);
+  [[nodiscard]] std::vector<RecordPtr> users_windows(uint32_t number) const;
 
   Setup setup_;
-  std::mutex reaching_;  ///< before `mutex_`, and held while the runtime maps memory
+  std::mutex reaching_;    ///< before `mutex_`, and held while the runtime maps memory
+  std::mutex publishing_;  ///< between the two, and held while a row is written
 
   mutable std::mutex mutex_;
   std::condition_variable answered_;
   uint32_t added_ = 0;
   std::map<uint32_t, RecordPtr> records_;  ///< by number
   std::multimap<uint32_t, int> early_asks_;
-  std::set<uint32_t> taken_rows_;
+  std::map<uint32_t, RecordPtr> rows_;             ///< until its parts are revoked
+  std::set<std::pair<int, uint32_t>> unanswered_;  ///< withdrawals, by peer and number
+  std::set<int> gone_;                             ///< closed, lost or silent, so not waited for
+  bool closed_ = false;
   std::vector<RecordPtr> kept_;  ///< removed, while a failed call may still use them
+  TaskThread revoker_;           // last, since it uses the rest
 };
 
 }  // namespace rf

@@ -30,9 +30,10 @@ Error explain_experts(const protocol::Violation& violation) {
                    peer, token, found, limit)};
     case ExpertsMisuse::OutOfTurn:
       return {rfInvalidUsage,
-              token != 0 ? "a dispatch or combine began while the one before, on the same "
-                           "experts, still lacked its receive half"
-                         : "a receive half doesn't follow a send half of the same call and type"};
+              token != 0
+                  ? "a dispatch or combine began while the one before, on the same "
+                    "experts, still lacked its receive half"
+                  : "a receive half doesn't follow a send half of the same call, type and tokens"};
     case ExpertsMisuse::ForeignHandle:
       return {rfInvalidHandle,
               "Combine: the handle doesn't hold a dispatch of these experts on this rank"};
@@ -65,9 +66,9 @@ std::optional<Error> explain(const protocol::Violation& violation, double timeou
                         "where its span ends at {}",
                         part, bytes, offset, limit));
     case Misuse::NoWindow:
-      return Error(rfInvalidHandle,
-                   "a kernel or a graph used a window, or experts, that this "
-                   "communicator doesn't have, or no longer has");
+      return Error(rfInvalidHandle, text("a call or a kernel used a window, or experts, that rank "
+                                         "{} doesn't have, or no longer has",
+                                         peer));
     case Misuse::NotMapped:
       return Error(rfInvalidUsage,
                    text("a kernel accessed {} at offset {}, but that is on another node; "
@@ -86,6 +87,12 @@ std::optional<Error> explain(const protocol::Violation& violation, double timeou
     case Misuse::Timeout:
       return Error(rfTimeout, text("{} timed out after {:g} s waiting for rank {}",
                                    name_counter(offset), timeout_seconds, peer));
+    case Misuse::Closed:
+      return Error(rfInvalidUsage,
+                   "a kernel ran or a graph was replayed while the communicator was suspended");
+    case Misuse::BadCount:
+      return Error(rfInvalidArgument, text("a kernel waited for {} signals; use 0 to {}", offset,
+                                           protocol::kMostAwaited));
     case Misuse::None:
     case Misuse::Stopped:
       return {};

@@ -78,7 +78,7 @@ void Watchdog::translate() const {
       }
       break;
     case Fault::Closed:
-      health_.fail({rfInvalidUsage, "a graph was replayed while the communicator was suspended"});
+      health_.fail(*explain({ringfence::detail::Misuse::Closed, 0, 0, 0, 0, 0}, timeout_seconds_));
       break;
     case Fault::BadBuffer:
       health_.fail({rfRemoteError, text("{}: rank {} offered a buffer outside the memory that it "

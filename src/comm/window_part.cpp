@@ -13,6 +13,7 @@ OwnPart::OwnPart(const Tracker& tracker, int device, void* buffer, size_t bytes)
   const PointerInfo& known = span.allocation();
   auto* start = static_cast<std::byte*>(buffer);
   offer.bytes = offer.allocation_bytes = bytes;
+  if (allocation) offer.id = allocation->id;
   if (shared) {
     offer.memory = PartOffer::Memory::SharedHost;
     start = allocation->data;
@@ -45,11 +46,15 @@ MappedPart map_part(const PartOffer& offer, const Fd& fd, const Neighbour& peer,
   auto* start = reinterpret_cast<std::byte*>(offer.allocation);
   MappedPart part;
   if (peer.same_process) {
-    // Another GPU's virtual memory, or its pool's, is reachable only if its owner has said so.
+    // Between processes a mapping keeps the memory alive. Here only the library's own can be kept.
+    const AllocationPtr allocation = find_allocation(start + offer.offset);
+    if (!allocation || allocation->id != offer.id)
+      refuse("within one process, that memory could be freed under a put", "rfMemAlloc");
+    // The owner may have been given another GPU's.
     if (offer.memory == Memory::Other && on_gpu) {
       (void)Tracker(device).check("the peer's part", start, offer.bytes, 1, Use::Write);
     }
-    part.owner = std::const_pointer_cast<Allocation>(find_allocation(start));
+    part.owner = std::const_pointer_cast<Allocation>(allocation);
   } else if (offer.memory == Memory::SharedHost) {
     const auto memory =
         std::make_shared<SharedMemory>(SharedMemory::map(fd, 0, offer.allocation_bytes, true));

@@ -23,6 +23,7 @@ struct PartOffer {
   uint64_t offset = 0;  ///< in its allocation
   uint64_t allocation = 0;
   uint64_t allocation_bytes = 0;
+  uint64_t id = 0;       ///< of its Allocation, if it has one
   uint64_t locator = 0;  ///< 0 unless the network has it
   gpu::IpcHandle handle{};
 };

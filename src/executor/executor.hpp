@@ -96,7 +96,9 @@ class Executor {
   /// Whether a graph may hold a send or receive, and with it the addresses of its link.
   [[nodiscard]] virtual bool graphs_have_connections() const { return false; }
   /// Its last use, once the calls are over. `on_replay` is called if a graph runs one afterwards.
-  virtual void retire(const std::function<void()>& /*on_replay*/) {}
+  /// `outputs` owns the library's memory that such a call fills with NaN.
+  virtual void retire(const std::shared_ptr<void>& /*outputs*/,
+                      const std::function<void()>& /*on_replay*/) {}
 
  private:
   [[nodiscard]] virtual bool runs_on_caller() const = 0;

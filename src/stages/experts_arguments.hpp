@@ -81,6 +81,7 @@ struct ExpertsRoute {
 /// In the device's memory, so that graphs replay.
 struct ExpertsTurn {
   uint32_t exchanges;  ///< that have ended
+  uint32_t tokens;     ///< of the latest half
   uint64_t pending;    ///< the Signature::kind of a send half that awaits its receive half, or 0
 };
 

@@ -30,7 +30,8 @@ class Half {
   RF_SIDE_INLINE Half(const Exchange& exchange, bool sends) : x_(exchange), sends_(sends) {
     if (find_part(x_.comm, x_.window, rank()).bytes == 0) return;
     number_ = x_.turn->exchanges + 1;
-    allowed_ = x_.turn->pending == (sends ? 0 : x_.kind);
+    allowed_ =
+        sends ? x_.turn->pending == 0 : x_.turn->pending == x_.kind && x_.turn->tokens == x_.tokens;
     if (!allowed_) refuse(ExpertsMisuse::OutOfTurn, rank(), sends ? 1 : 0);
   }
 
@@ -38,7 +39,7 @@ class Half {
   [[nodiscard]] RF_SIDE_INLINE int rank() const { return x_.comm.rank; }
   /// Once all threads are through.
   RF_SIDE_INLINE void end() const {
-    *x_.turn = {sends_ ? number_ - 1 : number_, sends_ ? x_.kind : 0};
+    *x_.turn = {sends_ ? number_ - 1 : number_, x_.tokens, sends_ ? x_.kind : 0};
   }
 
   // ---- A dispatch's send half ----

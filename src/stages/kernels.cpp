@@ -10,6 +10,7 @@ void load_kernels() {
     for (const rfDataType_t type : {rfFloat16, rfBfloat16, rfFloat32}) {
       gpu::load(find_kernel(name, type),
                 name <= KernelName::RaggedFusedNorm ? kFusedNormThreads : kStageThreads);
+      if (name >= KernelName::Put) break;
     }
   }
 }

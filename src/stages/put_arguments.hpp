@@ -45,8 +45,10 @@ namespace protocol = ringfence::detail;
 /// The peer's part of a window as the call runs, which in a graph may be after the window's end.
 /// The rank has then failed, and the part has no bytes. `window` is a handle that had a row.
 RF_SIDE_INLINE protocol::Part find_part(const rfDevComm& comm, uint64_t window, int peer) {
-  const protocol::Part part = comm.parts[window % protocol::kHandleSlots * comm.ranks + peer];
-  if (part.window == window) return part;
+  const protocol::Part& part = comm.parts[window % protocol::kHandleSlots * comm.ranks + peer];
+  const protocol::Part found{part.base, part.bytes, protocol::load_relaxed(&part.window),
+                             part.locator, part.route};
+  if (found.window == window) return found;
   protocol::violate(comm, protocol::Misuse::NoWindow, peer, window);
   return {};
 }

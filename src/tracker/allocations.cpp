@@ -88,6 +88,15 @@ void require_host_memory(size_t bytes) {
 
 }  // namespace
 
+std::shared_ptr<std::byte> allocate_internal(int device, size_t bytes) {
+  if (device == kHost) {
+    const auto memory = std::make_shared<SharedMemory>(SharedMemory::anonymous(bytes));
+    return {memory, memory->data()};
+  }
+  const gpu::CaptureRelaxed relaxed;
+  return gpu::allocate(bytes);
+}
+
 AllocationPtr make_allocation(int device, size_t bytes) {
   if (bytes == 0 || bytes > kMaxBufferBytes) {
     fail(rfInvalidArgument, "cannot allocate {} bytes: the size must be 1 to {}", bytes,

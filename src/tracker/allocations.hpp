@@ -29,6 +29,8 @@ AllocationPtr release_allocation(const void* data);
 /// The live allocation that holds `pointer`, or null.
 AllocationPtr find_allocation(const void* pointer);
 std::vector<AllocationPtr> live_allocations();
+/// For the library's own use, and no Allocation. On the host it is zeroed. `device` is current.
+std::shared_ptr<std::byte> allocate_internal(int device, size_t bytes);
 
 struct AllocationBounds {
   std::byte* data = nullptr;

@@ -50,6 +50,11 @@ class Links {
   [[nodiscard]] std::span<const Connection> connections() const { return connections_; }
   /// -1 if `peer` is no neighbour.
   [[nodiscard]] int link_to(int peer) const;
+  /// -1 unless `peer` is another rank of this node.
+  [[nodiscard]] int local_link_to(int peer) const {
+    const int link = link_to(peer);
+    return link >= 0 && neighbours_[link].local ? link : -1;
+  }
   /// For sends and receives. A rank that is no neighbour gets a network connection at its first
   /// use.
   Connection connection_to(int peer);

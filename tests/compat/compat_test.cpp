@@ -2,9 +2,11 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <sstream>
 #include <string>
 #include <thread>
@@ -156,7 +158,10 @@ TEST_F(DropIn, BuffersAndWindowsRegisterInsideAGroupAndOutliveFinalize) {
 TEST_F(DropIn, PutsReachAWindowThatWasRegisteredWithoutWaiting) {
   std::atomic<bool> registered{false};
   on_ranks(2, [&](int rank, Comm comm) {
-    Ints part(4 + rank);
+    void* memory = nullptr;
+    EXPECT_OK(ncclMemAlloc(&memory, (4 + rank) * sizeof(int)));
+    const std::span part(static_cast<int*>(memory), 4 + rank);
+    std::ranges::fill(part, 0);
     void* window = nullptr;
     if (rank == 1) registered.wait(false);
     EXPECT_OK(ncclCommWindowRegister(comm, part.data(), part.size() * sizeof(int), &window, 1));
@@ -169,6 +174,7 @@ TEST_F(DropIn, PutsReachAWindowThatWasRegisteredWithoutWaiting) {
     EXPECT_OK(ncclWaitSignal(1, wait.data(), comm, nullptr));
     EXPECT_EQ(Ints(part.begin(), part.begin() + 4), (Ints{0, 11 - rank, 11 - rank, 0}));
     EXPECT_OK(ncclCommWindowDeregister(comm, window));
+    EXPECT_OK(ncclMemFree(memory));
   });
 }
 

@@ -8,8 +8,6 @@
 namespace rf::test {
 namespace {
 
-bool on_gpus_apart(const Setup& setup) { return on_gpus(setup) && has_own_processes(setup); }
-
 RF_SUITE(Results, fault_setups());
 RF_SUITE(ResultsInStreams, fault_setups(on_gpus_apart));
 

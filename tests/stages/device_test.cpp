@@ -90,6 +90,8 @@ TEST_P(UserKernels, AMisuseDoesNothingFailsAllRanksAndLeavesTheGpuUsable) {
     misuse(Does::Store, 0, 100, rfInvalidBuffer,
            {"rank 0's part of window 0 is out of range", "4 bytes at offset 400"});
     misuse(Does::Put, 0, 5, rfInvalidBuffer, {"20 bytes at offset 384", "ends at 400"});
+    misuse(Does::Wait, 0, UINT32_MAX, rfInvalidArgument,
+           {"waited for 4294967295 signals; use 0 to 1073741824"});
     if (options().effort == Effort::Small) return;
     misuse(Does::Load, 0, SIZE_MAX / 4 + 1, rfInvalidBuffer, {"out of range"});
     misuse(Does::Store, me.size, 0, rfInvalidArgument, {text("peer {}", me.size)});
@@ -119,10 +121,25 @@ TEST_P(UserKernels, EveryCounterStartsAtZeroWhateverTheHeapHeld) {
   });
 }
 
+TEST_P(UserKernels, OneThatRunsDuringASuspensionFailsTheCommunicator) {
+  run_and_recover(GetParam(), {}, [](Rank& me) {
+    for (const Does does : {Does::Store, Does::Signal, Does::Wait}) {
+      User user(me, 100);
+      require(rfCommSuspend(user.comm.get(), RF_SUSPEND_MEM), "rfCommSuspend");
+      me.meet();
+      if (is_last(me)) {
+        EXPECT_EQ(user.run(does, me.id, 1), 0) << "the barrier passed";
+      }
+      expect_failure(me, user.comm.get(), rfSuccess, me.size - 1, rfInvalidUsage,
+                     {"while the communicator was suspended"});
+    }
+  });
+}
+
 TEST_P(UserKernels, AWaitEndsAtTheDeadline) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     User user(me, 100, impatient(me.setup));
-    if (is_last(me)) user.run(Does::Wait, 0, 0);
+    if (is_last(me)) user.run(Does::Wait, 0, 1);
     expect_failure(me, user.comm.get(), rfSuccess, me.size - 1, rfTimeout,
                    {"a wait on signal 0 timed out", "waiting for rank 0"});
   });
@@ -133,7 +150,7 @@ TEST_P(SignalsAndUserKernels, AWaitForADeadPeerEndsAndLeavesTheGpuUsable) {
   run([](Rank& me) {
     User user(me, 100);
     if (is_last(me)) die(me);
-    EXPECT_EQ(user.run(Does::Wait, me.size - 1, 0), 0);
+    EXPECT_EQ(user.run(Does::Wait, me.size - 1, 1), 0);
     EXPECT_LT(milliseconds_now() - board().notes[0], 10'000) << "it waited for its deadline";
     EXPECT_EQ(async_error(user.comm.get()), rfRemoteError);
     EXPECT_TRUE(names_rank(rfGetLastError(user.comm.get()), me.size - 1))
@@ -172,10 +189,11 @@ TEST(DeviceHandle, Version1KeepsItsLayout) {
                offsetof(Part, route), sizeof(Violation), offsetof(Violation, offset)}),
       (Numbers{8, 8, 32, 8, 48, 8, 16, 24, 32, 40, 16}));
   EXPECT_EQ((Numbers{kCounters, kFirstBarrier, kWindows, kHandleSlots, kStalls,
-                     static_cast<size_t>(Misuse::Stopped), RequestQueue::kEntries,
-                     sizeof(RequestQueue::Entry), static_cast<size_t>(NetworkRequest::Kind::Put),
+                     static_cast<size_t>(Misuse::Stopped), static_cast<size_t>(Misuse::BadCount),
+                     kClosed, RequestQueue::kEntries, sizeof(RequestQueue::Entry),
+                     static_cast<size_t>(NetworkRequest::Kind::Put),
                      static_cast<size_t>(NetworkRequest::Kind::Flush)}),
-            (Numbers{512, 128, 256, 512, 128, 9, 4096, 64, 0, 3}));
+            (Numbers{512, 128, 256, 512, 128, 9, 11, 2, 4096, 64, 0, 3}));
 }
 
 }  // namespace

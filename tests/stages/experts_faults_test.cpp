@@ -140,6 +140,18 @@ TEST_P(ExpertFaults, HalvesOutOfTurnAreRefused) {
   });
 }
 
+TEST_P(ExpertFaults, AReceiveHalfWithOtherTokensThanItsSendHalfIsRefused) {
+  run([](Rank& me) {
+    Scene scene(me);
+    if (is_last(me)) scene.layer.out.tokens = 3;
+    require(scene.layer.dispatch(scene.experts[0], RF_HALF_SEND), "the send half");
+    me.meet();
+    scene.layer.out.tokens = kSmall.maxTokens;
+    scene.expect(scene.layer.dispatch(scene.experts[0], RF_HALF_RECV), rfInvalidUsage,
+                 {"doesn't follow a send half of the same call, type and tokens"});
+  });
+}
+
 TEST_P(ExpertFaults, DestroyedExpertsAreRefused) {
   run([](Rank& me) {
     Scene scene(me);

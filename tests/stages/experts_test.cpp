@@ -8,12 +8,8 @@ namespace {
 
 using Routing = Tokens::Routing;
 
-bool is_a_gpu_process_each(const Setup& setup) {
-  return on_gpus(setup) && has_own_processes(setup);
-}
-
 RF_SUITE(ExpertLayers, stage_setups());
-RF_SUITE(ExpertLayersOnGpus, stage_setups(is_a_gpu_process_each));
+RF_SUITE(ExpertLayersOnGpus, stage_setups(on_gpus_apart));
 RF_SUITE(ExpertLayersOnNodes,
          choose({{Backend::Host, 4, Launch::Threads, "2,2"}}, [](const Setup& setup) {
            return on_cpus(setup) && has_own_threads(setup) && setup.ranks == 4 &&
@@ -122,6 +118,24 @@ TEST_P(ExpertLayers, NewExpertsWorkAfterOthersEndedBetweenTwoHalves) {
       complete(comm, [&](size_t slot, const Member&) {
         return layers[slot].combine(experts[slot], RF_HALF_SEND);
       });
+    }
+  });
+}
+
+TEST_P(ExpertLayers, OneRankMaySplitACallThatOthersMakeWhole) {
+  run([](Team team) {
+    Comm comm(team);
+    const rfExpertsConfig_t config{sizeof config, 7, 2, 40, 9, 0};
+    const TestExperts experts(comm, config);
+    const Tokens batch(config, comm.size(), rfBfloat16, Routing::Even, 1);
+    const std::vector<Layer> layers = layers_of(comm, batch);
+    for (const auto call : {&Layer::dispatch, &Layer::combine}) {
+      complete(comm, [&](size_t slot, const Member& me) {
+        if (me.id == 0) require((layers[slot].*call)(experts[slot], RF_HALF_SEND), "the send half");
+        return (layers[slot].*call)(experts[slot], me.id == 0 ? RF_HALF_RECV : RF_HALF_BOTH);
+      });
+      for (const Layer& layer : layers)
+        call == &Layer::dispatch ? layer.run_experts(batch) : layer.check_combined(batch);
     }
   });
 }

@@ -1,17 +1,15 @@
 // rfAllReduceRmsNorm against float64.
 #include <cmath>
 
+#include "api/handles.hpp"
+#include "comm/engine.hpp"
 #include "stages/arrays.hpp"
 
 namespace rf::test {
 namespace {
 
-bool has_a_gpu_process_each(const Setup& setup) {
-  return on_gpus(setup) && has_own_processes(setup);
-}
-
 RF_SUITE(Norm, stage_setups());
-RF_SUITE(NormInGraphs, stage_setups(has_a_gpu_process_each));
+RF_SUITE(NormInGraphs, stage_setups(on_gpus_apart));
 RF_SUITE(NormFaults, fault_setups());
 
 struct NormCase {
@@ -178,6 +176,24 @@ TEST_P(NormInGraphs, ReplaysTakeNewValues) {
       replay();
       arrays.check(me.size);
     }
+  });
+}
+
+TEST_P(NormInGraphs, AGraphKeepsTheScratchMemoryOfADestroyedCommunicatorAndLeavesNaN) {
+  run([](Rank& me) {
+    Comm comm(me);
+    const Member& member = comm.members()[0];
+    const NormArrays arrays(member, {rfFloat32, 1, 8200});  // too long a row to fuse
+    const auto replay = capture(comm, [&] { require(arrays.call(member), "the captured call"); });
+    const gpu::DeviceScope scope(me.device);
+    const Engine& engine = find_communicator(comm.get())->engine();
+    ASSERT_NE(engine.scratch().device_bytes(), 0);
+    const std::byte* scratch = engine.scratch().get(engine.tracker(), me.device).data();
+    me.meet();
+    require(rfCommDestroy(comm.release()), "rfCommDestroy");
+    ASSERT_NO_THROW((void)Tracker(me.device).check("scratch", scratch, 1, 1, Use::Write));
+    replay();
+    EXPECT_TRUE(std::isnan(arrays.norm_out.read().back()));
   });
 }
 

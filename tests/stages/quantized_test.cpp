@@ -6,10 +6,9 @@
 namespace rf::test {
 namespace {
 
-bool can_capture_alone(const Setup& setup) { return on_gpus(setup) && has_own_processes(setup); }
-
 RF_SUITE(Quantized, stage_setups());
-RF_SUITE(QuantizedInGraphs, stage_setups(can_capture_alone));
+RF_SUITE(QuantizedInGraphs, stage_setups(on_gpus_apart));
+RF_SUITE(QuantizedInGroups, fault_setups());
 RF_SUITE(QuantizedFaults, fault_setups());
 
 struct QuantizedCase {
@@ -149,6 +148,29 @@ TEST_P(Quantized, AnAverageOfTheLargestOrTheSmallestValuesStaysThat) {
       const Doubles found = check_quantized(comm, what);
       EXPECT_TRUE(std::isfinite(found[0]));
       EXPECT_NEAR(found[63], least_subnormal(rfFloat16), least_subnormal(rfFloat16) / 32);
+    }
+  });
+}
+
+TEST_P(QuantizedInGroups, OneRankMayGroupItWithAnotherCommunicatorsCall) {
+  run([](Rank& me) {
+    const Comm first(me, impatient(me.setup));
+    const Comm second(me, impatient(me.setup));
+    Shelf shelf(me);
+    for (const int quantized_at : {0, 1}) {
+      const std::array arrays{shelf.take(rfFloat32, Doubles(64, 127)),
+                              shelf.take(rfFloat32, Doubles(64, 127))};
+      me.meet();
+      if (is_last(me)) require(rfGroupStart(), "rfGroupStart");
+      for (int at = 0; rfComm_t comm : {first.get(), second.get()}) {
+        void* data = arrays.at(at).data();
+        require(at++ == quantized_at
+                    ? rfAllReduceQuantized(data, data, 64, rfFloat32, rfSum, 8, comm, me.stream())
+                    : rfAllReduce(data, data, 64, rfFloat32, rfSum, comm, me.stream()),
+                "the call");
+      }
+      if (is_last(me)) require(rfGroupEnd(), "rfGroupEnd");
+      for (const Array& sums : arrays) EXPECT_NEAR(sums.read().back(), 127 * me.size, me.size);
     }
   });
 }

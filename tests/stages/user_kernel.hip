@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(256) ringfence_user_kernel(UserJob job) {
     comm.span<Line>(job.window, job.peer).store(0, {{7, 7, 7, 7}, {}, {}, {}});
   }
   if (job.does == Does::Signal) comm.signal(job.peer, static_cast<int>(job.count));
-  if (job.does == Does::Wait) comm.wait(job.peer);
+  if (job.does == Does::Wait) comm.wait(job.peer, 0, static_cast<uint32_t>(job.count));
   *job.wrong = comm.barrier(0) ? 1 : 0;
 }
 

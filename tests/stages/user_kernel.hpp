@@ -18,7 +18,7 @@ struct UserJob {
     PutBack,  ///< from the peer's part
     Misaligned,
     Signal,  ///< on `count`
-    Wait,
+    Wait,    ///< for `count`
   };
 
   rfDevComm_t comm;

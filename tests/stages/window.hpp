@@ -39,6 +39,9 @@ class TestWindow {
     EXPECT_EQ(rfGroupEnd(), rfSuccess) << rfGetLastError(nullptr);
   }
 
+  /// For a communicator that ends first.
+  void leave_registered() { handles_.clear(); }
+
   [[nodiscard]] rfWindow_t handle(size_t slot = 0) const { return handles_[slot]; }
   [[nodiscard]] const Array& array(size_t slot = 0) const { return arrays_[slot]; }
 

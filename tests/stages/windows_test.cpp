@@ -8,10 +8,9 @@ namespace {
 bool may_wait_before_a_put(const Setup& setup) {
   return on_cpus(setup) || setup.launch != Launch::Threads;
 }
-bool has_gpu_processes(const Setup& setup) { return on_gpus(setup) && has_own_processes(setup); }
 
 RF_SUITE(Windows, stage_setups(may_wait_before_a_put));
-RF_SUITE(WindowsOnGpus, stage_setups(has_gpu_processes));
+RF_SUITE(WindowsOnGpus, stage_setups(on_gpus_apart));
 RF_SUITE(WindowFaults, fault_setups());
 RF_SUITE(SignalsAndWindows, signal_setups());
 
@@ -125,7 +124,10 @@ TEST_P(WindowFaults, ARegistrationThatOneRankCannotMakeFailsOnAllAndHarmsNothing
                  is_last(me) ? rfInvalidBuffer : rfRemoteError, nullptr,
                  {"buff needs 100 bytes, but it is null"});
     expect_error(enrol(shared, 0), rfInvalidArgument, nullptr, {"size is 0"});
-    if (on_cpus(me.setup) && has_own_processes(me.setup)) {
+    if (!has_own_processes(me.setup)) {
+      expect_error(enrol(me.arena(), 100), rfUnsupported, nullptr,
+                   {"could be freed under a put", "rfMemAlloc"});
+    } else if (on_cpus(me.setup)) {
       expect_error(enrol(me.arena(), 100), rfUnsupported, nullptr,
                    {"cannot be shared between processes", "rfMemAlloc"});
     }
@@ -140,11 +142,12 @@ TEST_P(WindowFaults, TheLimitOnWindowsIsStatedAndTheirRowsAreUsedAgain) {
   run([](Rank& me) {
     Comm comm(me);
     std::vector<rfWindow_t> windows(257);
+    std::byte* memory = me.arena(Memory::Library);
     for (rfWindow_t& window : std::span(windows).first(256))
-      require(rfCommWindowRegister(comm.get(), me.arena(), 8, &window, 0), "a window");
-    expect_error(rfCommWindowRegister(comm.get(), me.arena(), 8, &windows.back(), 0),
-                 rfInvalidUsage, nullptr, {"256 windows exist"});
-    require(rfCommWindowRegister(comm.get(), me.arena(), 8, &windows.back(), RF_WINDOW_NO_WAIT),
+      require(rfCommWindowRegister(comm.get(), memory, 8, &window, 0), "a window");
+    expect_error(rfCommWindowRegister(comm.get(), memory, 8, &windows.back(), 0), rfInvalidUsage,
+                 nullptr, {"256 windows exist"});
+    require(rfCommWindowRegister(comm.get(), memory, 8, &windows.back(), RF_WINDOW_NO_WAIT),
             "one that is only for collectives");
     require(rfCommWindowDeregister(comm.get(), windows[7]), "rfCommWindowDeregister");
     const TestWindow good(comm, (1 + me.size) * 10);
@@ -202,11 +205,50 @@ TEST_P(WindowFaults, APutToAWindowThatItsRankHasDeregisteredIsRefused) {
     me.meet();
     if (me.id == 0) window.deregister();
     me.meet();
+    // Between nodes the news takes time.
     rfResult_t result = rfSuccess;
     for (int tries = 0; is_last(me) && tries < 5'000 && (result = put()) == rfSuccess; ++tries)
       sleep_milliseconds(1);
     expect_failure(me, comm.get(), result, me.size - 1, rfInvalidHandle,
                    {"rank 0 has deregistered window 0"});
+  });
+}
+
+// The group stands for a stream or a graph, in which a put may lie for any time after its checks.
+TEST_P(WindowFaults, NoPutStartsOnceItsTargetHasEndedTheWindow) {
+  run_and_recover(GetParam(), {}, [](Rank& me) {
+    const auto ended = [&](int flags, const std::function<void(Comm&, TestWindow&)>& end) {
+      Comm comm(me);
+      TestWindow window(comm, 100, flags);
+      me.meet();
+      if (me.id == 1) {
+        window.array().write(Doubles(100, 7));
+        require(rfGroupStart(), "rfGroupStart");
+        require(rfPutSignal(window.array().data(), 100, rfInt32, 0, window.handle(), 0, 0, 0, 0,
+                            comm.get(), me.stream()),
+                "rfPutSignal");
+      }
+      me.meet();
+      if (me.id == 0) end(comm, window);
+      me.meet();
+      if (me.id == 1) {
+        EXPECT_NE(outcome(me, comm.get(), rfGroupEnd()), rfSuccess);
+      }
+      me.meet();
+      if (me.id == 0) {
+        EXPECT_EQ(window.array().read(), Doubles(100));
+      }
+      window.leave_registered();
+    };
+    ended(RF_WINDOW_NO_WAIT, [](Comm&, TestWindow& window) { window.deregister(); });
+    ended(RF_WINDOW_DEFAULT, [](Comm& comm, TestWindow& window) {
+      require(rfCommRevoke(comm.get(), 0), "rfCommRevoke");
+      window.deregister();
+    });
+    for (const int flags : {RF_WINDOW_DEFAULT, RF_WINDOW_NO_WAIT}) {
+      for (const auto end : {rfCommAbort, rfCommDestroy})
+        ended(flags, [&](Comm& comm, TestWindow&) { require(end(comm.release()), "its end"); });
+    }
   });
 }
 

@@ -14,6 +14,7 @@ namespace rf::test {
 inline bool has_own_threads(const Setup& setup) { return setup.launch != Launch::Group; }
 inline bool has_own_processes(const Setup& setup) { return setup.launch == Launch::Processes; }
 inline bool on_gpus(const Setup& setup) { return setup.backend == Backend::Gpu; }
+inline bool on_gpus_apart(const Setup& setup) { return on_gpus(setup) && has_own_processes(setup); }
 inline bool on_cpus(const Setup& setup) { return setup.backend == Backend::Host; }
 
 class OnRanks : public testing::TestWithParam<Setup> {

@@ -21,6 +21,11 @@ inline constexpr uint32_t kWindows = 256;
 inline constexpr uint32_t kHandleSlots = 512;
 inline constexpr uint32_t kStalls = 128;
 inline constexpr uint32_t kStallMs = 50;
+/// Counters wrap, so a wait must not be half their range ahead.
+inline constexpr uint32_t kMostAwaited = 1 << 30;
+/// In rfDevComm::failed: the links' memory is gone, for now or for good, but a kernel may still
+/// run.
+inline constexpr uint32_t kClosed = 2;
 
 /// They wrap.
 struct Counter {
@@ -70,6 +75,8 @@ enum class Misuse : uint32_t {
   BadIndex,  ///< `offset` is no signal or barrier, of which there are `limit`
   Timeout,   ///< `offset` is the counter
   Stopped,   ///< whoever stopped the rank has the reason
+  Closed,    ///< see kClosed; the other fields mean nothing
+  BadCount,  ///< a wait for `offset` signals
 };
 
 struct Violation {

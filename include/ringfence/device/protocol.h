@@ -30,10 +30,22 @@ RF_DEVICE_INLINE bool has_failed(const rfDevComm& comm) { return load_relaxed(co
 /// Fails this rank. The first violation is the one that the host gets.
 RF_DEVICE_INLINE void violate(const rfDevComm& comm, Misuse kind, int peer, uint64_t window = 0,
                               uint64_t offset = 0, uint64_t bytes = 0, uint64_t limit = 0) {
-  if (comm.version != RF_DEVICE_VERSION || has_failed(comm) || claim(comm.failed) != 0) return;
-  *comm.violation = {kind, peer, window, offset, bytes, limit};
+  if (comm.version != RF_DEVICE_VERSION) return;
+  const uint32_t failed = load_relaxed(comm.failed);
+  if (failed != kClosed && (failed != 0 || claim(comm.failed) != 0)) return;
+  *comm.violation = {failed == kClosed ? Misuse::Closed : kind, peer, window, offset, bytes, limit};
   fence_system();  // pairs with the watchdog's acquire of `reported`
   store_relaxed(comm.reported, 1U);
+}
+
+/// `failed` is the rank's word. A suspension sets that too, and then the host must hear of the
+/// refusal.
+RF_DEVICE_INLINE bool may_go_on(const rfDevComm& comm, uint32_t failed) {
+  if (failed != 0) violate(comm, Misuse::Stopped, comm.rank);
+  return failed == 0;
+}
+RF_DEVICE_INLINE bool may_go_on(const rfDevComm& comm) {
+  return may_go_on(comm, load_relaxed(comm.failed));
 }
 
 /// A fence must lie between this and the stores that the request sends. Each word carries the
@@ -143,7 +155,7 @@ RF_DEVICE_INLINE bool await_counter(const rfDevComm& comm, int peer, uint32_t co
 
 /// A signal, after which the sources of this thread's earlier puts may change. The peer is valid.
 RF_DEVICE_INLINE bool signal_and_flush(const rfDevComm& comm, int peer, uint32_t counter) {
-  if (has_failed(comm)) return false;  // or the peer would take a put that was refused as done
+  if (!may_go_on(comm)) return false;  // or the peer would take a put that was refused as done
   const Link link = comm.links[peer];
   const uint32_t value = add_signal(comm, link, peer, counter);
   return link.out != nullptr ||
@@ -153,7 +165,7 @@ RF_DEVICE_INLINE bool signal_and_flush(const rfDevComm& comm, int peer, uint32_t
 /// Waits for `count` signals that no earlier wait has taken. The peer is valid.
 RF_DEVICE_INLINE bool take_signals(const rfDevComm& comm, int peer, uint32_t counter,
                                    uint32_t count) {
-  if (has_failed(comm)) return false;
+  if (!may_go_on(comm)) return false;
   const uint32_t wanted = atomicAdd(&tally_of(comm, peer, counter).awaited, count) + count;
   return await_counter(comm, peer, counter, &comm.links[peer].in[counter].arrived, wanted);
 }

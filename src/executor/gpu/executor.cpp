@@ -158,17 +158,18 @@ void GpuExecutor::reopen() {
   ordering_.copy(&state()->context.failed, &open, sizeof open);
 }
 
-void GpuExecutor::retire(const std::function<void()>& on_replay) {
+void GpuExecutor::retire(const std::shared_ptr<void>& outputs,
+                         const std::function<void()>& on_replay) {
   if (ordering_.in_graphs().use_count() != 1) {
     status().hold = status().reported = 0;
     close();
     quiesce(Deadline(setup_.timeout_seconds));  // a replay may have started just before
-    add_tombstone(
-        {ordering_.in_graphs(),
-         {state_, status_, ordering_.event(), std::make_shared<ProgramPool>(std::move(pool_)),
-          std::make_shared<Lists>(std::move(lists_))},
-         &status(),
-         on_replay});
+    add_tombstone({ordering_.in_graphs(),
+                   {state_, status_, outputs, ordering_.event(),
+                    std::make_shared<ProgramPool>(std::move(pool_)),
+                    std::make_shared<Lists>(std::move(lists_))},
+                   &status(),
+                   on_replay});
   }
   sweep_tombstones();
 }

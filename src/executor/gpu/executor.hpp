@@ -39,7 +39,8 @@ class GpuExecutor final : public Executor {
   [[nodiscard]] bool graphs_have_connections() const override {
     return captured_send_recv_ && ordering_.in_graphs().use_count() > 1;
   }
-  void retire(const std::function<void()>& on_replay) override;
+  void retire(const std::shared_ptr<void>& outputs,
+              const std::function<void()>& on_replay) override;
 
   /// After Ordering::before. `capture` is the capture_id of the job's stream.
   kernels::Work plan(const Job& job, uint64_t capture);

@@ -26,8 +26,7 @@ inline constexpr uint32_t kFusedPacketWords = 80;
 
 /// What a block copies into shared memory when a call starts.
 struct Context {
-  /// In `failed`: the links' memory is gone, for now or for good, but a graph may still run.
-  static constexpr uint32_t kClosed = 2;
+  static constexpr uint32_t kClosed = ringfence::detail::kClosed;
 
   uint32_t failed;       ///< for good: later calls move nothing, so that peers get no stale data
   uint32_t works_ended;  ///< see RequestQueue::ended

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from ._arrays import Arrays
-from ._calls import AnyCall, require_type, rows_of
+from ._calls import AnyCall, View, require_type, rows_of
 from ._communicator import Array, Communicator
 from ._errors import InvalidArgumentError, InvalidBufferError
 from ._keyed import Keyed
@@ -50,8 +50,12 @@ def _address(arrays: Arrays, name: str, array: Array, kind: str, size: int, writ
         return 0
     view = arrays.view(name, array, written)
     require_type(view, kind)
+    return _sized(view, size)
+
+
+def _sized(view: View, size: int) -> int:
     if view.size != size:
-        raise InvalidBufferError(f"{name} has {view.size} elements, but needs {size}")
+        raise InvalidBufferError(f"{view.name} has {view.size} elements, but needs {size}")
     return view.address
 
 
@@ -99,11 +103,11 @@ class Experts(Keyed):
             require_type(recv, send.type.name)
             count, rows = rows_of(send, hidden), rows_of(recv, hidden)
             slots, row_scales = count * self.config.top_k, -(-hidden // _SCALED)
-            chosen = arrays.view("indices", indices).type
+            chosen = arrays.view("indices", indices)
             at = (
                 send.address,
                 _address(arrays, "scales", scales, "float32", count * row_scales, False),
-                _address(arrays, "indices", indices, chosen.name, slots, False),
+                _sized(chosen, slots),
                 _address(arrays, "weights", weights, "float32", slots, False),
                 recv.address,
                 _address(arrays, "out_scales", out_scales, "float32", rows * row_scales, True),
@@ -113,7 +117,7 @@ class Experts(Keyed):
             )
             if send.type.units != 1:
                 raise InvalidBufferError(f"tokens is {send.type.name}, which isn't a payload")
-            types = send.type.code, chosen.code
+            types = send.type.code, chosen.type.code
             return native.dispatch(self._experts, _halves(half), count, rows, *types, at)
 
         self.comm._call("dispatch", describe, out, tokens)

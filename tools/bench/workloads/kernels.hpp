@@ -35,7 +35,6 @@ struct KernelPut {
 /// Sorts tokens by expert for grouped sends, and brings their results back. A wave takes a token.
 struct Permutation {
   static constexpr uint32_t kThreads = 256;
-  static constexpr uint32_t kMostExperts = 4096;
   uint32_t tokens;
   uint32_t top_k;
   uint32_t experts;
