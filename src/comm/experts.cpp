@@ -119,9 +119,10 @@ Experts::Experts(const Engine& engine, const rfExpertsConfig_t& config) {
   for (const Placement::Node& node : placement.nodes) {
     mirrors = std::max(mirrors, ceil_div(ranks - node.ranks.size(), node.ranks.size()));
   }
+  layout.returns_at = (1 + mirrors) * outbox_bytes;
   layout.bank_bytes =
-      std::max((1 + mirrors) * outbox_bytes,
-               (layout.slots() + (exchange.spans_nodes ? info.maxRows : 0)) * layout.row_stride);
+      layout.returns_at +
+      (layout.slots() + (exchange.spans_nodes ? info.maxRows : 0)) * layout.row_stride;
   const uint64_t bytes = 2 * layout.bank_bytes;
   if (bytes >> locator::kOffsetBits != 0) {
     fail(rfInvalidArgument,

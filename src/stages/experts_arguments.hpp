@@ -4,11 +4,12 @@
 // have sent in it, which they do only after ending the one before. So a bank is free again two
 // exchanges later, and a send half waits for nobody.
 //
-// In a dispatch a bank holds the rank's outbox, which its node reads: a count for each expert, a
+// For a dispatch a bank holds the rank's outbox, which its node reads: a count for each expert, a
 // TokenSlot for each choice of each token, and the tokens. Mirrors of other nodes' outboxes follow.
 // Each of those is on one rank of this node, its gateway, and gets only the tokens for this node.
-// In a combine a bank holds a row for each TokenSlot, which the expert's rank writes. The rows that
-// wait for the network follow.
+// For a combine it then holds a row for each TokenSlot, which the expert's rank writes, and the
+// rows that wait for the network. The two share no bytes, since a peer that is in the wrong call
+// writes before the calls are compared.
 #pragma once
 
 #include "stages/put_arguments.hpp"
@@ -29,7 +30,7 @@ struct TokenSlot {
 struct alignas(16) RowStamp {
   uint32_t exchange;  ///< the combine's number
   uint32_t dispatch;  ///< that of the sender's handle
-  uint32_t check;     ///< tells it from a token's bytes that a dispatch left there
+  uint32_t check;     ///< tells it from what the memory held before
   float value;
 
   static constexpr uint32_t kCheck = 0xfff7c0de;
@@ -58,6 +59,7 @@ struct ExpertsLayout {
   uint32_t row_stride;
   uint64_t slots_at;  ///< in an outbox, after its counts and then the number of its tokens
   uint64_t rows_at;
+  uint64_t returns_at;  ///< in a bank, after the outboxes
   uint64_t bank_bytes;
 
   [[nodiscard]] RF_SHARED uint32_t slots() const { return max_tokens * top_k; }

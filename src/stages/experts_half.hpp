@@ -229,10 +229,10 @@ class Half {
     return reinterpret_cast<const uint32_t*>(outbox_of(sender));
   }
   [[nodiscard]] RF_SIDE_INLINE uint64_t row_at(uint64_t index) const {
-    return index * x_.layout.row_stride;
+    return x_.layout.returns_at + index * x_.layout.row_stride;
   }
   [[nodiscard]] RF_SIDE_INLINE uint64_t token_at(uint32_t token) const {
-    return x_.layout.rows_at + row_at(token);
+    return x_.layout.rows_at + uint64_t{token} * x_.layout.row_stride;
   }
   [[nodiscard]] RF_SIDE_INLINE uint64_t waiting_at(uint32_t row) const {
     return row_at(uint64_t{x_.layout.slots()} + row);
