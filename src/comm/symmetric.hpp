@@ -109,6 +109,8 @@ class SymmetricWindows {
   void agree(const Record& record, uint64_t step, const std::optional<Error>& failure,
              const std::string& terms) const;
   void drop(const RecordPtr& record, bool agreed);
+  void tell_of_withdrawal(int peer, uint32_t number);
+  void await_revocations(uint32_t number, const std::set<int>& peers);
   /// Takes one rank's part out of the window's row, or all.
   void revoke(Record& record, std::optional<int> only = {});
   [[nodiscard]] Deadline deadline() const;
@@ -116,7 +118,6 @@ class SymmetricWindows {
   // With the lock held.
   void hear(Message message);
   void answer(int peer, uint32_t number);
-  void withdraw(uint32_t number, const std::set<int>& peers, Lock& lock);
   void hear_withdrawal(int peer, uint32_t number);
   [[nodiscard]] std::vector<RecordPtr> users_windows(uint32_t number) const;
 

@@ -30,10 +30,15 @@ void SymmetricWindows::drop(const RecordPtr& record, bool agreed) {
   const std::scoped_lock reaching(reaching_);
   Lock lock(mutex_);
   if (records_.erase(number) == 0) return;
-  if (!agreed && record->kind != Kind::Experts) withdraw(number, record->askers, lock);
   lock.unlock();
 
-  const bool quiet = (!record->used || setup_.windows.await_calls()) && !setup_.health.failed();
+  // Its own calls come first, since they may be waiting for a peer's put.
+  const bool unused = !record->used && record->askers.empty();
+  const bool quiet = (unused || setup_.windows.await_calls()) && !setup_.health.failed();
+  if (!agreed && record->kind != Kind::Experts) {
+    for (const int peer : record->askers) tell_of_withdrawal(peer, number);
+    await_revocations(number, record->askers);
+  }
   revoke(*record);
   if (record->name) {
     if (!quiet && record->used) setup_.links.network()->halt();
@@ -48,17 +53,17 @@ void SymmetricWindows::drop(const RecordPtr& record, bool agreed) {
 
 void SymmetricWindows::close() noexcept try {
   Lock lock(mutex_);
-  if (std::exchange(closed_, true)) return;
+  if (std::exchange(closed_, true) || added_ == 0) return;
   const std::vector<RecordPtr> records = users_windows(kEveryWindow);
   std::set<int> askers;
   for (const RecordPtr& record : records)
     askers.insert(record->askers.begin(), record->askers.end());
-  std::erase_if(askers, [&](int peer) { return setup_.links.local_link_to(peer) < 0; });
   lock.unlock();
   // First, since peers that have heard of this end await no more answers.
   for (const RecordPtr& record : records) revoke(*record);
-  lock.lock();
-  withdraw(kEveryWindow, askers, lock);
+  for (const Neighbour& peer : setup_.links.local_neighbours())
+    tell_of_withdrawal(peer.rank, kEveryWindow);
+  await_revocations(kEveryWindow, askers);
 } catch (...) {
   log(rfLogInfo, "rank {}: {}", setup_.mesh.rank(), current_error().what());
 }
@@ -73,19 +78,26 @@ std::vector<SymmetricWindows::RecordPtr> SymmetricWindows::users_windows(uint32_
   return found;
 }
 
-void SymmetricWindows::withdraw(uint32_t number, const std::set<int>& peers, Lock& lock) {
-  for (const int peer : peers) {
-    setup_.mesh.send(peer, Topic::Symmetric, start_message(Says::Withdrawn, number).take());
-    if (setup_.links.local_link_to(peer) >= 0) unanswered_.emplace(peer, number);
-  }
-  const Clock::time_point until = Clock::now() + setup_.health.longest_silence();
+void SymmetricWindows::tell_of_withdrawal(int peer, uint32_t number) {
+  const Lock lock(mutex_);
+  if (setup_.links.local_link_to(peer) >= 0) unanswered_.emplace(peer, number);
+  setup_.mesh.send(peer, Topic::Symmetric, start_message(Says::Withdrawn, number).take());
+}
+
+void SymmetricWindows::await_revocations(uint32_t number, const std::set<int>& peers) {
+  // A stopped peer is a common reason to abort, and an abort returns within a second.
+  constexpr std::chrono::milliseconds kAfterFailure{400};
+  const Clock::time_point since = Clock::now();
   for (const int peer : peers) {
     const auto settled = [&] {
       return !unanswered_.contains({peer, number}) || gone_.contains(peer);
     };
+    Lock lock(mutex_);
     while (!answered_.wait_for(lock, Deadline::kPollInterval, settled)) {
       lock.unlock();
-      const bool gone = setup_.mesh.loss(peer) || Clock::now() > until;
+      const Clock::duration longest =
+          setup_.health.failed() ? kAfterFailure : setup_.health.longest_silence();
+      const bool gone = setup_.mesh.loss(peer) || Clock::now() - since > longest;
       lock.lock();
       if (gone) gone_.insert(peer);
     }
@@ -97,19 +109,22 @@ void SymmetricWindows::hear_withdrawal(int peer, uint32_t number) {
   if (number == kEveryWindow) gone_.insert(peer);
   const std::vector<RecordPtr> records = users_windows(number);
   for (const RecordPtr& record : records) record->withdrawn.insert(peer);
-  revoker_.post([this, peer, number, records] {
+  const auto revoke_and_answer = [this, peer, number, records] {
     for (const RecordPtr& record : records) revoke(*record, peer);
     setup_.mesh.send(peer, Topic::Symmetric, start_message(Says::Revoked, number).take());
-  });
+  };
+  records.empty() ? revoke_and_answer() : revoker_.post(revoke_and_answer);
 }
 
-void SymmetricWindows::revoke(Record& record, std::optional<int> only) {
+void SymmetricWindows::revoke(Record& record, std::optional<int> only) try {
   const std::scoped_lock publishing(publishing_);
   for (const int peer : std::set(record.published)) {
     if (only.value_or(peer) != peer) continue;
     setup_.tables.revoke_part(row_of(record.handle), peer);
     record.published.erase(peer);
   }
+} catch (...) {
+  setup_.health.fail(current_error());  // a GPU that takes no copy runs no put either
 }
 
 }  // namespace rf

@@ -1,4 +1,6 @@
 // Symmetric windows, and puts, signals and waits from the host.
+#include <csignal>
+
 #include "stages/window.hpp"
 
 namespace rf::test {
@@ -252,6 +254,31 @@ TEST_P(WindowFaults, NoPutStartsOnceItsTargetHasEndedTheWindow) {
   });
 }
 
+TEST_P(WindowFaults, ADeregistrationLetsThePutsComeThatItsRankWaitsFor) {
+  run([](Rank& me) {
+    Comm comm(me);
+    TestWindow window(comm, 100, RF_WINDOW_NO_WAIT);
+    if (me.id == 0) {
+      const rfWaitSignalDesc_t wait{2, 1, 0, 0};
+      me.meet();
+      require(rfWaitSignal(1, &wait, comm.get(), me.stream()), "rfWaitSignal");
+      window.deregister();
+      EXPECT_EQ(window.array().read(), Doubles(100, 2));
+    } else {
+      for (const double value : {1, 2}) {
+        if (value == 2) me.meet(), sleep_milliseconds(300);
+        if (me.id != 1) continue;
+        window.array().write(Doubles(100, value));
+        require(rfPutSignal(window.array().data(), 100, rfInt32, 0, window.handle(), 0, 0, 0, 0,
+                            comm.get(), me.stream()),
+                "rfPutSignal");
+      }
+    }
+    EXPECT_EQ(outcome(me, comm.get(), rfSuccess), rfSuccess);
+    me.meet();
+  });
+}
+
 TEST_P(WindowFaults, AWaitForASignalThatNeverComesEndsAtTheDeadline) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     const Comm comm(me, impatient(me.setup));
@@ -261,6 +288,25 @@ TEST_P(WindowFaults, AWaitForASignalThatNeverComesEndsAtTheDeadline) {
                                            : rfSuccess;
     expect_failure(me, comm.get(), result, me.size - 1, rfTimeout,
                    {"timed out", "waiting for rank 0"});
+  });
+}
+
+TEST_P(SignalsAndWindows, AStoppedPeerDoesNotHoldUpAnAbort) {
+  RF_NEEDS_SIGNALS();
+  run([](Rank& me) {
+    Comm comm(me);
+    TestWindow window(comm, 10);
+    window.leave_registered();
+    me.meet();
+    if (me.id == 0) {
+      ASSERT_EQ(kill(board().seats.at(1).process, SIGSTOP), 0);
+      sleep_milliseconds(100);
+      const int64_t start = milliseconds_now();
+      EXPECT_EQ(rfCommAbort(comm.release()), rfSuccess);
+      EXPECT_LT(milliseconds_now() - start, 5'000) << "it waited as long as a healthy rank does";
+      kill(board().seats.at(1).process, SIGCONT);
+    }
+    me.meet();
   });
 }
 
