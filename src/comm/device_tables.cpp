@@ -18,11 +18,11 @@ void DeviceTables::allocate() {
   const size_t tallies_at = parts_at + size_t{protocol::kWindows} * ranks_ * sizeof(protocol::Part);
   const size_t counters_at =
       tallies_at + size_t{protocol::kCounters} * ranks_ * sizeof(protocol::Tally);
-  const Bytes zeros(counters_at + InboxLayout::kCounterBytes);
-  std::shared_ptr<std::byte> memory = allocate_internal(device_, zeros.size());
+  const size_t bytes = counters_at + InboxLayout::kCounterBytes;
+  std::shared_ptr<std::byte> memory = allocate_internal(device_, bytes);
   if (device_ != kHost) {
-    executor_.upload(memory.get(), zeros.data(), zeros.size());
-    device_bytes_ = zeros.size();
+    executor_.upload(memory.get(), Bytes(bytes).data(), bytes);
+    device_bytes_ = bytes;
   }
   memory_ = std::move(memory);
   connected_.resize(ranks_);

@@ -26,7 +26,7 @@ RF_SUITE(Paths, path_setups(of_one_kind));
 RF_SUITE(PathsBetweenNodes,
          path_setups([](const Setup& setup) { return of_one_kind(setup) && !setup.one_node(); }));
 RF_SUITE(PathsOfGroups, path_setups([](const Setup& setup) {
-           return on_gpus(setup) && has_own_processes(setup) && setup.ranks > 1 && setup.one_node();
+           return on_gpus_apart(setup) && setup.ranks > 1 && setup.one_node();
          }));
 RF_SUITE(PathsThroughHostMemory,
          choose({{Backend::Host, 3, Launch::Processes}, {Backend::Gpu, 3, Launch::Processes}},

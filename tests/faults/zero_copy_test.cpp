@@ -10,9 +10,8 @@
 namespace rf::test {
 namespace {
 
-RF_SUITE(ZeroCopy, fault_setups([](const Setup& setup) {
-           return on_gpus(setup) && has_own_processes(setup) && setup.one_node();
-         }));
+RF_SUITE(ZeroCopy,
+         fault_setups([](const Setup& setup) { return on_gpus_apart(setup) && setup.one_node(); }));
 RF_SUITE(SignalsToWindows, fault_setups([](const Setup& setup) {
            return has_own_processes(setup) && setup.one_node() && setup.backend != Backend::Mixed;
          }));
