@@ -1,6 +1,7 @@
 // Symmetric windows, and puts, signals and waits from the host.
 #include <csignal>
 
+#include "platform/gpu.hpp"
 #include "stages/window.hpp"
 
 namespace rf::test {
@@ -109,6 +110,38 @@ TEST_P(WindowsOnGpus, AGraphReplaysUntilItsWindowIsGone) {
     me.meet();
     if (is_last(me)) replay();
     expect_failure(me, comm.get(), rfSuccess, me.size - 1, rfInvalidHandle, {"no longer has"});
+  });
+}
+
+// The runtime makes one copy of pageable memory at a time, and the program's lies behind the put.
+TEST_P(WindowsOnGpus, ACopyThatTheProgramWaitsForDoesNotHoldUpARevocation) {
+  run_and_recover(GetParam(), {}, [](Rank& me) {
+    Comm comm(me);
+    TestWindow window(comm, 100, RF_WINDOW_NO_WAIT);
+    const auto put = [&](size_t count) {
+      return rfPutSignal(window.array().data(), count, rfInt32, 0, window.handle(), 0, 0, 0, 0,
+                         comm.get(), me.stream());
+    };
+    if (me.id == 1) {
+      window.array().write(Doubles(100, 7));
+      require(outcome(me, comm.get(), put(0)), "the first put");
+      const rfWaitSignalDesc_t wait{1, 0, 0, 0};
+      require(rfWaitSignal(1, &wait, comm.get(), me.stream()), "rfWaitSignal");
+      require(put(100), "the second put");
+    }
+    me.meet();
+    if (me.id == 0) {
+      sleep_milliseconds(300);
+      window.deregister();
+      require(rfSignal(1, 0, 0, 0, comm.get(), me.stream()), "rfSignal");
+    } else if (me.id == 1) {
+      std::vector<int32_t> pageable(100);
+      gpu::copy(pageable.data(), window.array().data(), 400, me.stream());
+    }
+    expect_failure(me, comm.get(), rfSuccess, 1, rfInvalidHandle, {"no longer has"});
+    if (me.id == 0) {
+      EXPECT_EQ(window.array().read(), Doubles(100));
+    }
   });
 }
 
