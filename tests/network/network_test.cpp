@@ -264,8 +264,9 @@ TEST_F(Links, PutFromWindowToWindowInEachGeneration) {
       ASSERT_TRUE(pair.sender().put(locator::in_window(1, 3, 0), window + 7, source.size()));
       pair.receiver().receive(0);
       pair.receiver().network->withdraw(5);
-      Bytes wanted(target.size());
-      std::ranges::copy(source, wanted.begin() + 7);
+      Bytes wanted(7);
+      wanted.insert(wanted.end(), source.begin(), source.end());
+      wanted.resize(target.size());
       EXPECT_TRUE(target == wanted);
     }
     pair.sender().flush();
