@@ -108,9 +108,7 @@ void DeviceTables::revoke_part(uint32_t row, int peer) {
 void DeviceTables::forget_signals(int peer, uint32_t counter) {
   protocol::Tally& tally =
       connect(peer).tallies[static_cast<size_t>(peer) * protocol::kCounters + counter];
-  uint32_t arrived = 0;
-  executor_.download(&arrived, &link_to(peer).in[counter].arrived, sizeof arrived);
-  executor_.upload(&tally.awaited, &arrived, sizeof arrived);
+  executor_.upload(&tally.awaited, &link_to(peer).in[counter].arrived, sizeof tally.awaited);
 }
 
 }  // namespace rf

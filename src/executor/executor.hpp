@@ -77,10 +77,8 @@ class Executor {
   virtual Status& status() = 0;
   /// Fills in where stages and users' kernels report, and where they find the proxy.
   virtual void describe(rfDevComm& comm) = 0;
-  /// From the host to the device and back, beside whatever calls are running. Done when they
-  /// return.
+  /// Writes to the device's memory, beside whatever calls are running. Done when it returns.
   virtual void upload(void* to, const void* from, size_t bytes) = 0;
-  virtual void download(void* to, const void* from, size_t bytes) = 0;
   /// Records how this rank sees a window of the peer on `link`.
   virtual void set_peer_window(uint32_t link, uint32_t window, const Window& mapped) = 0;
   /// Sets a window_state. Calls that haven't begun use the window only if that allows it.

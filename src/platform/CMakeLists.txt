@@ -4,5 +4,5 @@ set(sources_cuda ${on_any_gpu} nvidia.cpp nvidia_pointers.cpp)
 set(sources_none no_gpu.cpp)
 
 rf_component(platform
-  SOURCES amd_rules.cpp copier.cpp targets.cpp ${sources_${RF_GPU}}
+  SOURCES amd_rules.cpp targets.cpp ${sources_${RF_GPU}}
   USES rf_base rf_gpu_runtime ${CMAKE_DL_LIBS})

@@ -113,7 +113,7 @@ TEST_P(WindowsOnGpus, AGraphReplaysUntilItsWindowIsGone) {
   });
 }
 
-// The runtime makes one copy of pageable memory at a time, and the program's lies behind the put.
+// The program's copy of pageable memory lies behind the put, and a revocation is such a copy too.
 TEST_P(WindowsOnGpus, ACopyThatTheProgramWaitsForDoesNotHoldUpARevocation) {
   run_and_recover(GetParam(), {}, [](Rank& me) {
     Comm comm(me);

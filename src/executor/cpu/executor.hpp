@@ -24,7 +24,6 @@ class CpuExecutor final : public Executor {
   Status& status() override { return status_; }
   void describe(rfDevComm& comm) override;
   void upload(void* to, const void* from, size_t bytes) override;
-  void download(void* to, const void* from, size_t bytes) override { upload(to, from, bytes); }
   void set_peer_window(uint32_t link, uint32_t window, const Window& mapped) override {
     collectives_.set_window(link, window, mapped);
   }

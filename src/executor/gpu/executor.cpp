@@ -101,7 +101,7 @@ GpuExecutor::GpuExecutor(const ExecutorSetup& setup, std::shared_ptr<ColocatedRa
   for (kernels::BlockState& block : first->blocks) block.calls = context.port.layout.start;
   std::vector<std::byte> image(state_bytes_);
   std::memcpy(image.data(), first.get(), sizeof(kernels::State));
-  copier_.upload(state(), image.data(), state_bytes_);
+  ordering_.copy(state(), image.data(), state_bytes_);
 }
 
 Window* GpuExecutor::windows() const {
@@ -110,6 +110,11 @@ Window* GpuExecutor::windows() const {
 
 void GpuExecutor::set_peer_window(uint32_t link, uint32_t window, const Window& mapped) {
   upload(windows() + size_t{link} * kMaxWindows + window, &mapped, sizeof mapped);
+}
+
+void GpuExecutor::upload(void* to, const void* from, size_t bytes) {
+  const gpu::DeviceScope scope(device_);
+  ordering_.copy(to, from, bytes);
 }
 
 void GpuExecutor::describe(rfDevComm& comm) {
@@ -140,15 +145,17 @@ void GpuExecutor::poison(const Job& job) {
 }
 
 void GpuExecutor::close() {
+  const gpu::DeviceScope scope(device_);
   const uint32_t closed = kernels::Context::kClosed;
-  upload(&state()->context.failed, &closed, sizeof closed);
+  ordering_.copy(&state()->context.failed, &closed, sizeof closed);
 }
 
 void GpuExecutor::reopen() {
+  const gpu::DeviceScope scope(device_);
   const std::span links = setup_.links.connections();
-  if (!links.empty()) upload(state()->context.links, links.data(), links.size_bytes());
+  if (!links.empty()) ordering_.copy(state()->context.links, links.data(), links.size_bytes());
   const uint32_t open = 0;
-  upload(&state()->context.failed, &open, sizeof open);
+  ordering_.copy(&state()->context.failed, &open, sizeof open);
 }
 
 void GpuExecutor::retire(const std::shared_ptr<void>& outputs,
@@ -172,10 +179,11 @@ void GpuExecutor::set_own_window(uint32_t window, uint32_t its_state) {
 }
 
 PathCounts GpuExecutor::paths() {
+  const gpu::DeviceScope scope(device_);
   uint32_t zero_copy = 0;
-  download(&zero_copy, &state()->zero_copy_calls, sizeof zero_copy);
+  ordering_.copy(&zero_copy, &state()->zero_copy_calls, sizeof zero_copy);
   uint32_t fused = 0;
-  download(&fused, &state()->fused_calls, sizeof fused);
+  ordering_.copy(&fused, &state()->fused_calls, sizeof fused);
   return {packet_calls_, zero_copy, fused};
 }
 
@@ -234,8 +242,8 @@ const uint64_t* GpuExecutor::on_device(Code& code, const Job& job, uint64_t capt
     pool_.upload(code, job.stream);
   } else {  // the copy must not become part of the graph
     const gpu::CaptureRelaxed relaxed;
-    pool_.upload(code, copier_.stream());
-    gpu::synchronize(copier_.stream());
+    pool_.upload(code, ordering_.copy_stream());
+    gpu::synchronize(ordering_.copy_stream());
   }
   return code.on_device;
 }

@@ -6,7 +6,6 @@
 #include "executor/executor.hpp"
 #include "executor/gpu/ordering.hpp"
 #include "executor/gpu/pools.hpp"
-#include "platform/copier.hpp"
 
 namespace rf {
 
@@ -29,12 +28,7 @@ class GpuExecutor final : public Executor {
 
   Status& status() override { return *reinterpret_cast<Status*>(status_.get()); }
   void describe(rfDevComm& comm) override;
-  void upload(void* to, const void* from, size_t bytes) override {
-    copier_.upload(to, from, bytes);
-  }
-  void download(void* to, const void* from, size_t bytes) override {
-    copier_.download(to, from, bytes);
-  }
+  void upload(void* to, const void* from, size_t bytes) override;
   void set_peer_window(uint32_t link, uint32_t window, const Window& mapped) override;
   void set_own_window(uint32_t window, uint32_t its_state) override;
   bool quiesce(const Deadline& deadline) override;
@@ -96,7 +90,6 @@ class GpuExecutor final : public Executor {
   ProgramPool pool_;
   Lists lists_;
   Ordering ordering_;
-  gpu::Copier copier_{64 << 10};
   gpu::Event hand_over_ = gpu::make_event();
   gpu::Stream side_stream_;
 };

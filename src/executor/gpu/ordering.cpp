@@ -82,4 +82,10 @@ bool Ordering::quiesce(const Deadline& deadline) {
   }
 }
 
+void Ordering::copy(void* to, const void* from, size_t bytes) {
+  const gpu::CaptureRelaxed relaxed;
+  gpu::copy(to, from, bytes, copy_stream());
+  gpu::synchronize(copy_stream());
+}
+
 }  // namespace rf

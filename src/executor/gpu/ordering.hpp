@@ -32,8 +32,11 @@ class Ordering {
   /// none that is running. It takes them back if the launch fails.
   void count(int works) { launched_ += static_cast<uint64_t>(works); }
 
-  /// Any thread may call it. It uses a stream of its own.
+  /// Any thread may call these. They use streams of their own.
   bool quiesce(const Deadline& deadline);
+  void copy(void* to, const void* from, size_t bytes);
+  /// It never waits for a call.
+  [[nodiscard]] gpu::StreamRef copy_stream() const { return copy_stream_.get(); }
 
   /// Shared with every graph that has a call of this rank. Those also name the event.
   [[nodiscard]] const std::shared_ptr<void>& in_graphs() const { return in_graphs_; }
@@ -53,6 +56,7 @@ class Ordering {
 
   kernels::State* state_;
   gpu::Stream own_stream_ = gpu::make_stream();
+  gpu::Stream copy_stream_ = gpu::make_side_stream();
   gpu::Event latest_ = gpu::make_event();
   std::shared_ptr<void> in_graphs_ = std::make_shared<char>();
   std::mutex reading_;

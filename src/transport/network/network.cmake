@@ -1,6 +1,6 @@
 # rf_network carries links between nodes. It loads UCX when it is first needed, so nothing links it.
 if(RF_HAVE_UCX)
-  set(network_sources endpoint.cpp peers.cpp pool.cpp proxy.cpp registration.cpp
+  set(network_sources endpoint.cpp gpu_copier.cpp peers.cpp pool.cpp proxy.cpp registration.cpp
                       ucx_context.cpp ucx_library.cpp ucx_thread.cpp worker.cpp worker_thread.cpp
                       workers.cpp)
 else()

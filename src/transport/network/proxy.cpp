@@ -28,8 +28,6 @@ constexpr auto kHoldForPut = 15us;
 constexpr auto kHoldForOthers = 1us;
 constexpr auto kBusyNap = 1ms;
 constexpr auto kTendInterval = 1s;
-/// For GPU memory that UCX cannot reach.
-constexpr size_t kCopierBytes = 1 << 20;
 
 std::shared_ptr<RequestQueue> make_requests(int device) {
   if (device == kHost) return std::make_shared<RequestQueue>();
@@ -133,7 +131,7 @@ class Proxy final : public Network {
   }
   void expose_by_copies(uint64_t where, std::span<std::byte> memory) override {
     // Not under the lock: see `connect`.
-    std::call_once(has_copier_, [&] { copier_ = std::make_shared<gpu::Copier>(kCopierBytes); });
+    std::call_once(has_copier_, [&] { copier_ = std::make_shared<GpuCopier>(options_.device); });
     const Registration window(memory, copier_);
     const Lock lock(mutex_);
     workers_.expose(where, window);
@@ -408,7 +406,7 @@ class Proxy final : public Network {
   std::optional<ConnectionPool> pool_;
   std::unordered_map<int, const ConnectionMemory*> opened_;
   std::once_flag has_copier_;
-  std::shared_ptr<gpu::Copier> copier_;
+  std::shared_ptr<GpuCopier> copier_;
 
   mutable std::mutex mutex_;  ///< guards these four, and popping
   std::condition_variable changed_;

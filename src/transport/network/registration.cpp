@@ -38,7 +38,7 @@ Registration::Registration(ucp_context_h context, std::span<std::byte> memory, b
                     .take();
 }
 
-Registration::Registration(std::span<std::byte> memory, std::shared_ptr<gpu::Copier> copier)
+Registration::Registration(std::span<std::byte> memory, std::shared_ptr<GpuCopier> copier)
     : memory_(memory), on_gpu_(true), copier_(std::move(copier)) {}
 
 WindowKey::WindowKey(ucp_ep_h endpoint, std::span<const std::byte> packed) {

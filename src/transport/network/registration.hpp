@@ -5,7 +5,7 @@
 #include <span>
 
 #include "base/wire.hpp"
-#include "platform/copier.hpp"
+#include "transport/network/gpu_copier.hpp"
 #include "transport/network/ucx_library.hpp"
 
 namespace rf {
@@ -20,10 +20,10 @@ class Registration {
   /// refuses the memory.
   Registration(ucp_context_h context, std::span<std::byte> memory, bool on_gpu);
   /// Memory of a GPU that only the copier reaches.
-  Registration(std::span<std::byte> memory, std::shared_ptr<gpu::Copier> copier);
+  Registration(std::span<std::byte> memory, std::shared_ptr<GpuCopier> copier);
 
   [[nodiscard]] bool by_copies() const { return copier_ != nullptr; }
-  [[nodiscard]] gpu::Copier& copier() const { return *copier_; }
+  [[nodiscard]] GpuCopier& copier() const { return *copier_; }
   [[nodiscard]] std::span<std::byte> memory() const { return memory_; }
   [[nodiscard]] bool on_gpu() const { return on_gpu_; }
   [[nodiscard]] ucp_mem_h handle() const { return handle_.get(); }
@@ -35,7 +35,7 @@ class Registration {
   bool on_gpu_ = false;
   std::shared_ptr<ucp_mem> handle_;
   Bytes packed_key_;
-  std::shared_ptr<gpu::Copier> copier_;
+  std::shared_ptr<GpuCopier> copier_;
 };
 
 /// A peer's Registration.
