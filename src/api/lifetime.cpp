@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "api/boundary.hpp"
+#include "bootstrap/detached.hpp"
 #include "bootstrap/named_address.hpp"
 #include "bootstrap/process.hpp"
 #include "comm/meetings.hpp"
@@ -52,7 +53,7 @@ rfResult_t create(rfComm_t* place, const CommPtr& comm, Communicator::Meeting me
   const auto work = [comm, meeting = std::move(meeting)] { comm->create(meeting); };
   try {
     if (mode == Mode::NonBlocking) {
-      start_thread("rf-create", work).detach();
+      start_detached("rf-create", work);
       return place != nullptr ? rfInProgress : rfSuccess;
     }
     if (mode == Mode::AtGroupEnd) {

@@ -1,7 +1,7 @@
 #include "comm/communicator.hpp"
 
 #include "base/log.hpp"
-#include "bootstrap/process.hpp"
+#include "bootstrap/detached.hpp"
 #include "comm/engine.hpp"
 
 namespace rf {
@@ -20,17 +20,13 @@ void tear_down_gpu_rank(std::unique_ptr<Engine> engine, int device, double timeo
     const gpu::CaptureRelaxed relaxed;
     rest->symmetric().close();
     // If a kernel may yet run, its memory must stay.
-    if (rest->drain(Deadline(timeout_seconds + 10))) delete rest;
+    if (rest->drain(Deadline(timeout_seconds + 10, check_not_exiting))) delete rest;
   });
   (void)engine.release();  // NOLINT(bugprone-unused-return-value): the task has it
   const std::future<void> over = task.get_future();
-  std::thread thread = start_thread(
-      "rf-teardown", [shared = std::make_shared<decltype(task)>(std::move(task))] { (*shared)(); });
-  if (over.wait_for(kLongestTeardown) == std::future_status::ready) {
-    thread.join();
-  } else {
-    thread.detach();
-  }
+  start_detached("rf-teardown",
+                 [shared = std::make_shared<decltype(task)>(std::move(task))] { (*shared)(); });
+  over.wait_for(kLongestTeardown);
 }
 
 }  // namespace
@@ -65,6 +61,7 @@ void Communicator::create(const Meeting& meeting) noexcept {
     std::optional<gpu::CaptureRelaxed> relaxed;
     if (device_ != kHost) relaxed.emplace();
     const Deadline deadline(settings_.timeout_seconds, [this] {
+      check_not_exiting();
       if (health_->failed()) throw health_->cause();
     });
     Introduction self;

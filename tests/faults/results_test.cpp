@@ -141,6 +141,24 @@ TEST_P(ResultsInStreams, AWatchdogThatAbortsHasTimeToEndTheProcessBeforeTheStrea
   });
 }
 
+// The abort leaves a thread behind, which frees the GPU's memory once the stream goes on.
+TEST_P(ResultsInStreams, AProcessMayExitWhileItsAbortedCommunicatorIsBeingFreed) {
+  for (const bool synchronizes : {true, false}) {
+    run([synchronizes](Rank& me) {
+      Comm comm(me);
+      require(rfCommSetFailureMode(comm.get(), RF_FAILURE_HOLD_IF_WATCHED), "rfCommSetFailureMode");
+      if (deserts(me, comm)) return;
+      require(Floats(me, 100).sum(comm.get()), "rfAllReduce");
+      std::jthread([&] {
+        await_failure(comm.get());
+        EXPECT_EQ(rfCommAbort(comm.release()), rfSuccess);
+      }).join();
+      if (synchronizes) me.synchronize();
+    });
+    end_workers();
+  }
+}
+
 TEST_P(ResultsInStreams, AProgramThatSynchronizesAndThenAsksIsNotHeld) {
   run([](Rank& me) {
     Comm comm(me);

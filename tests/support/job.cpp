@@ -185,4 +185,6 @@ void run_job(Job job, Environment environment) {
   Supervisor().watch();
 }
 
+void end_workers() { dismiss_all(); }
+
 }  // namespace rf::test
