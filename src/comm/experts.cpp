@@ -77,7 +77,7 @@ AllocationPtr allocate_experts(const Engine& engine, Experts& experts) {
       engine.tables().forget_signals(peer, experts.exchange.counter);
   }
   experts.tables = allocate_internal(engine.device(), table_bytes(engine));
-  return make_allocation(experts.memory_device, 2 * experts.exchange.layout.bank_bytes);
+  return make_allocation(experts.memory_device, experts.memory_bytes);
 }
 
 }  // namespace
@@ -134,7 +134,8 @@ Experts::Experts(const Engine& engine, const rfExpertsConfig_t& config) {
   const Network* network = engine.links().network();
   if (engine.maps_gpus() && (network == nullptr || network->reaches_gpu()))
     memory_device = engine.device();
-  (memory_device == kHost ? info.hostBytes : info.deviceBytes) += bytes;
+  memory_bytes = memory_device == kHost ? bytes : round_up(bytes, gpu::kLargePage);
+  (memory_device == kHost ? info.hostBytes : info.deviceBytes) += memory_bytes;
   (engine.device() == kHost ? info.hostBytes : info.deviceBytes) += table_bytes(engine);
 }
 
@@ -168,7 +169,7 @@ std::function<void()> ExpertsRegistry::create(const Engine& engine, const rfExpe
                  config->experts, config->topK, config->hidden, config->maxTokens,
                  experts->info.maxRows, counter - protocol::kFirstOwnCounter);
     memory = allocate_experts(engine, *experts);
-    return std::span(memory->data, memory->bytes);
+    return std::span(memory->data, 2 * experts->exchange.layout.bank_bytes);
   });
   // Once peers have found it, it lives as long as one of their windows does, and is nobody's to
   // use.

@@ -21,6 +21,7 @@ struct Experts {
   rfExpertsInfo_t info{};
   uint64_t outbox_bytes = 0;
   int memory_device = kHost;
+  uint64_t memory_bytes = 0;
   /// On other nodes: all ranks, and those whose mirrors this rank holds.
   std::vector<stages::AwaitedSignals> remote;
   std::vector<stages::AwaitedSignals> mirrored;

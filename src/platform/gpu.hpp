@@ -120,6 +120,10 @@ Memory allocate_managed(size_t bytes);
 /// pinned several times.
 Memory pin(void* host, size_t bytes);
 
+/// Other processes reach an allocation fastest if its size is a multiple of this. Scattered rows
+/// took three times as long otherwise, presumably because CUDA then maps small pages.
+inline constexpr size_t kLargePage = 2 << 20;
+
 using IpcHandle = std::array<std::byte, 64>;
 /// `base` starts an allocation. Empty if that kind of memory cannot be exported.
 std::optional<IpcHandle> export_memory(void* base);

@@ -1,6 +1,9 @@
 // Dispatch and combine against a single process's account of them.
+#include "comm/experts.hpp"
+
 #include "api/handles.hpp"
 #include "comm/engine.hpp"
+#include "platform/pointer.hpp"
 #include "stages/layer.hpp"
 
 namespace rf::test {
@@ -144,6 +147,22 @@ TEST_P(ExpertLayersOnGpus, TheyWorkThroughHostMemory) {
   run({"RINGFENCE_P2P=0"}, [](Rank& me) {
     Comm comm(me);
     run_random_layers(comm, 2);
+  });
+}
+
+TEST_P(ExpertLayersOnGpus, TheirMemoryIsWholeLargePages) {
+  run([](Rank& me) {
+    Comm comm(me);
+    const rfExpertsConfig_t config{sizeof config, 16, 4, 1000, 77, 0};
+    const TestExperts experts(comm, config);
+    const auto made = find_communicator(comm.get())
+                          ->engine()
+                          .experts()
+                          .find(reinterpret_cast<uintptr_t>(experts[0]));
+    if (made->memory_device == kHost) GTEST_SKIP() << "the network cannot reach the GPU";
+    EXPECT_EQ(
+        gpu::query_pointer(reinterpret_cast<uintptr_t>(made->exchange.memory), me.device).bytes,
+        size_t{2} << 20);
   });
 }
 
