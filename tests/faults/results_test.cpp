@@ -155,7 +155,7 @@ TEST_P(ResultsInStreams, AProcessMayExitWhileItsAbortedCommunicatorIsBeingFreed)
       }).join();
       if (synchronizes) me.synchronize();
     });
-    end_workers();
+    dismiss_all();
   }
 }
 

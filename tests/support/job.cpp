@@ -65,15 +65,6 @@ std::string dismiss(int index) {
   return WEXITSTATUS(status) == 0 ? "" : text("exited with status {}", WEXITSTATUS(status));
 }
 
-void dismiss_all() {
-  for (const auto& [index, worker] : pool()) shutdown(worker.socket.get(), SHUT_WR);
-  while (!pool().empty()) {
-    const int index = pool().begin()->first;
-    // Sanitizers turn their findings into an exit status.
-    EXPECT_EQ(dismiss(index), "") << "worker " << index;
-  }
-}
-
 class Dismissal : public testing::Environment {
   void TearDown() override { dismiss_all(); }
 };
@@ -185,6 +176,13 @@ void run_job(Job job, Environment environment) {
   Supervisor().watch();
 }
 
-void end_workers() { dismiss_all(); }
+void dismiss_all() {
+  for (const auto& [index, worker] : pool()) shutdown(worker.socket.get(), SHUT_WR);
+  while (!pool().empty()) {
+    const int index = pool().begin()->first;
+    // Sanitizers turn their findings into an exit status.
+    EXPECT_EQ(dismiss(index), "") << "worker " << index;
+  }
+}
 
 }  // namespace rf::test

@@ -30,7 +30,7 @@ using Environment = std::initializer_list<std::string>;
 
 void run_job(Job job, Environment environment);
 /// The workers exit as programs do, and must do so cleanly.
-void end_workers();
+void dismiss_all();
 
 /// `body` takes a Team, or a Rank if it needs a thread for each.
 template <class Body>
